@@ -1,0 +1,1 @@
+//! All of seedgate that talks to Kubernetes.

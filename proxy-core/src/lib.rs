@@ -1,0 +1,3 @@
+//! The data plane of seedgate: listeners, route table and zero-copy relay.
+
+pub mod spec;

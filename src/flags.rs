@@ -1,0 +1,39 @@
+//! Parsers for flag values that several commands share.
+
+use std::time::Duration;
+
+/// No timer is meant to run this long, and adding it to the clock can't overflow.
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// Reads a duration as Go writes it, such as `90s` or `1h30m0s`.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let parsed: kube::core::Duration =
+        text.parse().map_err(|error| format!("{error}: write it like 500ms, 90s or 1h30m"))?;
+    if parsed.is_negative() {
+        return Err("a duration can't be negative".into());
+    }
+    Ok(Duration::from(parsed).min(LONGEST))
+}
+
+/// Reads a boolean in any of Go's spellings.
+pub(crate) fn boolean(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "t" | "1" => Ok(true),
+        "false" | "f" | "0" => Ok(false),
+        _ => Err("use true or false".into()),
+    }
+}
+
+/// Makes a flag that works as `--name`, `--name=false` and `--name false`.
+///
+/// Use it as `#[arg(default_value_t = true, switch())]`.
+pub(crate) trait Switch {
+    fn switch(self) -> Self;
+}
+
+impl Switch for clap::Arg {
+    fn switch(self) -> Self {
+        let flag = self.action(clap::ArgAction::Set).value_parser(boolean).value_name("BOOL");
+        flag.num_args(0..=1).default_missing_value("true")
+    }
+}

@@ -1,0 +1,30 @@
+//! The `seedgate` command.
+
+mod flags;
+mod logging;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// The front door to every Kubernetes control plane hosted in a cluster.
+#[derive(Parser)]
+#[command(version)]
+enum Command {}
+
+/// For a command that could not do its job. 1 is left for the preflight's "problems found".
+const FAILED: u8 = 2;
+
+fn main() -> ExitCode {
+    let result = run(Command::parse());
+    logging::flush();
+    result.unwrap_or_else(|error| {
+        eprintln!("seedgate: {error:#}");
+        ExitCode::from(FAILED)
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {}
+}

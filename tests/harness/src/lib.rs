@@ -1,0 +1,9 @@
+//! Real peers, private networks and checksummed traffic for seedgate's tests.
+//!
+//! Everything here panics on failure, with a message that says what was expected.
+
+pub mod net;
+pub mod ports;
+pub mod process;
+pub mod tools;
+pub mod wait;

@@ -1,0 +1,134 @@
+//! Private networks. A test in one may use any port, address or firewall rule, and reaches nothing
+//! outside. None of this needs root where user namespaces are allowed.
+
+use std::fs::{self, File};
+use std::net::Ipv4Addr;
+use std::os::fd::AsFd;
+use std::{env, thread};
+
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use tokio::process::Command;
+
+use crate::process::{self, Process};
+use crate::{tools, wait};
+
+/// An address of the test's own network. EndpointSlices refuse 127/8; all of its /24 is local.
+pub const LOCAL: Ipv4Addr = Ipv4Addr::new(10, 250, 0, 1);
+
+/// An IPv6 address of the test's own network.
+pub const LOCAL_V6: &str = "fd00:250::1";
+
+const INSIDE: &str = "SEEDGATE_TEST_ISOLATED";
+
+/// Runs the calling `#[test]` again in namespaces of its own, where it awaits `test`.
+///
+/// That run is the first process of its PID namespace, so nothing that it starts outlives it.
+pub fn isolated(test: impl Future<Output = ()>) {
+    let name = thread::current().name().expect("called on a test's thread").to_owned();
+    if env::var_os(INSIDE).is_some() {
+        return inside(test);
+    }
+    let done = reexec().args([&name, "--exact", "--include-ignored", "--nocapture"]).output();
+    let done = done.unwrap();
+    let stdout = String::from_utf8_lossy(&done.stdout);
+    print!("{stdout}{}", String::from_utf8_lossy(&done.stderr));
+    assert!(done.status.success(), "{name} failed in its namespace");
+    assert!(stdout.contains("1 passed"), "{name} did not run in its namespace");
+}
+
+/// Like [`isolated`], for the `main` of a benchmark.
+pub fn isolated_main(main: impl Future<Output = ()>) {
+    if env::var_os(INSIDE).is_some() {
+        return inside(main);
+    }
+    let status = reexec().args(env::args_os().skip(1)).status().unwrap();
+    std::process::exit(status.code().unwrap_or(1));
+}
+
+fn reexec() -> std::process::Command {
+    let mut command = std::process::Command::new(tools::find("unshare"));
+    command.args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]);
+    command.arg(env::current_exe().unwrap()).env(INSIDE, "1");
+    command
+}
+
+fn inside(future: impl Future<Output = ()>) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        ip("link set lo up").await;
+        ip(&format!("addr add {LOCAL}/24 dev lo")).await;
+        ip(&format!("addr add {LOCAL_V6}/128 dev lo nodad")).await;
+        future.await;
+    });
+}
+
+/// Runs `ip` with these words in the test's network.
+pub async fn ip(words: &str) {
+    process::run(tools::command("ip").args(words.split_whitespace())).await;
+}
+
+/// Runs this nftables script in the test's network.
+pub async fn nft(script: &str) {
+    process::run(tools::command("nft").arg(script)).await;
+}
+
+/// Another host: a network namespace, joined to the test's by a veth pair with a 1,500-byte MTU.
+pub struct Host {
+    /// Its address, `10.251.<number>.2`.
+    pub address: Ipv4Addr,
+    /// The test's end of the link, `10.251.<number>.1`, which is the host's default route.
+    pub gateway: Ipv4Addr,
+    /// The name of the test's end of the link.
+    pub link: String,
+    holder: Process,
+}
+
+impl Host {
+    /// Makes host `number`, which no other host of this test may have.
+    pub async fn start(number: u8) -> Self {
+        assert!(env::var_os(INSIDE).is_some(), "a host belongs in an isolated test");
+        let holder = Process::start(tools::command("unshare").args(["--net", "sleep", "infinity"]));
+        let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/net")).ok();
+        let unshared = async || namespace(&holder.id().to_string()) != namespace("self");
+        wait::until("the host has its namespace", unshared).await;
+
+        let [gateway, address] = [1, 2].map(|last| Ipv4Addr::new(10, 251, number, last));
+        let link = format!("host{number}");
+        ip(&format!("link add {link} type veth peer name eth0 netns {}", holder.id())).await;
+        ip(&format!("addr add {gateway}/24 dev {link}")).await;
+        ip(&format!("link set {link} up")).await;
+        let host = Self { address, gateway, link, holder };
+        for words in [
+            "link set lo up",
+            &format!("addr add {address}/24 dev eth0"),
+            "link set eth0 up",
+            &format!("route add default via {gateway}"),
+        ] {
+            process::run(host.command(tools::find("ip")).args(words.split_whitespace())).await;
+        }
+        host
+    }
+
+    /// A command that runs `program` on this host.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = tools::command("nsenter");
+        command.arg(format!("--net={}", self.namespace())).arg(program);
+        command
+    }
+
+    /// Calls `make` on this host. Sockets that it creates stay there.
+    pub fn enter<T: Send>(&self, make: impl FnOnce() -> T + Send) -> T {
+        let namespace = File::open(self.namespace()).unwrap();
+        let runtime = tokio::runtime::Handle::current();
+        let visit = || {
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+            let _entered = runtime.enter();
+            make()
+        };
+        thread::scope(|scope| scope.spawn(visit).join().unwrap())
+    }
+
+    fn namespace(&self) -> String {
+        format!("/proc/{}/ns/net", self.holder.id())
+    }
+}

@@ -1,0 +1,1 @@
+//! The image, the manifests and the chart on a real node.

@@ -1,0 +1,1 @@
+//! The operator and the manifests against a real kube-apiserver.

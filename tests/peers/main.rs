@@ -1,0 +1,1 @@
+//! The proxy among real clients and faulty networks.

@@ -1,0 +1,1 @@
+//! The proxy on loopback, with nothing but Rust.

@@ -1,0 +1,1 @@
+//! Remote clusters, with real kube-apiservers on separate hosts.

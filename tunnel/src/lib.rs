@@ -1,0 +1,1 @@
+//! The hub and the agent of seedgate's reverse tunnel.
