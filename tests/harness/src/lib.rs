@@ -2,7 +2,9 @@
 //!
 //! Everything here panics on failure, with a message that says what was expected.
 
+pub mod cluster;
 pub mod net;
+pub mod pki;
 pub mod ports;
 pub mod process;
 pub mod tools;

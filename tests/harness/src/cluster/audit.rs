@@ -1,0 +1,59 @@
+//! The apiserver's own record of writes. It shows those that changed nothing or were refused, too.
+
+use std::fs;
+
+use serde_json::Value;
+
+use super::Cluster;
+
+pub(super) const LOG: &str = "audit.log";
+
+pub(super) const POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - { level: None, users: [system:apiserver] }
+  - { level: Metadata, verbs: [create, update, patch, delete, deletecollection] }
+";
+
+/// One request to change an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Write {
+    /// Who asked, such as `admin` or `system:serviceaccount:<namespace>:<name>`.
+    pub user: String,
+    /// `create`, `update`, `patch`, `delete` or `deletecollection`.
+    pub verb: String,
+    /// Such as `services` or `services/status`.
+    pub resource: String,
+    /// The object's namespace; empty if it has none.
+    pub namespace: String,
+    /// The object's name; empty if the request had none.
+    pub name: String,
+    /// The status of the reply.
+    pub code: u16,
+}
+
+impl Cluster {
+    /// All writes so far, oldest first. One is recorded just after its effect shows.
+    pub fn writes(&self) -> Vec<Write> {
+        let log = fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default();
+        // The last line may be unfinished.
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        entries.map(|entry| write(&entry)).collect()
+    }
+}
+
+fn write(entry: &Value) -> Write {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let object = &entry["objectRef"];
+    let path = format!("{}/{}", text(&object["resource"]), text(&object["subresource"]));
+    Write {
+        user: text(&entry["user"]["username"]),
+        verb: text(&entry["verb"]),
+        resource: path.trim_end_matches('/').into(),
+        namespace: text(&object["namespace"]),
+        name: text(&object["name"]),
+        code: entry["responseStatus"]["code"].as_u64().unwrap_or_default() as u16,
+    }
+}
