@@ -1,1 +1,4 @@
 //! All of seedgate that talks to Kubernetes.
+
+pub mod client;
+pub mod lease;

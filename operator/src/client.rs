@@ -1,0 +1,113 @@
+//! The connection to the API server, and what all callers need when it fails.
+
+use std::error::Error as _;
+use std::path::Path;
+use std::time::Duration;
+
+use kube::config::{Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+
+/// Longer than any healthy answer, and far shorter than TCP takes to give up on a dead peer.
+pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+
+/// No client could be set up. Trying again would not help.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    /// The kubeconfig that was asked for is missing or broken.
+    #[error("cannot use the kubeconfig: {0}")]
+    Kubeconfig(Box<KubeconfigError>),
+    /// Nothing names a cluster.
+    #[error("found no cluster: pass --kubeconfig, set KUBECONFIG, or run in a pod ({0})")]
+    NoCluster(String),
+    /// The cluster's address or credentials are unusable.
+    #[error("cannot set up the Kubernetes client: {0}")]
+    Client(String),
+}
+
+/// Makes a client from `kubeconfig`, else `KUBECONFIG`, the pod's account, or `~/.kube/config`.
+///
+/// The first of these that is present decides: a broken one never falls through to another cluster.
+/// Nothing is sent yet. Call it within a tokio runtime.
+pub fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
+    let named = match kubeconfig.filter(|path| !path.as_os_str().is_empty()) {
+        Some(path) => Some(Kubeconfig::read_from(path)?),
+        None => Kubeconfig::from_env()?,
+    };
+    let mut config = match named {
+        Some(kubeconfig) => Config::try_from(kubeconfig)?,
+        None => ambient()?,
+    };
+    config.connect_timeout = Some(CONNECT_DEADLINE);
+    // kube's own retries back off for minutes, out of sight. Callers have theirs, and report.
+    config.default_retry = false;
+    Client::try_from(config).map_err(|error| ConnectError::Client(describe(&error)))
+}
+
+fn ambient() -> Result<Config, ConnectError> {
+    if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+        return Config::incluster().map_err(|error| ConnectError::NoCluster(error.to_string()));
+    }
+    match Kubeconfig::read() {
+        Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath)) => {
+            Err(ConnectError::NoCluster(error.to_string()))
+        }
+        found => Ok(Config::try_from(found?)?),
+    }
+}
+
+impl From<KubeconfigError> for ConnectError {
+    fn from(error: KubeconfigError) -> Self {
+        Self::Kubeconfig(error.into())
+    }
+}
+
+/// Why one request failed.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum RequestError {
+    #[error("{}", describe(.0))]
+    Failed(Box<kube::Error>),
+    #[error("the API server did not answer in time")]
+    Late,
+}
+
+impl RequestError {
+    /// The HTTP status, if the API server answered.
+    pub(crate) fn code(&self) -> Option<u16> {
+        match self {
+            Self::Failed(error) => match &**error {
+                kube::Error::Api(status) => Some(status.code),
+                _ => None,
+            },
+            Self::Late => None,
+        }
+    }
+}
+
+impl From<kube::Error> for RequestError {
+    fn from(error: kube::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// Awaits `request` for at most `deadline`. kube sets none on answers.
+pub(crate) async fn within<T>(
+    deadline: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, RequestError> {
+    Ok(tokio::time::timeout(deadline, request).await.map_err(|_| RequestError::Late)??)
+}
+
+/// The API server's own words, or the innermost cause, which kube's message leaves out.
+pub(crate) fn describe(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error {
+        return status.message.clone();
+    }
+    let outer = error.to_string();
+    let innermost = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    match innermost.map(ToString::to_string) {
+        Some(cause) if !outer.contains(&cause) => format!("{outer}: {cause}"),
+        _ => outer,
+    }
+}
