@@ -2,6 +2,8 @@
 
 mod flags;
 mod logging;
+mod manifests;
+mod operator;
 mod signals;
 
 use std::process::ExitCode;
@@ -11,7 +13,12 @@ use clap::Parser;
 /// The front door to every Kubernetes control plane hosted in a cluster.
 #[derive(Parser)]
 #[command(version)]
-enum Command {}
+enum Command {
+    /// Print an installation, to apply with kubectl
+    Manifests(manifests::Args),
+    /// Reconcile the seedgate.io resources
+    Operator(operator::Args),
+}
 
 /// For a command that could not do its job. 1 is left for the preflight's "problems found".
 const FAILED: u8 = 2;
@@ -26,5 +33,8 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Manifests(args) => manifests::run(args),
+        Command::Operator(args) => operator::run(args),
+    }
 }

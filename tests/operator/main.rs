@@ -1,1 +1,7 @@
-//! The operator and the manifests against a real kube-apiserver.
+//! The `Proxy` resource, the manifests, the chart and the operator, against a real apiserver.
+
+mod front;
+mod manifests;
+mod objects;
+mod seed;
+mod validation;

@@ -1,0 +1,23 @@
+# One static binary in an empty image.
+
+# Any image with cargo, a C compiler and the static C library will do.
+ARG BUILDER=docker.io/library/rust:1.95-bookworm
+
+FROM ${BUILDER} AS build
+ARG PROFILE=release
+WORKDIR /source
+COPY . .
+# The explicit target keeps the static linking away from proc macros, which can't have it.
+# Cargo judges freshness by time, and the cache may come from a later checkout: hence the touch.
+RUN --mount=type=cache,id=seedgate-registry,target=/usr/local/cargo/registry \
+    --mount=type=cache,id=seedgate-target,target=/target \
+    find . -name '*.rs' -exec touch {} + \
+    && RUSTFLAGS='-C target-feature=+crt-static' cargo install --locked --path . --root /out \
+        --profile "$PROFILE" --target "$(rustc --print host-tuple)" --target-dir /target
+
+FROM scratch
+LABEL org.opencontainers.image.title=seedgate org.opencontainers.image.licenses=Apache-2.0
+COPY --from=build /out/bin/seedgate /seedgate
+USER 65532:65532
+ENTRYPOINT ["/seedgate"]
+CMD ["serve"]

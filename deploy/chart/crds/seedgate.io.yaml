@@ -1,0 +1,591 @@
+# From `seedgate manifests --crds`. Don't edit: run scripts/generate-deploy.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: proxies.seedgate.io
+spec:
+  group: seedgate.io
+  names:
+    categories:
+    - seedgate
+    kind: Proxy
+    plural: proxies
+    singular: proxy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.workload
+      name: Workload
+      type: string
+    - jsonPath: .status.pods
+      name: Pods
+      type: string
+    - jsonPath: .status.address
+      name: Address
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "An installation of seedgate: its pods, their permissions and their LoadBalancer Service."
+        properties:
+          spec:
+            default: {}
+            description: What to run, and behind which Service.
+            properties:
+              image:
+                description: The image of the pods. By default the operator's own.
+                nullable: true
+                pattern: ^\S+$
+                type: string
+              imagePullSecrets:
+                default: []
+                description: Names of Secrets that hold credentials for the image's registry.
+                items:
+                  type: string
+                type: array
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                default: {}
+                description: Labels that a node must have to run the pods.
+                type: object
+              podAnnotations:
+                additionalProperties:
+                  type: string
+                default: {}
+                description: More annotations for the pods.
+                type: object
+              podLabels:
+                additionalProperties:
+                  type: string
+                default: {}
+                description: More labels for the pods. Those that seedgate selects by can't be replaced.
+                type: object
+              priorityClassName:
+                description: The PriorityClass of the pods.
+                nullable: true
+                type: string
+              replicas:
+                default: 3
+                description: The number of pods in a Deployment.
+                format: int32
+                minimum: 0.0
+                type: integer
+              resources:
+                default:
+                  limits:
+                    memory: 1Gi
+                  requests:
+                    cpu: 100m
+                    memory: 64Mi
+                description: The CPU and memory of each pod.
+                properties:
+                  limits:
+                    additionalProperties:
+                      maxLength: 32
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity such as 500m or 256Mi
+                        rule: string(self).matches('^[0-9]+([.][0-9]+)?([mkMGT]|[KMGT]i)?$')
+                    default: {}
+                    description: The most that the pod may use. A CPU limit also sets the number of workers.
+                    maxProperties: 16
+                    type: object
+                  requests:
+                    additionalProperties:
+                      maxLength: 32
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity such as 500m or 256Mi
+                        rule: string(self).matches('^[0-9]+([.][0-9]+)?([mkMGT]|[KMGT]i)?$')
+                    default: {}
+                    description: What the scheduler sets aside.
+                    maxProperties: 16
+                    type: object
+                type: object
+              serve:
+                default:
+                  adminPort: 9001
+                  alwaysAllowFrom: []
+                  drainTimeout: 60s
+                  extraArgs: []
+                  healthPort: 8002
+                  metricsPort: 9002
+                  namespaced: false
+                  namespaces: []
+                  proxyProtocolFrom: []
+                  termDelay: 10s
+                description: The flags of seedgate serve.
+                properties:
+                  accessLog:
+                    description: The format of the access log.
+                    enum:
+                    - json
+                    - text
+                    - "off"
+                    - null
+                    nullable: true
+                    type: string
+                  adminPort:
+                    default: 9001
+                    description: The port of the status page, on loopback.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 0.0
+                    type: integer
+                  alwaysAllowFrom:
+                    default: []
+                    description: Networks that pass the allow-list of every route.
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR such as 192.0.2.0/24
+                        rule: isCIDR(self)
+                    maxItems: 1024
+                    type: array
+                  clusterDomain:
+                    description: The cluster's DNS domain, as CONNECT targets spell it.
+                    nullable: true
+                    type: string
+                  connectTimeout:
+                    description: How long one attempt to reach a backend may take.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  downstreamTcpKeepaliveInterval:
+                    description: The time between probes of a client.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  downstreamTcpKeepaliveProbes:
+                    description: The unanswered probes after which a client counts as dead.
+                    format: uint8
+                    maximum: 127.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  downstreamTcpKeepaliveTime:
+                    description: The quiet time before a client is probed.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  drainTimeout:
+                    default: 60s
+                    description: The time over which a stopping pod then closes its connections.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  exposeAnnotationKey:
+                    description: The annotation that exposes a Service.
+                    nullable: true
+                    type: string
+                  extraArgs:
+                    default: []
+                    description: More arguments, for flags that have no field here.
+                    items:
+                      type: string
+                    type: array
+                  handshakeTimeout:
+                    description: How long a client has to name its route.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  healthPort:
+                    default: 8002
+                    description: The port for health checks, which the load balancer publishes.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  logFormat:
+                    description: The format of the process's own log.
+                    enum:
+                    - json
+                    - text
+                    - null
+                    nullable: true
+                    type: string
+                  logLevel:
+                    description: The least important messages that are logged.
+                    enum:
+                    - error
+                    - warn
+                    - info
+                    - debug
+                    - trace
+                    - null
+                    nullable: true
+                    type: string
+                  maxConnections:
+                    description: The most connections that one pod holds.
+                    format: uint32
+                    maximum: 2147483647.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  metricsPort:
+                    default: 9002
+                    description: The port for metrics. It may be the health port.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  namespaced:
+                    default: false
+                    description: Serves only the Services of the Proxy's own namespace.
+                    type: boolean
+                  namespaces:
+                    default: []
+                    description: Serves only the Services of these namespaces.
+                    items:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a name of at most 63 lower-case letters, digits and inner dashes
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: set
+                  portIdleTimeout:
+                    description: Closes quiet connections on a route's own port. May be off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  proxyProtocolFrom:
+                    default: []
+                    description: Networks that must send a PROXY protocol header.
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR such as 192.0.2.0/24
+                        rule: isCIDR(self)
+                    maxItems: 1024
+                    type: array
+                  revokeAfter:
+                    description: How long a connection outlives its route, or its place on the route's allow-list.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  sniListenerIdleTimeout:
+                    description: Closes quiet connections on the SNI port. May be off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  sniPort:
+                    description: "The port for TLS by server name: 6443, or off when namespaced. 0 turns it off."
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  splice:
+                    description: Whether bulk data is spliced in the kernel.
+                    nullable: true
+                    type: boolean
+                  termDelay:
+                    default: 10s
+                    description: How long a stopping pod keeps accepting connections.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  tunnelingConnectionIdleTimeout:
+                    description: Closes quiet connections on the tunneling port. May be off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  tunnelingPort:
+                    description: "The port for HTTP CONNECT: 8088, or off when namespaced. 0 turns it off."
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  tunnelingStreamIdleTimeout:
+                    description: Closes quiet tunnels. May be off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  upstreamTcpKeepaliveInterval:
+                    description: The time between probes of a backend.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  upstreamTcpKeepaliveProbes:
+                    description: The unanswered probes after which a backend counts as dead.
+                    format: uint8
+                    maximum: 127.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  upstreamTcpKeepaliveTime:
+                    description: The quiet time before a backend is probed.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  workers:
+                    description: The number of threads that carry traffic.
+                    format: uint16
+                    maximum: 1024.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: "two listeners have the same port: only metricsPort and healthPort may be equal"
+                  rule: "[has(self.sniPort) ? self.sniPort : self.namespaced ? 0 : 6443, has(self.tunnelingPort) ? self.tunnelingPort : self.namespaced ? 0 : 8088, self.healthPort, self.adminPort, self.metricsPort == self.healthPort ? 0 : self.metricsPort].all(p, p == 0 || [has(self.sniPort) ? self.sniPort : self.namespaced ? 0 : 6443, has(self.tunnelingPort) ? self.tunnelingPort : self.namespaced ? 0 : 8088, self.healthPort, self.adminPort, self.metricsPort == self.healthPort ? 0 : self.metricsPort].exists_one(q, q == p))"
+                - message: set namespaced or namespaces, not both
+                  rule: "!self.namespaced || self.namespaces.size() == 0"
+                - fieldPath: .termDelay
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.termDelay) || self.termDelay != 'off'"
+                - fieldPath: .drainTimeout
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.drainTimeout) || self.drainTimeout != 'off'"
+                - fieldPath: .handshakeTimeout
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.handshakeTimeout) || self.handshakeTimeout != 'off'"
+                - fieldPath: .connectTimeout
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.connectTimeout) || self.connectTimeout != 'off'"
+                - fieldPath: .revokeAfter
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.revokeAfter) || self.revokeAfter != 'off'"
+                - fieldPath: .downstreamTcpKeepaliveTime
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.downstreamTcpKeepaliveTime) || self.downstreamTcpKeepaliveTime != 'off'"
+                - fieldPath: .downstreamTcpKeepaliveInterval
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.downstreamTcpKeepaliveInterval) || self.downstreamTcpKeepaliveInterval != 'off'"
+                - fieldPath: .upstreamTcpKeepaliveTime
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.upstreamTcpKeepaliveTime) || self.upstreamTcpKeepaliveTime != 'off'"
+                - fieldPath: .upstreamTcpKeepaliveInterval
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.upstreamTcpKeepaliveInterval) || self.upstreamTcpKeepaliveInterval != 'off'"
+              service:
+                default:
+                  adopt: false
+                  updatePorts: true
+                description: The LoadBalancer Service. It is never deleted, and never made a second time.
+                properties:
+                  adopt:
+                    default: false
+                    description: The Service exists already. Nothing but its ports is written, not even its selector.
+                    type: boolean
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Service, such as those of a cloud's load balancer.
+                    nullable: true
+                    type: object
+                  externalTrafficPolicy:
+                    description: Local keeps the client's address, which allow-lists need.
+                    enum:
+                    - Cluster
+                    - Local
+                    - null
+                    nullable: true
+                    type: string
+                  ipFamilies:
+                    description: The Service's IP families, the primary one first.
+                    items:
+                      description: A value of a Service's `ipFamilies`.
+                      enum:
+                      - IPv4
+                      - IPv6
+                      type: string
+                    maxItems: 2
+                    minItems: 1
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-type: set
+                  ipFamilyPolicy:
+                    description: Whether the Service gets addresses of both families.
+                    enum:
+                    - SingleStack
+                    - PreferDualStack
+                    - RequireDualStack
+                    - null
+                    nullable: true
+                    type: string
+                  loadBalancerClass:
+                    description: The load balancer implementation. Kubernetes refuses to change it later.
+                    nullable: true
+                    type: string
+                  name:
+                    description: The Service's name. By default the Proxy's.
+                    maxLength: 63
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a name of at most 63 lower-case letters, digits and inner dashes
+                      rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                  sourceRanges:
+                    description: The networks that the load balancer admits. An empty list admits all.
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR such as 192.0.2.0/24
+                        rule: isCIDR(self)
+                    maxItems: 1024
+                    nullable: true
+                    type: array
+                  updatePorts:
+                    default: true
+                    description: Whether the pods keep the Service's ports in step with the routes.
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: "an adopted Service keeps its own settings: with adopt, set only name and updatePorts"
+                  rule: "!self.adopt || !(has(self.annotations) || has(self.sourceRanges) || has(self.ipFamilies) || has(self.ipFamilyPolicy) || has(self.externalTrafficPolicy) || has(self.loadBalancerClass))"
+              tolerations:
+                default: []
+                description: Taints that the pods tolerate.
+                items:
+                  description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
+                  properties:
+                    effect:
+                      description: Effect indicates the taint effect to match. Empty means match all taint effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      type: string
+                    key:
+                      description: Key is the taint key that the toleration applies to. Empty means match all taint keys. If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                      type: string
+                    operator:
+                      description: Operator represents a key's relationship to the value. Valid operators are Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so that a pod can tolerate all taints of a particular category.
+                      type: string
+                    tolerationSeconds:
+                      description: TolerationSeconds represents the period of time the toleration (which must be of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default, it is not set, which means tolerate the taint forever (do not evict). Zero and negative values will be treated as 0 (evict immediately) by the system.
+                      format: int64
+                      type: integer
+                    value:
+                      description: Value is the taint value the toleration matches to. If the operator is Exists, the value should be empty, otherwise just a regular string.
+                      type: string
+                  type: object
+                type: array
+              workload:
+                default: Deployment
+                description: Deployment runs a number of replicas; DaemonSet runs one pod on each node.
+                enum:
+                - Deployment
+                - DaemonSet
+                type: string
+            type: object
+          status:
+            description: What the operator last saw.
+            nullable: true
+            properties:
+              address:
+                description: The load balancer's first address or host name.
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                description: Ready, and the conditions that it sums up.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              pods:
+                description: Available pods and wanted pods, such as 2/3.
+                nullable: true
+                type: string
+              service:
+                description: The Service that has been seen to exist. While it is named here, it is not created again.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Proxy
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 50 lower-case letters, digits and dashes, and start with a letter
+          rule: self.metadata.name.size() <= 50 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,285 @@
+# From `seedgate manifests --workload deployment`. Don't edit: run scripts/generate-deploy.
+apiVersion: v1
+kind: Namespace
+metadata:
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+  name: seedgate
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: seedgate
+    app.kubernetes.io/name: seedgate
+  name: seedgate
+  namespace: seedgate
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: seedgate
+    app.kubernetes.io/name: seedgate
+  name: seedgate:seedgate:seedgate
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: seedgate
+    app.kubernetes.io/name: seedgate
+  name: seedgate:seedgate:seedgate
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: seedgate:seedgate:seedgate
+subjects:
+- kind: ServiceAccount
+  name: seedgate
+  namespace: seedgate
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: seedgate
+    app.kubernetes.io/name: seedgate
+  name: seedgate
+  namespace: seedgate
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - seedgate
+  resources:
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+  - update
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - seedgate-seedgate
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: seedgate
+    app.kubernetes.io/name: seedgate
+  name: seedgate
+  namespace: seedgate
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: seedgate
+subjects:
+- kind: ServiceAccount
+  name: seedgate
+  namespace: seedgate
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: seedgate
+    app.kubernetes.io/name: seedgate
+  name: seedgate
+  namespace: seedgate
+spec:
+  minReadySeconds: 5
+  replicas: 3
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: proxy
+      app.kubernetes.io/instance: seedgate
+      app.kubernetes.io/name: seedgate
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+    type: RollingUpdate
+  template:
+    metadata:
+      annotations:
+        prometheus.io/path: /metrics
+        prometheus.io/port: "9002"
+        prometheus.io/scrape: "true"
+      labels:
+        app.kubernetes.io/component: proxy
+        app.kubernetes.io/instance: seedgate
+        app.kubernetes.io/name: seedgate
+    spec:
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/component: proxy
+                  app.kubernetes.io/instance: seedgate
+                  app.kubernetes.io/name: seedgate
+              matchLabelKeys:
+              - pod-template-hash
+              topologyKey: kubernetes.io/hostname
+            weight: 100
+      containers:
+      - args:
+        - serve
+        - --lb-name=seedgate
+        - --admin-port=9001
+        - --drain-timeout=60s
+        - --health-port=8002
+        - --metrics-port=9002
+        - --term-delay=10s
+        image: seedgate:0.1.0
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /livez
+            port: 8002
+          periodSeconds: 10
+          timeoutSeconds: 5
+        name: seedgate
+        ports:
+        - containerPort: 6443
+          name: sni
+        - containerPort: 8088
+          name: tunneling
+        - containerPort: 8002
+          name: health
+        - containerPort: 9002
+          name: metrics
+        readinessProbe:
+          failureThreshold: 3
+          httpGet:
+            path: /readyz
+            port: 8002
+          periodSeconds: 2
+          timeoutSeconds: 2
+        resources:
+          limits:
+            memory: 1Gi
+          requests:
+            cpu: 100m
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: seedgate
+      terminationGracePeriodSeconds: 80
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/component: proxy
+            app.kubernetes.io/instance: seedgate
+            app.kubernetes.io/name: seedgate
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        topologyKey: topology.kubernetes.io/zone
+        whenUnsatisfiable: ScheduleAnyway
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  labels:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: seedgate
+    app.kubernetes.io/name: seedgate
+  name: seedgate
+  namespace: seedgate
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: proxy
+      app.kubernetes.io/instance: seedgate
+      app.kubernetes.io/name: seedgate
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: v1
+kind: Service
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/part-of: seedgate
+  name: seedgate
+  namespace: seedgate
+spec:
+  ports:
+  - name: healthz
+    port: 8002
+    protocol: TCP
+    targetPort: 8002
+  - name: sni-listener
+    port: 6443
+    protocol: TCP
+    targetPort: 6443
+  - name: tunneling-listener
+    port: 8088
+    protocol: TCP
+    targetPort: 8088
+  selector:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: seedgate
+    app.kubernetes.io/name: seedgate
+  type: LoadBalancer

@@ -1,0 +1,102 @@
+//! Who may do what. The proxy faces the internet, so it gets only what its settings call for.
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::api::DynamicObject;
+use serde_json::json;
+
+use super::Part;
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
+
+/// What the operator needs, in all namespaces.
+///
+/// It has neither `escalate` nor `bind`, so the list includes all that it grants to others.
+pub fn operator_rules() -> Vec<PolicyRule> {
+    let manage = "get list watch create update delete";
+    vec![
+        rule("seedgate.io", "proxies", "get list watch"),
+        rule("seedgate.io", "proxies/status", "patch"),
+        rule("", "serviceaccounts", manage),
+        rule("apps", "deployments daemonsets", manage),
+        rule("policy", "poddisruptionbudgets", manage),
+        rule(GROUP, "roles rolebindings clusterroles clusterrolebindings", manage),
+        rule("", "services", "get list watch create update"),
+        rule("discovery.k8s.io", "endpointslices", "get list watch"),
+        rule("coordination.k8s.io", "leases", "get create update"),
+        rule("events.k8s.io", "events", "create patch"),
+    ]
+}
+
+/// The account of the pods that run `seedgate serve`, and its permissions.
+pub(super) fn for_proxy(part: &Part) -> Vec<DynamicObject> {
+    let (proxy, serve) = (part.proxy, &part.proxy.spec.serve);
+    let watch = [
+        rule("", "services", "get list watch"),
+        rule("discovery.k8s.io", "endpointslices", "get list watch"),
+        rule("events.k8s.io", "events", "create patch"),
+    ];
+    let watched: Vec<Option<&str>> = match serve.namespaces.as_slice() {
+        _ if serve.namespaced => vec![Some(proxy.home())],
+        [] => vec![None],
+        listed => listed.iter().map(|namespace| Some(namespace.0.as_str())).collect(),
+    };
+    // Unique across namespaces, since a Proxy's name and namespace hold no colon.
+    let watch_name = format!("seedgate:{}:{}", proxy.home(), part.name);
+
+    let mut objects = vec![account(part)];
+    objects.extend(watched.into_iter().flat_map(|scope| grant(part, scope, &watch_name, &watch)));
+    if proxy.spec.service.update_ports {
+        let service = proxy.service_name();
+        let update = [
+            named(rule("", "services", "get list watch update"), &service),
+            // RBAC can't restrict a creation by name.
+            rule("coordination.k8s.io", "leases", "create"),
+            named(
+                rule("coordination.k8s.io", "leases", "get update"),
+                &format!("seedgate-{service}"),
+            ),
+        ];
+        objects.extend(grant(part, Some(proxy.home()), &part.name, &update));
+    }
+    objects
+}
+
+/// The ServiceAccount of `part`.
+pub(super) fn account(part: &Part) -> DynamicObject {
+    part.object("v1", "ServiceAccount", json!({}))
+}
+
+/// A role and its binding, which give `rules` to `part` in one namespace, or with `None` in all.
+pub(super) fn grant(
+    part: &Part,
+    namespace: Option<&str>,
+    name: &str,
+    rules: &[PolicyRule],
+) -> [DynamicObject; 2] {
+    let role = if namespace.is_some() { "Role" } else { "ClusterRole" };
+    let binding = json!({
+        "roleRef": { "apiGroup": GROUP, "kind": role, "name": name },
+        "subjects": [{ "kind": "ServiceAccount", "name": part.name, "namespace": part.proxy.home() }],
+    });
+    [
+        part.object_at(namespace, name, API_VERSION, role, json!({ "rules": rules })),
+        part.object_at(namespace, name, API_VERSION, &format!("{role}Binding"), binding),
+    ]
+}
+
+/// A rule from an API group, and lists of resources and verbs that are separated by blanks.
+pub(super) fn rule(group: &str, resources: &str, verbs: &str) -> PolicyRule {
+    let words = |list: &str| list.split(' ').map(String::from).collect();
+    PolicyRule {
+        api_groups: Some(vec![group.into()]),
+        resources: Some(words(resources)),
+        verbs: words(verbs),
+        ..PolicyRule::default()
+    }
+}
+
+/// Narrows `rule` to one object.
+pub(super) fn named(rule: PolicyRule, name: &str) -> PolicyRule {
+    PolicyRule { resource_names: Some(vec![name.into()]), ..rule }
+}

@@ -1,0 +1,77 @@
+use super::*;
+
+fn install(spec: &str) -> Installation {
+    let head =
+        "apiVersion: seedgate.io/v1alpha1\nkind: Proxy\nmetadata: {name: door, namespace: seed}";
+    Installation::of(&Proxy::parse(&format!("{head}\nspec: {spec}")).unwrap(), "image").unwrap()
+}
+
+fn kind(object: &DynamicObject) -> &str {
+    &object.types.as_ref().unwrap().kind
+}
+
+fn pod(spec: &str) -> Value {
+    let objects = install(spec).owned;
+    let workload = objects.iter().find(|object| kind(object) == "Deployment").unwrap();
+    workload.data["spec"]["template"].clone()
+}
+
+fn roles(spec: &str) -> Vec<String> {
+    let roles = install(spec).owned.into_iter().filter(|object| kind(object).ends_with("Role"));
+    roles
+        .map(|role| format!("{}/{}", role.namespace().unwrap_or_default(), role.name_any()))
+        .collect()
+}
+
+#[test]
+fn only_a_proxy_for_all_namespaces_has_a_cluster_role() {
+    assert_eq!(roles("{}"), ["/seedgate:seed:door", "seed/door"]);
+    assert_eq!(roles("{serve: {namespaced: true}}"), ["seed/seedgate:seed:door", "seed/door"]);
+    assert_eq!(
+        roles("{serve: {namespaces: [a, b]}}"),
+        ["a/seedgate:seed:door", "b/seedgate:seed:door", "seed/door"]
+    );
+}
+
+#[test]
+fn without_port_updates_the_pods_may_not_write_the_service() {
+    let spec = "{service: {updatePorts: false}}";
+    assert_eq!(roles(spec), ["/seedgate:seed:door"]);
+    assert!(!pod(spec).to_string().contains("--lb-name"));
+}
+
+#[test]
+fn the_grace_period_covers_the_drain() {
+    let grace = |spec| pod(spec)["spec"]["terminationGracePeriodSeconds"].clone();
+    assert_eq!(grace("{}"), 80);
+    assert_eq!(grace("{serve: {termDelay: 500ms, drainTimeout: 1h}}"), 3611);
+}
+
+#[test]
+fn settings_become_flags() {
+    let serve = "{namespaces: [a, b], splice: false, portIdleTimeout: 'off', extraArgs: [--x]}";
+    let pod = pod(&format!("{{serve: {serve}, service: {{name: front}}}}"));
+    let args = "serve --lb-name=front --admin-port=9001 --drain-timeout=60s --health-port=8002 \
+        --metrics-port=9002 --namespace=a --namespace=b --port-idle-timeout=off --splice=false \
+        --term-delay=10s --x";
+    assert_eq!(pod["spec"]["containers"][0]["args"], json!(args.split(' ').collect::<Vec<_>>()));
+}
+
+#[test]
+fn a_namespaced_proxy_publishes_only_the_listeners_that_it_names() {
+    let service = install("{serve: {namespaced: true, sniPort: 443}}").service.unwrap();
+    let ports = service.data["spec"]["ports"].as_array().unwrap();
+    assert_eq!(ports.iter().map(|port| &port["port"]).collect::<Vec<_>>(), [8002, 443]);
+}
+
+#[test]
+fn an_adopted_service_is_not_described() {
+    assert!(install("{service: {name: nodeport-proxy, adopt: true}}").service.is_none());
+}
+
+#[test]
+fn pod_labels_cannot_move_the_pods_out_of_their_selector() {
+    let pod = pod("{podLabels: {app.kubernetes.io/name: nodeport-proxy-envoy, team: a}}");
+    assert_eq!(pod["metadata"]["labels"][NAME_LABEL], "seedgate");
+    assert_eq!(pod["metadata"]["labels"]["team"], "a");
+}

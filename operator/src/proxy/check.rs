@@ -1,0 +1,180 @@
+//! Reads and checks a `Proxy` without an API server, in the API server's words.
+
+use kube::core::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::values::{QUANTITY_RULE, is_quantity};
+use super::{
+    Cidr, GoDuration, LONGEST_NAME, Name, Proxy, ProxySpec, ServeSettings, ServiceSettings,
+};
+use crate::install::drop_nulls;
+
+pub(super) const PORTS_COLLIDE: &str =
+    "two listeners have the same port: only metricsPort and healthPort may be equal";
+pub(super) const TWO_SCOPES: &str = "set namespaced or namespaces, not both";
+pub(super) const ADOPTED_WITH_SETTINGS: &str =
+    "an adopted Service keeps its own settings: with adopt, set only name and updatePorts";
+
+pub(super) fn name_rule() -> String {
+    format!(
+        "must be at most {LONGEST_NAME} lower-case letters, digits and dashes, and start with a letter"
+    )
+}
+
+/// Why a text or a value is no usable [`Proxy`].
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidProxy {
+    /// The text is not one YAML or JSON document.
+    #[error("{0}")]
+    Syntax(String),
+    /// The document is another kind of object.
+    #[error("this is not a Proxy: it needs apiVersion: seedgate.io/v1alpha1 and kind: Proxy")]
+    OtherKind,
+    /// A field breaks a rule.
+    #[error("{field}: {rule}")]
+    Field {
+        /// The path of the field, such as `spec.serve.termDelay`.
+        field: String,
+        /// What it should be.
+        rule: String,
+    },
+}
+
+impl Proxy {
+    /// Reads a Proxy from YAML or JSON. An unknown field is an error.
+    pub fn parse(text: &str) -> Result<Self, InvalidProxy> {
+        #[derive(Deserialize)]
+        struct Document {
+            #[serde(default)]
+            metadata: ObjectMeta,
+            spec: Option<ProxySpec>,
+        }
+
+        let syntax = |error: serde_saphyr::Error| InvalidProxy::Syntax(error.to_string());
+        let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(syntax)?;
+        let count = documents.len();
+        let Ok([mut given]) = <[Value; 1]>::try_from(documents) else {
+            return Err(InvalidProxy::Syntax(format!("expected one document, found {count}")));
+        };
+        if given["apiVersion"] != *Self::api_version(&()) || given["kind"] != *Self::kind(&()) {
+            return Err(InvalidProxy::OtherKind);
+        }
+        // As for the API server, a key without a value is an absent one.
+        drop_nulls(&mut given);
+        let Document { metadata, spec } = serde_path_to_error::deserialize(&given)
+            .map_err(|error| broken(&error.path().to_string(), &error.inner().to_string()))?;
+        let proxy = Self { metadata, spec: spec.unwrap_or_default(), status: None };
+
+        let mut known = json!(proxy);
+        known["status"] = given["status"].clone();
+        match unknown_field(&given, &known) {
+            Some(path) => Err(broken(path.trim_start_matches('.'), "unknown field")),
+            None => Ok(proxy),
+        }
+    }
+
+    /// Applies the rules by which the API server refuses a Proxy.
+    pub(crate) fn check(&self) -> Result<(), InvalidProxy> {
+        let name = self.name_any();
+        let starts_well = name.starts_with(|first: char| first.is_ascii_lowercase());
+        let well_named = Name::is_valid(&name) && starts_well && name.len() <= LONGEST_NAME;
+        require(well_named, "metadata.name", &name_rule())?;
+        require(Name::is_valid(self.home()), "metadata.namespace", Name::RULE)?;
+
+        let ProxySpec { replicas, image, resources, serve, service, .. } = &self.spec;
+        require(*replicas >= 0, "spec.replicas", "should be greater than or equal to 0")?;
+        let one_word = |image: &String| !image.is_empty() && !image.contains(char::is_whitespace);
+        require(image.iter().all(one_word), "spec.image", "must be the name of an image")?;
+        for (list, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+            for (name, amount) in amounts {
+                let field = format!("spec.resources.{list}[{name}]");
+                require(is_quantity(amount), &field, QUANTITY_RULE)?;
+            }
+        }
+        check_serve(serve)?;
+        check_service(service)
+    }
+}
+
+fn check_serve(serve: &ServeSettings) -> Result<(), InvalidProxy> {
+    let field = |name: &str| format!("spec.serve.{name}");
+    for (name, value, least, most) in [
+        ("healthPort", Some(serve.health_port.into()), 1, 65535),
+        ("metricsPort", Some(serve.metrics_port.into()), 1, 65535),
+        ("workers", serve.workers.map(u32::from), 1, 1024),
+        ("maxConnections", serve.max_connections, 1, i32::MAX as u32),
+        (
+            "downstreamTcpKeepaliveProbes",
+            serve.downstream_tcp_keepalive_probes.map(u32::from),
+            0,
+            127,
+        ),
+        ("upstreamTcpKeepaliveProbes", serve.upstream_tcp_keepalive_probes.map(u32::from), 0, 127),
+    ] {
+        let within = value.is_none_or(|value| (least..=most).contains(&value));
+        require(within, &field(name), &format!("must be from {least} to {most}"))?;
+    }
+    require(distinct(&serve.fixed_ports()), "spec.serve", PORTS_COLLIDE)?;
+    require(!serve.namespaced || serve.namespaces.is_empty(), "spec.serve", TWO_SCOPES)?;
+    require(distinct(&serve.namespaces), &field("namespaces"), "Duplicate value")?;
+    each(&serve.namespaces, |name| Name::is_valid(&name.0), &field("namespaces"), Name::RULE)?;
+    each(&serve.proxy_protocol_from, Cidr::is_valid, &field("proxyProtocolFrom"), Cidr::RULE)?;
+    each(&serve.always_allow_from, Cidr::is_valid, &field("alwaysAllowFrom"), Cidr::RULE)?;
+
+    let running = |(_, timer): &(_, Option<&GoDuration>)| timer.is_some_and(|it| it.0 != "off");
+    for (name, timer) in serve.idle_timers().into_iter().filter(running).chain(serve.timers()) {
+        require(timer.is_none_or(|timer| timer.get().is_some()), &field(name), GoDuration::RULE)?;
+    }
+    Ok(())
+}
+
+fn check_service(service: &ServiceSettings) -> Result<(), InvalidProxy> {
+    let ServiceSettings { name, adopt, update_ports, source_ranges, ip_families, .. } = service;
+    require(name.iter().all(|name| Name::is_valid(&name.0)), "spec.service.name", Name::RULE)?;
+    let ranges = source_ranges.as_deref().unwrap_or_default();
+    each(ranges, Cidr::is_valid, "spec.service.sourceRanges", Cidr::RULE)?;
+    let families = ip_families.as_ref().is_none_or(|list| !list.is_empty() && distinct(list));
+    require(families, "spec.service.ipFamilies", "must name IPv4, IPv6 or both, each once")?;
+
+    let (name, update_ports) = (name.clone(), *update_ports);
+    let bare = ServiceSettings { name, adopt: true, update_ports, ..Default::default() };
+    require(!adopt || *service == bare, "spec.service", ADOPTED_WITH_SETTINGS)
+}
+
+/// The path of the first value in `given` that parsing has dropped from `known`.
+fn unknown_field(given: &Value, known: &Value) -> Option<String> {
+    match given {
+        Value::Object(fields) => fields.iter().find_map(|(name, value)| match known.get(name) {
+            Some(known) => unknown_field(value, known).map(|rest| format!(".{name}{rest}")),
+            None => Some(format!(".{name}")),
+        }),
+        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
+            unknown_field(item, &known[index]).map(|rest| format!("[{index}]{rest}"))
+        }),
+        _ => None,
+    }
+}
+
+fn distinct<T: PartialEq>(items: &[T]) -> bool {
+    items.iter().enumerate().all(|(index, item)| !items[..index].contains(item))
+}
+
+fn each<T>(
+    items: &[T],
+    holds: impl Fn(&T) -> bool,
+    field: &str,
+    rule: &str,
+) -> Result<(), InvalidProxy> {
+    let bad = items.iter().position(|item| !holds(item));
+    bad.map_or(Ok(()), |index| Err(broken(&format!("{field}[{index}]"), rule)))
+}
+
+fn require(holds: bool, field: &str, rule: &str) -> Result<(), InvalidProxy> {
+    if holds { Ok(()) } else { Err(broken(field, rule)) }
+}
+
+fn broken(field: &str, rule: &str) -> InvalidProxy {
+    InvalidProxy::Field { field: field.into(), rule: rule.into() }
+}

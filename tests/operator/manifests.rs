@@ -1,0 +1,122 @@
+//! `seedgate manifests`, and the files of deploy/ that come from it.
+
+use std::fs;
+
+use seedgate_harness::cluster::Cluster;
+use seedgate_harness::net::isolated;
+use seedgate_harness::{process, tools};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::seed::{DEPLOY, SEEDGATE, manifests, proxy};
+
+#[tokio::test]
+async fn deploy_holds_what_this_build_generates() {
+    let fresh = tempfile::tempdir().unwrap();
+    let mut generate = Command::new(format!("{DEPLOY}/../scripts/generate-deploy"));
+    process::run(generate.arg(fresh.path()).env("SEEDGATE", SEEDGATE)).await;
+    let mut find = tools::command("find");
+    let files = process::run(find.args([".", "-type", "f"]).current_dir(&fresh)).await;
+    assert_eq!(files.lines().count(), 4);
+    for file in files.lines() {
+        let same =
+            fs::read(fresh.path().join(file)).ok() == fs::read(format!("{DEPLOY}/{file}")).ok();
+        assert!(same, "deploy/{file} is out of date: run scripts/generate-deploy");
+    }
+
+    let chart = fs::read_to_string(format!("{DEPLOY}/chart/Chart.yaml")).unwrap();
+    assert!(chart.contains(concat!("\nappVersion: ", env!("CARGO_PKG_VERSION"), "\n")));
+}
+
+#[tokio::test]
+async fn the_chart_passes_lint_and_refuses_unknown_values() {
+    let helm = async |words: &str| {
+        let mut command = tools::command("helm");
+        process::output(command.args(words.split(' ')).current_dir(DEPLOY), b"").await
+    };
+    assert_eq!(helm("lint --strict chart").await.code, Some(0));
+    assert!(helm("template chart").await.stdout.contains("kind: Proxy"));
+    let alone = helm("template chart --set=proxy.create=false").await.stdout;
+    assert!(alone.contains("kind: Deployment") && !alone.contains("kind: Proxy"));
+    assert!(helm("template chart --set=proxy.replicas=2").await.stderr.contains("replicas"));
+}
+
+#[tokio::test]
+async fn flags_override_the_file() {
+    let file = proxy("door", json!({ "image": "old", "replicas": 5 })).to_string();
+    let printed = manifests("-f - -n edge --image new --workload DaemonSet", &file).await.stdout;
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&printed).unwrap();
+    let workload = objects.iter().find(|object| object["kind"] == "DaemonSet").unwrap();
+    assert_eq!(workload["metadata"]["namespace"], "edge");
+    assert_eq!(workload["spec"]["template"]["spec"]["containers"][0]["image"], "new");
+}
+
+#[tokio::test]
+async fn a_shared_namespace_is_printed_only_on_request() {
+    for (words, printed) in [("", true), ("-n shared", false), ("-n own --create-namespace", true)]
+    {
+        assert_eq!(
+            manifests(words, "").await.stdout.contains("kind: Namespace"),
+            printed,
+            "{words}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_file_may_come_from_any_editor() {
+    let plain = "apiVersion: seedgate.io/v1alpha1\nkind: Proxy\nmetadata:\n  name: seedgate\n";
+    let expected = manifests("", "").await.stdout;
+    for text in [
+        format!("\u{feff}{}", plain.replace('\n', "\r\n")),
+        format!("---\n# The front door\n{plain}spec:\n---\n"),
+        format!("{plain}spec:\n  serve:\n  # workers: 2\n  tolerations:\n  replicas:\n"),
+    ] {
+        let printed = manifests("-f -", &text).await;
+        assert!(printed.stdout == expected, "{text:?}: {}", printed.stderr);
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_proxy_is_refused_with_the_cause() {
+    let door = proxy("door", json!({}));
+    for (text, cause) in [
+        (String::new(), "it is empty"),
+        ("apiVersion: v1\nkind: Service".into(), "this is not a Proxy"),
+        (format!("{door}\n---\n{door}"), "expected one document, found 2"),
+        ("kind: Proxy\nspec: [\n".into(), "line 2"),
+        (proxy("door", json!({ "serve": { "sniPort": 70000 } })).to_string(), "serve.sniPort"),
+    ] {
+        let refused = manifests("-f -", &text).await;
+        assert_eq!((refused.code, refused.stdout.as_str()), (Some(2), ""));
+        assert!(refused.stderr.contains(cause), "{}", refused.stderr);
+    }
+}
+
+#[test]
+fn neither_a_second_apply_nor_the_uninstall_touches_the_service() {
+    isolated(async {
+        let cluster = Cluster::start().await;
+        let service = async || cluster.kubectl("-n seedgate get service seedgate -o json").await;
+        cluster.kubectl(&format!("apply -k {DEPLOY}/deployment")).await;
+        let port = json!({ "name": "cluster-a-apiserver-30443", "port": 30443 });
+        let add = json!([{ "op": "add", "path": "/spec/ports/-", "value": port }]);
+        cluster.kubectl(&format!("-n seedgate patch service seedgate --type=json -p {add}")).await;
+        let state = async || {
+            let service: Value = serde_json::from_str(&service().await).unwrap();
+            [service["metadata"]["uid"].clone(), service["spec"].clone()]
+        };
+        let before = state().await;
+
+        for words in [
+            format!("apply -k {DEPLOY}/deployment"),
+            format!("apply -k {DEPLOY}/daemonset"),
+            format!("apply -k {DEPLOY}/daemonset --server-side"),
+            format!("delete -k {DEPLOY}/daemonset -l app.kubernetes.io/name=seedgate"),
+        ] {
+            cluster.kubectl(&words).await;
+            assert_eq!(state().await, before, "{words}");
+        }
+        assert_eq!(cluster.kubectl("-n seedgate get daemonsets,roles -o name").await, "");
+    });
+}

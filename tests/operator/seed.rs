@@ -1,0 +1,120 @@
+//! A cluster with the chart installed. It has no node, so the operator runs beside it, with the
+//! token of the chart's ServiceAccount.
+
+use std::ops::Deref;
+
+use seedgate_harness::cluster::{Cluster, Options, Write};
+use seedgate_harness::process::{self, Output, Process};
+use seedgate_harness::{tools, wait};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+pub(crate) const SEEDGATE: &str = env!("CARGO_BIN_EXE_seedgate");
+pub(crate) const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
+
+/// The release `door`, in the namespace `seed`.
+pub(crate) struct Seed {
+    pub(crate) operator: Process,
+    cluster: Cluster,
+}
+
+impl Seed {
+    pub(crate) async fn start() -> Self {
+        // The garbage collector learns of new kinds only every 30 s, but finds owners at once.
+        let options = Options { controllers: Some("garbagecollector"), ..Options::default() };
+        let cluster = Cluster::start_with(options).await;
+        let install = ["install", "door", &format!("{DEPLOY}/chart"), "--create-namespace"];
+        process::run(helm(&cluster).args(install)).await;
+        let seed = Self { operator: operator(&cluster).await, cluster };
+        seed.settles("door").await;
+        seed
+    }
+
+    pub(crate) async fn restart_operator(&mut self) {
+        self.operator.signal(rustix::process::Signal::TERM);
+        assert!(self.operator.exit().await.success());
+        self.operator = operator(&self.cluster).await;
+    }
+
+    /// Runs kubectl in the release's namespace.
+    pub(crate) async fn run(&self, words: &str) -> String {
+        self.kubectl(&format!("-n seed {words}")).await
+    }
+
+    /// An object such as `deployment/door`, or null if there is none.
+    pub(crate) async fn get(&self, object: &str) -> Value {
+        let text = self.run(&format!("get {object} -o json --ignore-not-found")).await;
+        serde_json::from_str(&text).unwrap_or_default()
+    }
+
+    /// Sends a merge patch.
+    pub(crate) async fn patch(&self, object: &str, patch: Value) {
+        let status = if patch.get("status").is_some() { "--subresource=status" } else { "" };
+        let mut command = self.kubectl_with(&self.kubeconfig());
+        let words = format!("-n seed patch {object} --type=merge {status} -p");
+        process::run(command.args(words.split_whitespace()).arg(patch.to_string())).await;
+    }
+
+    /// Creates a Proxy, or replaces its spec, and waits for the operator's verdict.
+    pub(crate) async fn propose(&self, name: &str, spec: Value) {
+        self.apply(&proxy(name, spec).to_string()).await;
+        self.settles(name).await;
+    }
+
+    pub(crate) async fn settles(&self, proxy: &str) {
+        self.until(&format!("proxy/{proxy}"), |proxy| {
+            proxy["status"]["observedGeneration"] == proxy["metadata"]["generation"]
+        })
+        .await;
+    }
+
+    pub(crate) async fn until(&self, object: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let found = async || Some(self.get(object).await).filter(&holds);
+        wait::until_some(&format!("{object} is as expected"), found).await
+    }
+
+    /// Waits until a condition of the Proxy has this reason, and returns the Proxy's status.
+    pub(crate) async fn reports(&self, proxy: &str, condition: &str, reason: &str) -> Value {
+        let has_reason = |proxy: &Value| {
+            let mut all = proxy["status"]["conditions"].as_array().into_iter().flatten();
+            all.any(|it| it["type"] == condition && it["reason"] == reason)
+        };
+        self.until(&format!("proxy/{proxy}"), has_reason).await["status"].take()
+    }
+
+    /// The operator's requests to change anything but its Lease, dry runs included.
+    pub(crate) fn operator_writes(&self) -> Vec<Write> {
+        let by_operator = |write: &Write| write.user.ends_with(":door-operator");
+        self.writes().into_iter().filter(|it| by_operator(it) && it.resource != "leases").collect()
+    }
+}
+
+impl Deref for Seed {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+pub(crate) fn helm(cluster: &Cluster) -> Command {
+    let mut command = tools::command("helm");
+    command.env("KUBECONFIG", cluster.kubeconfig()).arg("--namespace=seed");
+    command
+}
+
+pub(crate) fn proxy(name: &str, spec: Value) -> Value {
+    let metadata = json!({ "name": name, "namespace": "seed" });
+    json!({ "apiVersion": "seedgate.io/v1alpha1", "kind": "Proxy", "metadata": metadata, "spec": spec })
+}
+
+/// Runs `seedgate manifests` with these words, and `input` on stdin.
+pub(crate) async fn manifests(words: &str, input: &str) -> Output {
+    let mut command = Command::new(SEEDGATE);
+    process::output(command.arg("manifests").args(words.split_whitespace()), input.as_bytes()).await
+}
+
+async fn operator(cluster: &Cluster) -> Process {
+    let kubeconfig = cluster.save(&cluster.service_account("seed", "door-operator").await);
+    Process::start(Command::new(SEEDGATE).args(["operator", "--kubeconfig"]).arg(kubeconfig))
+}

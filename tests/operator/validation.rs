@@ -1,0 +1,97 @@
+//! The API server and `seedgate manifests` agree on what a valid Proxy is.
+
+use seedgate_harness::cluster::Cluster;
+use seedgate_harness::net::isolated;
+use seedgate_harness::process::{self, Output};
+use serde_json::{Value, json};
+
+use crate::seed::{manifests, proxy};
+
+#[test]
+fn an_invalid_proxy_is_refused_with_its_field_and_cause() {
+    isolated(async {
+        let cluster = Cluster::start().await;
+        cluster.apply(&manifests("--crds", "").await.stdout).await;
+        cluster.kubectl("create namespace seed").await;
+        cluster.kubectl("wait --for=condition=Established crd --all").await;
+
+        let named = ["a.b", "1st", &"a".repeat(51)]
+            .map(|name| (proxy(name, json!({})), "metadata.name", "at most 50 lower-case letters"));
+        let specs = invalid().map(|(spec, field, cause)| (proxy("door", spec), field, cause));
+        for (proxy, field, cause) in specs.chain(named) {
+            for Output { code, stderr, .. } in both(&cluster, &proxy).await {
+                assert_ne!(code, Some(0), "{proxy} was accepted");
+                assert!(stderr.contains(field) && stderr.contains(cause), "{proxy}: {stderr}");
+            }
+        }
+
+        for spec in valid() {
+            let [stored, printed] = both(&cluster, &proxy("door", spec)).await;
+            assert_eq!(stored.code, Some(0), "{}", stored.stderr);
+            assert_eq!(printed.code, Some(0), "{}", printed.stderr);
+            // The API server's defaults are the same as those of the types.
+            assert_eq!(manifests("-f -", &stored.stdout).await.stdout, printed.stdout);
+            let accepted = dry_run(&cluster, &printed.stdout).await;
+            assert_eq!((accepted.code, accepted.stderr.as_str()), (Some(0), ""));
+        }
+    });
+}
+
+fn invalid() -> impl Iterator<Item = (Value, &'static str, &'static str)> {
+    let serve = |settings| json!({ "serve": settings });
+    let service = |settings| json!({ "service": settings });
+    [
+        (json!({ "replica": 3 }), "spec.replica", "unknown field"),
+        (json!({ "tolerations": [{ "kye": "a" }] }), "spec.tolerations[0].kye", "unknown field"),
+        (json!({ "replicas": -1 }), "spec.replicas", "greater than or equal to 0"),
+        (json!({ "workload": "StatefulSet" }), "StatefulSet", "DaemonSet"),
+        (json!({ "image": "" }), "spec.image", ""),
+        (json!({ "resources": { "limits": { "memory": "1GB" } } }), "limits[memory]", "256Mi"),
+        (serve(json!({ "healthPort": 0 })), "spec.serve.healthPort", "1"),
+        (serve(json!({ "healthPort": 6443 })), "spec.serve", "the same port"),
+        (serve(json!({ "sniPort": 9002 })), "spec.serve", "the same port"),
+        (serve(json!({ "workers": 0 })), "spec.serve.workers", "1"),
+        (serve(json!({ "termDelay": "10" })), "spec.serve.termDelay", "such as 500ms"),
+        (serve(json!({ "drainTimeout": "off" })), "spec.serve.drainTimeout", "such as 500ms"),
+        (serve(json!({ "portIdleTimeout": "-1s" })), "serve.portIdleTimeout", "such as 500ms"),
+        (serve(json!({ "namespaced": true, "namespaces": ["a"] })), "spec.serve", "not both"),
+        (serve(json!({ "namespaces": ["a", "a"] })), "spec.serve.namespaces", "Duplicate"),
+        (serve(json!({ "namespaces": ["a", "B"] })), "spec.serve.namespaces[1]", "lower-case"),
+        (serve(json!({ "alwaysAllowFrom": ["010.0.0.0/8"] })), "alwaysAllowFrom[0]", "a CIDR"),
+        (service(json!({ "sourceRanges": ["192.0.2.1"] })), "sourceRanges[0]", "a CIDR"),
+        (service(json!({ "name": "Front" })), "spec.service.name", "lower-case"),
+        (service(json!({ "ipFamilies": ["IPv4", "IPv4"] })), "ipFamilies", "IPv4"),
+        (service(json!({ "adopt": true, "sourceRanges": [] })), "spec.service", "keeps its own"),
+    ]
+    .into_iter()
+}
+
+fn valid() -> [Value; 4] {
+    [
+        Value::Null,
+        json!({ "serve": { "metricsPort": 8002, "sniPort": 0, "tunnelingPort": 0 } }),
+        json!({ "serve": { "namespaced": true, "healthPort": 6443 }, "service": { "adopt": true } }),
+        json!({
+            "workload": "DaemonSet",
+            "image": "registry.example.com/seedgate:1",
+            "imagePullSecrets": ["pull"],
+            "resources": { "requests": { "cpu": 1 }, "limits": { "memory": "1.5Gi" } },
+            "nodeSelector": { "edge": "true" },
+            "tolerations": [{ "key": "edge", "operator": "Exists" }],
+            "priorityClassName": "system-cluster-critical",
+            "podAnnotations": { "a": "on", "b": "1_000", "c": "0o7", "d": "x: y\n# z" },
+            "serve": { "sniPort": 443, "portIdleTimeout": "off", "accessLog": "off" },
+            "service": { "sourceRanges": ["2001:db8::/32"], "externalTrafficPolicy": "Local" },
+        }),
+    ]
+}
+
+async fn both(cluster: &Cluster, proxy: &Value) -> [Output; 2] {
+    [dry_run(cluster, &proxy.to_string()).await, manifests("-f -", &proxy.to_string()).await]
+}
+
+async fn dry_run(cluster: &Cluster, objects: &str) -> Output {
+    let mut command = cluster.kubectl_with(&cluster.kubeconfig());
+    command.args(["create", "--dry-run=server", "-oyaml", "-f-"]);
+    process::output(&mut command, objects.as_bytes()).await
+}
