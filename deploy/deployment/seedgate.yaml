@@ -42,12 +42,11 @@ rules:
   - list
   - watch
 - apiGroups:
-  - events.k8s.io
+  - ""
   resources:
   - events
   verbs:
   - create
-  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -88,6 +87,12 @@ rules:
   - watch
   - update
 - apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases
@@ -96,7 +101,7 @@ rules:
 - apiGroups:
   - coordination.k8s.io
   resourceNames:
-  - seedgate-seedgate
+  - seedgate-ports
   resources:
   - leases
   verbs:

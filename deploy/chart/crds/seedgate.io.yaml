@@ -221,6 +221,13 @@ spec:
                     maximum: 65535.0
                     minimum: 1.0
                     type: integer
+                  lbMaxPorts:
+                    description: The most ports that the LoadBalancer Service may have, for clouds with a listener quota.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   logFormat:
                     description: The format of the process's own log.
                     enum:

@@ -89,9 +89,8 @@ rules:
   - create
   - update
 - apiGroups:
-  - events.k8s.io
+  - ""
   resources:
   - events
   verbs:
   - create
-  - patch

@@ -24,7 +24,7 @@ pub fn operator_rules() -> Vec<PolicyRule> {
         rule("", "services", "get list watch create update"),
         rule("discovery.k8s.io", "endpointslices", "get list watch"),
         rule("coordination.k8s.io", "leases", "get create update"),
-        rule("events.k8s.io", "events", "create patch"),
+        rule("", "events", "create"),
     ]
 }
 
@@ -34,7 +34,7 @@ pub(super) fn for_proxy(part: &Part) -> Vec<DynamicObject> {
     let watch = [
         rule("", "services", "get list watch"),
         rule("discovery.k8s.io", "endpointslices", "get list watch"),
-        rule("events.k8s.io", "events", "create patch"),
+        rule("", "events", "create"),
     ];
     let watched: Vec<Option<&str>> = match serve.namespaces.as_slice() {
         _ if serve.namespaced => vec![Some(proxy.home())],
@@ -50,12 +50,10 @@ pub(super) fn for_proxy(part: &Part) -> Vec<DynamicObject> {
         let service = proxy.service_name();
         let update = [
             named(rule("", "services", "get list watch update"), &service),
+            rule("", "events", "create"),
             // RBAC can't restrict a creation by name.
             rule("coordination.k8s.io", "leases", "create"),
-            named(
-                rule("coordination.k8s.io", "leases", "get update"),
-                &format!("seedgate-{service}"),
-            ),
+            named(rule("coordination.k8s.io", "leases", "get update"), &format!("{service}-ports")),
         ];
         objects.extend(grant(part, Some(proxy.home()), &part.name, &update));
     }

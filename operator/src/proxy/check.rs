@@ -104,6 +104,7 @@ fn check_serve(serve: &ServeSettings) -> Result<(), InvalidProxy> {
         ("healthPort", Some(serve.health_port.into()), 1, 65535),
         ("metricsPort", Some(serve.metrics_port.into()), 1, 65535),
         ("workers", serve.workers.map(u32::from), 1, 1024),
+        ("lbMaxPorts", serve.lb_max_ports.map(u32::from), 1, 65535),
         ("maxConnections", serve.max_connections, 1, i32::MAX as u32),
         (
             "downstreamTcpKeepaliveProbes",

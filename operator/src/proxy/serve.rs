@@ -44,6 +44,9 @@ pub struct ServeSettings {
     /// The most connections that one pod holds.
     #[schemars(range(min = 1, max = 2147483647))]
     pub max_connections: Option<u32>,
+    /// The most ports that the LoadBalancer Service may have, for clouds with a listener quota.
+    #[schemars(range(min = 1))]
+    pub lb_max_ports: Option<u16>,
     /// Whether bulk data is spliced in the kernel.
     pub splice: Option<bool>,
     /// Networks that must send a PROXY protocol header.
@@ -112,6 +115,7 @@ impl Default for ServeSettings {
             cluster_domain: None,
             workers: None,
             max_connections: None,
+            lb_max_ports: None,
             splice: None,
             proxy_protocol_from: Vec::new(),
             always_allow_from: Vec::new(),
