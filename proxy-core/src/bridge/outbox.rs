@@ -1,0 +1,137 @@
+//! What a socket has to say, on its way into a stream.
+//!
+//! The socket is read only when the peer's window and the connection's send queue both have room.
+//! So a stream that its reader has stalled holds nothing that the others need.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Buf;
+use h2::{Reason, SendStream};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::PollSemaphore;
+
+use super::Session;
+use crate::end::{End, Side};
+use crate::relay::{Leg, Moved, charge};
+use crate::socket::SCRATCH_SIZE;
+use crate::tcp_info::Delivery;
+
+/// The payload of a DATA frame. It holds its share of the send queue until `h2` has written it.
+#[derive(Debug, Default)]
+pub struct Chunk {
+    bytes: Box<[u8]>,
+    written: usize,
+    _claim: Option<(OwnedSemaphorePermit, Arc<()>)>,
+}
+
+pub(super) struct Outbox {
+    send: SendStream<Chunk>,
+    queue: PollSemaphore,
+    /// Each queued chunk holds a clone.
+    queued: Arc<()>,
+    chunks: u64,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Reading,
+    /// The socket has something to say, and there is no room for it.
+    Blocked,
+    Finished,
+}
+
+impl Outbox {
+    pub(super) fn new(send: SendStream<Chunk>, session: &Session) -> Self {
+        let queue = PollSemaphore::new(Arc::clone(&session.send_queue));
+        Self { send, queue, queued: Arc::default(), chunks: 0, state: State::Reading }
+    }
+
+    pub(super) fn poll_forward(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &mut Leg<'_>,
+        moved: &mut Moved,
+    ) -> Poll<Result<(), End>> {
+        loop {
+            // The read below reports any error.
+            _ = ready!(from.stream.poll_read_ready(cx));
+            self.state = State::Blocked;
+            let window = ready!(self.poll_window(cx))?;
+            let room = ready!(self.queue.poll_acquire_many(cx, SCRATCH_SIZE as u32));
+            let mut room = room.expect("the queue is never closed");
+            self.state = State::Reading;
+
+            let read = from.poll_recv(cx, window, |bytes| Box::<[u8]>::from(bytes));
+            let sent = match read? {
+                Poll::Ready(Some(bytes)) => {
+                    moved.copied += bytes.len();
+                    charge(cx, bytes.len());
+                    self.chunks += 1;
+                    let claim = room.split(bytes.len()).zip(Some(Arc::clone(&self.queued)));
+                    self.send.send_data(Chunk { bytes, written: 0, _claim: claim }, false)
+                }
+                Poll::Ready(None) => {
+                    self.state = State::Finished;
+                    let sent = self.send.send_data(Chunk::default(), true);
+                    return Poll::Ready(sent.map_err(|_| End::ClientReset));
+                }
+                Poll::Pending => {
+                    self.send.reserve_capacity(0);
+                    return Poll::Pending;
+                }
+            };
+            sent.map_err(|_| End::ClientReset)?;
+            // A quiet stream keeps no part of the connection's window.
+            self.send.reserve_capacity(0);
+        }
+    }
+
+    pub(super) fn is_reading(&self) -> bool {
+        self.state == State::Reading
+    }
+
+    pub(super) fn poll_reset(&mut self, cx: &mut Context<'_>) -> Poll<End> {
+        self.send.poll_reset(cx).map(|reset| match reset.as_ref().map_err(h2::Error::get_io) {
+            Err(Some(error)) => Side::Client.failed(error),
+            _ => End::ClientReset,
+        })
+    }
+
+    pub(super) fn reset(&mut self, reason: Reason) {
+        self.send.send_reset(reason);
+    }
+
+    pub(super) fn delivery(&self) -> Delivery {
+        let queued = Arc::strong_count(&self.queued) as u64 - 1;
+        let pending = queued > 0 || self.state == State::Blocked;
+        Delivery { pending, progress: self.chunks - queued, ..Delivery::default() }
+    }
+
+    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<Result<usize, End>> {
+        self.send.reserve_capacity(SCRATCH_SIZE);
+        loop {
+            if let window @ 1.. = self.send.capacity() {
+                return Poll::Ready(Ok(window));
+            }
+            let Some(Ok(_)) = ready!(self.send.poll_capacity(cx)) else {
+                return Poll::Ready(Err(End::ClientReset));
+            };
+        }
+    }
+}
+
+impl Buf for Chunk {
+    fn remaining(&self) -> usize {
+        self.chunk().len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.bytes[self.written..]
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.written += count;
+    }
+}

@@ -1,0 +1,183 @@
+//! The transport under an HTTP/2 connection, with its writes batched.
+//!
+//! `h2` writes and flushes frame by frame, which is a system call for each 16 KiB or each small
+//! message. Here its writes gather, and leave together when it has nothing more to do.
+
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::relay::charge;
+
+/// A batch leaves at this size at the latest.
+const BATCH: usize = 128 << 10;
+/// The buffer that a connection keeps between batches.
+const KEPT: usize = 4 << 10;
+
+/// A transport for `h2`. Its writes leave only through [`Self::drive`]. Clones are the same wire.
+pub struct Wire<T>(Arc<Mutex<Inner<T>>>);
+
+struct Inner<T> {
+    transport: T,
+    /// Was read from the transport before it became a wire.
+    unread: Bytes,
+    batch: Vec<u8>,
+    sent: usize,
+    unflushed: bool,
+    /// A failure of a write that `h2` didn't make itself, for its next call.
+    failure: Option<io::Error>,
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
+    /// Wraps `transport`.
+    pub fn new(transport: T) -> Self {
+        Self::resume(transport, Bytes::new())
+    }
+
+    pub(crate) fn resume(transport: T, unread: Bytes) -> Self {
+        let inner = Inner {
+            transport,
+            unread,
+            batch: Vec::new(),
+            sent: 0,
+            unflushed: false,
+            failure: None,
+        };
+        Self(Arc::new(Mutex::new(inner)))
+    }
+
+    /// Awaits `work`, which polls `h2` on this wire, and sends the batch whenever that pauses.
+    pub async fn drive<F: Future>(&self, work: F) -> F::Output {
+        let mut work = pin!(work);
+        poll_fn(|cx| {
+            // Last time, reading may have used up the task's budget and left none for this.
+            self.0.lock().unwrap().send_idle(cx);
+            let poll = work.as_mut().poll(cx);
+            if poll.is_pending() {
+                self.0.lock().unwrap().send_idle(cx);
+            }
+            poll
+        })
+        .await
+    }
+
+    pub(crate) fn with_transport<R>(&self, look: impl FnOnce(&T) -> R) -> R {
+        look(&self.0.lock().unwrap().transport)
+    }
+}
+
+impl<T: AsyncWrite + Unpin> Inner<T> {
+    fn send_idle(&mut self, cx: &mut Context<'_>) {
+        match self.poll_send(cx) {
+            Poll::Ready(Ok(())) if self.batch.capacity() > KEPT => self.batch = Vec::new(),
+            Poll::Ready(Ok(())) | Poll::Pending => {}
+            Poll::Ready(Err(error)) => {
+                (self.batch, self.sent, self.unflushed) = (Vec::new(), 0, false);
+                self.failure = Some(error);
+                cx.waker().wake_by_ref();
+            }
+        }
+    }
+
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while self.sent < self.batch.len() {
+            match ready!(Pin::new(&mut self.transport).poll_write(cx, &self.batch[self.sent..]))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                count => self.sent += count,
+            }
+            self.unflushed = true;
+        }
+        self.batch.clear();
+        self.sent = 0;
+        if self.unflushed {
+            ready!(Pin::new(&mut self.transport).poll_flush(cx))?;
+            self.unflushed = false;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn check(&mut self) -> io::Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for Wire<T> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let mut inner = self.0.lock().unwrap();
+        if !inner.unread.is_empty() {
+            let count = inner.unread.len().min(buffer.remaining());
+            buffer.put_slice(&inner.unread[..count]);
+            inner.unread.advance(count);
+            if inner.unread.is_empty() {
+                inner.unread = Bytes::new();
+            }
+            return Poll::Ready(Ok(()));
+        }
+        let before = buffer.filled().len();
+        let poll = Pin::new(&mut inner.transport).poll_read(cx, buffer)?;
+        match buffer.filled().len() - before {
+            0 => inner.check()?,
+            // Fourfold, so that streams get to collect their frames after each 256 KiB. Even if all
+            // of those are tiny, they stay within the budget for small frames.
+            count => charge(cx, 4 * count),
+        }
+        poll.map(Ok)
+    }
+}
+
+impl<T: AsyncWrite + Unpin> AsyncWrite for Wire<T> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let mut inner = self.0.lock().unwrap();
+        inner.check()?;
+        if inner.batch.len() >= BATCH {
+            ready!(inner.poll_send(cx))?;
+        }
+        let length: usize = slices.iter().map(|slice| slice.len()).sum();
+        if inner.batch.len() + length > KEPT.max(inner.batch.capacity()) {
+            inner.batch.reserve_exact(BATCH + length);
+        }
+        slices.iter().for_each(|slice| inner.batch.extend_from_slice(slice));
+        Poll::Ready(Ok(length))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(self.0.lock().unwrap().check())
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut inner = self.0.lock().unwrap();
+        ready!(inner.poll_send(cx))?;
+        Pin::new(&mut inner.transport).poll_shutdown(cx)
+    }
+}
+
+impl<T> Clone for Wire<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}

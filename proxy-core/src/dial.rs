@@ -1,0 +1,70 @@
+//! Connects to one of a route's backends.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use rustix::io::Errno;
+use socket2::SockRef;
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{timeout, timeout_at};
+
+use crate::socket::{self, Socket};
+use crate::table::{Lease, Route, choose};
+use crate::{End, Settings};
+
+const ATTEMPTS: usize = 3;
+
+/// Waits for the route's turn until `deadline`, then tries backends until one accepts.
+///
+/// The turns keep a route whose backends don't answer from tying up descriptors and ports.
+pub(crate) async fn dial(
+    route: &Route,
+    settings: &Settings,
+    deadline: Instant,
+) -> Result<(Socket, Lease), End> {
+    let turns = route.state.dials.get_or_init(|| Semaphore::new(settings.max_dials_per_route));
+    let _turn =
+        timeout_at(deadline.into(), turns.acquire()).await.map_err(|_| End::DialQueueTimeout)?;
+
+    let mut tried = Vec::new();
+    let mut refused = Vec::new();
+    for _ in 0..ATTEMPTS {
+        // With none left untried, one that timed out may only have had a full backlog.
+        let choice = choose(&route.backends, &tried).or_else(|| choose(&route.backends, &refused));
+        let Some(backend) = choice else { break };
+        let started = Instant::now();
+        match timeout(settings.connect_timeout, connect(backend.address(), settings)).await {
+            Ok(Ok(stream)) => {
+                backend.answered();
+                route.stats().dials.record(started.elapsed());
+                return Ok((Socket::new(stream), backend));
+            }
+            Ok(Err(error)) if is_our_shortage(&error) => return Err(End::ProxyFull),
+            Ok(Err(error)) => {
+                tracing::debug!(route = route.name(), backend = %backend.address(), %error, "dial failed");
+                refused.push(backend.address());
+            }
+            Err(_) => {
+                tracing::debug!(route = route.name(), backend = %backend.address(), "dial timed out");
+            }
+        }
+        tried.push(backend.address());
+        backend.failed(started);
+        route.stats().dial_failures.add(1);
+    }
+    Err(if tried.is_empty() { End::NoBackend } else { End::DialFailed })
+}
+
+async fn connect(address: SocketAddr, settings: &Settings) -> io::Result<TcpStream> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket::tune(SockRef::from(&socket), &settings.backend_keepalive)?;
+    socket.connect(address).await
+}
+
+/// Errors that say nothing about the backend.
+fn is_our_shortage(error: &io::Error) -> bool {
+    let errno = Errno::from_io_error(error);
+    matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
+}

@@ -1,0 +1,98 @@
+use super::*;
+
+const FULL: &str = r#"routes:
+  - name: cluster-a
+    sni: [A.seed.example.com., "*.a.example.com"]
+    tunnel: apiserver-external.cluster-a.svc.cluster.local:443
+    port: 30443
+    backends: ["10.0.0.5:6443", "[fd00::5]:6443", "api.internal:6443"] # a comment
+    allowFrom: [192.0.2.0/24]
+    maxConnections: 5000
+    sendProxyProtocol: v2
+"#;
+
+fn full() -> Entry {
+    let spec = RouteSpec {
+        name: "cluster-a".into(),
+        envoy_name: None,
+        sni: vec!["a.seed.example.com".parse().unwrap(), "*.a.example.com".parse().unwrap()],
+        tunnel: vec!["apiserver-external.cluster-a.svc.cluster.local:443".parse().unwrap()],
+        port: Some(30443),
+        backends: vec!["10.0.0.5:6443".parse().unwrap(), "[fd00::5]:6443".parse().unwrap()],
+        allow_from: "192.0.2.0/24".parse().ok(),
+        max_connections: Some(5000),
+        send_proxy_protocol: Some(ProxyVersion::V2),
+    };
+    Entry { spec, named_backends: vec!["api.internal:6443".parse().unwrap()] }
+}
+
+#[test]
+fn every_field_is_read_however_the_file_was_saved() {
+    let windows = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
+    let utf16 =
+        |unit: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let marked = format!("---\n{FULL}---\n");
+    let saved = [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), marked.into(), FULL.into()];
+    for bytes in saved.iter().map(Vec::as_slice).chain([windows.as_bytes()]) {
+        assert_eq!(parse(bytes), Ok(vec![full()]));
+    }
+}
+
+#[test]
+fn json_is_read_also_with_tabs() {
+    let json = "{\n\t\"routes\": [\n\t\t{\"name\": \"a\", \"port\": 1, \"backends\": []}\n\t]\n}";
+    assert_eq!(parse(json.as_bytes()).unwrap()[0].spec.port, Some(1));
+}
+
+#[test]
+fn what_is_rendered_is_read_back() {
+    let spec = RouteSpec { name: "null".into(), allow_from: "".parse().ok(), ..Default::default() };
+    for entries in [vec![], vec![full(), Entry { spec, named_backends: vec![] }]] {
+        assert_eq!(parse(render(&entries).as_bytes()), Ok(entries));
+    }
+}
+
+#[test]
+fn only_an_explicit_empty_list_clears_the_table() {
+    assert_eq!(parse(b"routes: []"), Ok(vec![]));
+    for text in ["", "\n", "# soon\n", "routes:\n", "{}", "---\n"] {
+        assert!(parse(text.as_bytes()).unwrap_err().0.contains("`routes: []`"), "{text:?}");
+    }
+}
+
+#[test]
+fn an_allow_list_that_was_left_blank_denies_everyone_and_is_reported() {
+    let entries = parse(FULL.replace("[192.0.2.0/24]", "").as_bytes()).unwrap();
+    assert_eq!(entries[0].spec.allow_from, Some(AllowList::default()));
+    assert_eq!(entries[0].problems().next().unwrap().reason, "EmptyAllowList");
+}
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    let second = |field: &str| format!("v2\n  - {{name: b, backends: [], {field}}}");
+    for (from, to, line, cause) in [
+        ("sni:", "sin:", 3, "sin"),
+        ("A.seed", "A seed", 3, "has a character"),
+        ("local:443", "local", 4, "has no port"),
+        ("30443", "70000", 5, ""),
+        ("30443", "0", 5, "nonzero"),
+        ("10.0.0.5", "10.0.5", 6, "bad IPv4 address"),
+        ("2.0/24", "2.0/33", 7, "neither a CIDR"),
+        ("5000", "5000\n    port: 1", 9, "port"),
+        ("v2", "v3", 9, "use v1 or v2"),
+        ("v2", "v2\n\0", 10, "not UTF-8"),
+        ("v2", &second("port: 30443"), 10, "port 30443 belongs to the route at line 2"),
+        ("v2", &second("sni: a.SEED.example.com"), 10, "a.seed.example.com belongs"),
+    ] {
+        let error = parse(FULL.replace(from, to).as_bytes()).unwrap_err().0;
+        assert!(error.contains(cause) && error.contains(&format!("line {line}")), "{to}: {error}");
+    }
+}
+
+#[test]
+fn many_routes_may_share_one_anchor() {
+    let first = "routes:\n- {name: a, backends: &shared ['10.0.0.1:1']}\n".to_owned();
+    let text =
+        (0..500).fold(first, |text, n| text + &format!("- {{name: r{n}, backends: *shared}}\n"));
+    assert_eq!(parse(text.as_bytes()).unwrap()[500].spec.backends.len(), 1);
+}

@@ -1,0 +1,93 @@
+//! The values in a routes file. Each is checked as it is read, so that an error has its line.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::net::SocketAddr;
+use std::str::FromStr;
+
+use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
+
+use crate::spec::Target;
+
+/// A string, read as a `T`.
+pub(super) struct Parsed<T>(pub(super) T);
+
+/// A list of strings, or one string, or nothing. A repeated value counts once.
+pub(super) struct List<T>(pub(super) Vec<T>);
+
+/// Where a backend is.
+#[derive(PartialEq)]
+pub(super) enum Address {
+    Numeric(SocketAddr),
+    Named(Target),
+}
+
+/// Tells a field that is there but null from one that is missing.
+pub(super) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let target: Target = text.parse().map_err(|error| format!("{error}"))?;
+        if let Ok(address) = target.as_str().parse() {
+            return Ok(Self::Numeric(address));
+        }
+        // A resolver would read 10.0.5 or 010.0.0.5 as some other address.
+        if text.bytes().all(|byte| byte.is_ascii_digit() || b".:".contains(&byte)) {
+            return Err(format!("{text:?} has a bad IPv4 address"));
+        }
+        Ok(Self::Named(target))
+    }
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.trim().parse().map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl<'de, T: FromStr<Err: Display> + PartialEq> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ListVisitor(PhantomData))
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: FromStr<Err: Display> + PartialEq> Visitor<'de> for ListVisitor<T> {
+    type Value = List<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a list of strings")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<List<T>, E> {
+        Ok(List::default())
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<List<T>, E> {
+        Ok(List(vec![text.trim().parse().map_err(E::custom)?]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<List<T>, A::Error> {
+        let mut values = Vec::new();
+        while let Some(Parsed(value)) = items.next_element()? {
+            if !values.contains(&value) {
+                values.push(value);
+            }
+        }
+        values.shrink_to_fit();
+        Ok(List(values))
+    }
+}

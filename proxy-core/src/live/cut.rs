@@ -1,0 +1,37 @@
+//! Tells a connection's task to end it.
+
+use std::future::poll_fn;
+use std::sync::OnceLock;
+use std::task::{Context, Poll};
+
+use atomic_waker::AtomicWaker;
+
+use crate::End;
+
+/// Fires once, for one waiting task.
+#[derive(Debug, Default)]
+pub(crate) struct Cut {
+    reason: OnceLock<End>,
+    waker: AtomicWaker,
+}
+
+impl Cut {
+    pub(crate) fn fire(&self, reason: End) {
+        if self.reason.set(reason).is_ok() {
+            self.waker.wake();
+        }
+    }
+
+    pub(crate) fn has_fired(&self) -> bool {
+        self.reason.get().is_some()
+    }
+
+    pub(crate) fn poll(&self, cx: &mut Context<'_>) -> Poll<End> {
+        self.waker.register(cx.waker());
+        self.reason.get().map_or(Poll::Pending, |&reason| Poll::Ready(reason))
+    }
+
+    pub(crate) fn fired(&self) -> impl Future<Output = End> {
+        poll_fn(|cx| self.poll(cx))
+    }
+}

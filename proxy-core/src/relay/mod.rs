@@ -1,0 +1,168 @@
+//! Carries a connection's bytes both ways until it ends, and ends it the way that it was ended.
+//!
+//! A FIN travels as a FIN after all data, each way on its own. Anything else travels as a reset,
+//! after a time-limited flush of what came before it.
+
+mod leg;
+mod pipe;
+mod sockets;
+mod timer;
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use tokio::task::coop;
+use tokio::time::sleep;
+
+pub(crate) use leg::Leg;
+pub(crate) use pipe::Pipes;
+pub(crate) use sockets::Sockets;
+use timer::Timer;
+pub(crate) use timer::{Timeouts, next_peer_check};
+
+use crate::end::{End, Side};
+use crate::live::Cut;
+use crate::tcp_info::Delivery;
+
+/// A reset discards what is still queued, so it waits while the reader keeps taking data, and this
+/// long after the reader has stopped.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+/// The same wait, in all, where the proxy itself ends a connection.
+pub(crate) const CUT_PATIENCE: Duration = Duration::from_millis(500);
+/// No event says that a send queue is empty, so a flush has to look.
+const FLUSH_POLL: Duration = Duration::from_millis(10);
+
+/// Moving this much costs one unit of tokio's budget of 128, so a bulk transfer gives way to other
+/// connections after each MiB.
+const BYTES_PER_BUDGET_UNIT: usize = 8 << 10;
+
+/// A client, a backend, and whatever is on its way between them.
+pub(crate) trait Link {
+    /// Passes on what `from` sends. `Ok` once that has ended cleanly, and its end is passed on too.
+    fn poll_forward(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: Side,
+        moved: &mut Moved,
+    ) -> Poll<Result<(), End>>;
+
+    /// Notices a failure of `side` at times when nothing reads from it.
+    fn poll_failure(&mut self, cx: &mut Context<'_>, side: Side) -> Poll<End>;
+
+    /// How it stands with what was passed on to `side`.
+    fn delivery(&self, side: Side) -> Delivery;
+
+    /// Whether a close now could leave data behind that the kernel gives up on.
+    fn has_unsent(&self) -> bool;
+}
+
+/// Bytes that were passed on.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Moved {
+    pub(crate) copied: usize,
+    pub(crate) spliced: usize,
+}
+
+/// Runs `link` to its end. After any but a clean one, the caller must reset both sides.
+pub(crate) async fn run(
+    link: &mut impl Link,
+    timeouts: &Timeouts,
+    cut: &Cut,
+    count: impl Fn(Side, Moved),
+) -> End {
+    let mut finished = [false; 2];
+    let end = {
+        let alarm = pin!(sleep(Duration::ZERO));
+        let mut timer = Timer::start(timeouts, alarm);
+        let mut first_to_finish = None;
+        let mut order = Side::BOTH;
+        poll_fn(|cx| {
+            // Whoever goes first may use up the task's budget, so they take turns.
+            order.reverse();
+            for side in order {
+                if !finished[side as usize] {
+                    let mut moved = Moved::default();
+                    let poll = link.poll_forward(cx, side, &mut moved);
+                    if moved.total() > 0 {
+                        count(side, moved);
+                        timer.note_traffic();
+                    }
+                    if poll?.is_ready() {
+                        finished[side as usize] = true;
+                        first_to_finish.get_or_insert(side);
+                        timer.note_finish();
+                    }
+                }
+            }
+            if let Some(side) = first_to_finish
+                && finished == [true; 2]
+                && !link.has_unsent()
+            {
+                return Poll::Ready(Ok(side.closed()));
+            }
+            for side in order {
+                _ = link.poll_failure(cx, side).map(Err::<(), _>)?;
+            }
+            _ = cut.poll(cx).map(Err::<(), _>)?;
+            timer.poll(cx, link).map(Err)
+        })
+        .await
+    };
+    match end {
+        Ok(clean) => clean,
+        Err(end) => {
+            Box::pin(flush(link, end, finished, count)).await;
+            end
+        }
+    }
+}
+
+/// Delivers what can still be delivered of a connection that came to the unclean `end`.
+async fn flush(link: &mut impl Link, end: End, finished: [bool; 2], count: impl Fn(Side, Moved)) {
+    let broken = end.broken_side();
+    // What a side sent before its reset can still be read.
+    let mut unread = broken.filter(|&side| end == side.reset() && !finished[side as usize]);
+    let mut deadline = Instant::now() + CUT_PATIENCE;
+    let mut last_progress = None;
+    loop {
+        if let Some(side) = unread {
+            let mut moved = Moved::default();
+            let rest = poll_fn(|cx| link.poll_forward(cx, side, &mut moved));
+            if tokio::time::timeout(FLUSH_POLL, rest).await.is_ok() {
+                unread = None;
+            }
+            count(side, moved);
+        }
+
+        let readers = Side::BOTH.into_iter().filter(|&side| Some(side) != broken);
+        let waiting = readers.map(|side| link.delivery(side)).find(|delivery| delivery.pending);
+        if let Some(Delivery { progress, .. }) = waiting
+            && broken.is_some()
+            && last_progress.replace(progress) != Some(progress)
+        {
+            deadline = Instant::now() + FLUSH_PATIENCE;
+        }
+        if (unread.is_none() && waiting.is_none()) || Instant::now() >= deadline {
+            return;
+        }
+        if unread.is_none() {
+            sleep(FLUSH_POLL).await;
+        }
+    }
+}
+
+/// Charges the task for `bytes`. Once its budget is spent, its next wait for a socket yields.
+pub(crate) fn charge(cx: &mut Context<'_>, bytes: usize) {
+    for _ in 0..bytes / BYTES_PER_BUDGET_UNIT {
+        let Poll::Ready(unit) = coop::poll_proceed(cx) else { return };
+        unit.made_progress();
+    }
+}
+
+impl Moved {
+    pub(crate) fn total(self) -> usize {
+        self.copied + self.spliced
+    }
+}

@@ -1,0 +1,128 @@
+//! A connection's one timer: for silence, for a half-close, and for a peer that has vanished.
+//!
+//! Traffic only moves a stamp. The timer compares it when it fires, and arms itself again.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep};
+
+use super::Link;
+use crate::end::{End, Side};
+use crate::tcp_info::Delivery;
+use crate::{Keepalive, Settings, Way};
+
+/// How often to look at a queue that has to empty, or at a peer that is about to be given up.
+const RECHECK: Duration = Duration::from_millis(250);
+/// Stands in for a timeout that is off.
+const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// The limits for one way in.
+#[derive(Debug)]
+pub(crate) struct Timeouts {
+    idle: Duration,
+    half_closed: Duration,
+    keepalive: [Keepalive; 2],
+}
+
+pub(super) struct Timer<'a> {
+    timeouts: &'a Timeouts,
+    sleep: Pin<&'a mut Sleep>,
+    last_traffic: Instant,
+    finished_sides: u8,
+}
+
+impl Timeouts {
+    pub(crate) fn new(settings: &Settings, way: Way) -> Self {
+        let idle = match way {
+            Way::Sni => settings.sni_idle_timeout,
+            Way::Port => settings.port_idle_timeout,
+            Way::Connect | Way::Http2 => settings.tunnel_idle_timeout,
+        };
+        Self {
+            idle: idle.unwrap_or(NEVER),
+            half_closed: settings.half_close_timeout.unwrap_or(NEVER),
+            keepalive: [settings.client_keepalive, settings.backend_keepalive],
+        }
+    }
+
+    /// The soonest that a peer can be overdue after a write: keepalive has vouched for the rest.
+    fn after_write(&self) -> Duration {
+        self.keepalive[0].probing().min(self.keepalive[1].probing())
+    }
+}
+
+impl<'a> Timer<'a> {
+    pub(super) fn start(timeouts: &'a Timeouts, mut sleep: Pin<&'a mut Sleep>) -> Self {
+        let now = Instant::now();
+        sleep.as_mut().reset(now + timeouts.idle.min(timeouts.after_write()));
+        Self { timeouts, sleep, last_traffic: now, finished_sides: 0 }
+    }
+
+    pub(super) fn note_traffic(&mut self) {
+        self.last_traffic = Instant::now();
+        self.fire_within(self.timeouts.after_write());
+    }
+
+    /// One side's stream has ended.
+    pub(super) fn note_finish(&mut self) {
+        self.finished_sides += 1;
+        self.note_traffic();
+        self.fire_within(self.timeouts.half_closed);
+    }
+
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>, link: &impl Link) -> Poll<End> {
+        if self.finished_sides == 2 && self.sleep.deadline() > Instant::now() + RECHECK {
+            self.sleep.as_mut().reset(Instant::now() + RECHECK);
+        }
+        ready!(self.sleep.as_mut().poll(cx));
+        match self.check(link) {
+            Ok(wait) => self.sleep.as_mut().reset(Instant::now() + wait),
+            Err(end) => return Poll::Ready(end),
+        }
+        // The relay looks at its queues again, and then waits for the new deadline.
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn fire_within(&mut self, wait: Duration) {
+        if self.sleep.deadline() > self.last_traffic + wait {
+            self.sleep.as_mut().reset(self.last_traffic + wait);
+        }
+    }
+
+    /// The time until the next check, or why the connection is over.
+    fn check(&self, link: &impl Link) -> Result<Duration, End> {
+        let mut silence = self.last_traffic.elapsed();
+        let (mut wait, mut delivered) = (NEVER, true);
+        for side in Side::BOTH {
+            let delivery = link.delivery(side);
+            // A slow reader can live off the kernel's queue for a long time between our writes.
+            silence = silence.min(delivery.last_sent.unwrap_or(NEVER));
+            if delivery.pending {
+                let keepalive = &self.timeouts.keepalive[side as usize];
+                wait = wait.min(next_peer_check(&delivery, keepalive).ok_or(side.vanished())?);
+                delivered = false;
+            }
+        }
+
+        let left = |limit: Duration, end: End| limit.checked_sub(silence).ok_or(end);
+        wait = wait.min(left(self.timeouts.idle, End::IdleTimeout)?);
+        if self.finished_sides == 1 {
+            let limit = self.timeouts.half_closed;
+            wait = wait.min(if delivered { left(limit, End::HalfCloseTimeout)? } else { limit });
+        }
+        Ok(wait)
+    }
+}
+
+/// When to look at a peer again, or `None` if it has vanished.
+pub(crate) fn next_peer_check(delivery: &Delivery, keepalive: &Keepalive) -> Option<Duration> {
+    match keepalive.deadline().checked_sub(delivery.silence) {
+        Some(left) => Some(left.max(RECHECK)),
+        None if delivery.unanswered => None,
+        // Probes of a closed window come up to two minutes apart; this peer answered the last.
+        None => Some(keepalive.interval),
+    }
+}

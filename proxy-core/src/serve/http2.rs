@@ -1,0 +1,235 @@
+//! An HTTP/2 connection on the tunneling port, and a task for each of its tunnels.
+//!
+//! The connection belongs to no route, so no change of the table touches it. Whenever it carries
+//! no tunnel, it has a seat in the lobby like any other stranger.
+
+use std::future::{pending, poll_fn};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use h2::RecvStream;
+use h2::server::SendResponse;
+use http::{Request, Response};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::ticket::{self, Ticket};
+use super::{Stranger, refusal};
+use crate::accept::Seat;
+use crate::bridge::{self, Bridge, Chunk, Inbox, Session, Wire};
+use crate::live::Visit;
+use crate::proxy::Shared;
+use crate::relay::next_peer_check;
+use crate::sniff::{Refusal, connect};
+use crate::{End, Way, tcp_info};
+
+/// `h2`'s buffers and tables for one connection, which the lobby counts.
+const WEIGHT: usize = 32 << 10;
+
+/// How long a client without tunnels gets to acknowledge a GOAWAY.
+const GOODBYE: Duration = Duration::from_secs(2);
+
+struct Carrier<'a> {
+    shared: &'a Arc<Shared>,
+    visit: Visit,
+    dialled: Option<SocketAddr>,
+    session: Session,
+    tunnels: JoinSet<()>,
+    /// Both are set while there is no tunnel.
+    seat: Option<Seat>,
+    deadline: Option<Instant>,
+    /// Whether it has ever made a request.
+    spoke: bool,
+    leaving: bool,
+}
+
+pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
+    let Stranger { mut socket, seat, visit, greeting } = *stranger;
+    seat.weigh(WEIGHT);
+    // If this fails the client is gone, which the handshake finds out.
+    _ = bridge::shorten_queue(&socket);
+    let mut carrier = Carrier {
+        shared,
+        dialled: greeting.dialled(&socket).ok(),
+        session: Session::default(),
+        tunnels: JoinSet::new(),
+        seat: Some(seat),
+        deadline: Some((visit.started + shared.settings.handshake_timeout).into()),
+        visit: Visit { way: Way::Http2, ..visit },
+        spoke: false,
+        leaving: false,
+    };
+
+    let wire = Wire::resume(socket.stream_mut(), greeting.into_bytes().into());
+    let end = wire.drive(carrier.run(&wire)).await;
+    drop(wire);
+    // The tunnels see their streams fail, and flush to their backends before they end.
+    carrier.tunnels.detach_all();
+    if !carrier.spoke {
+        ticket::refuse(shared, carrier.visit.clone(), end.into());
+    }
+    if !matches!(end, End::Evicted | End::ClientVanished) {
+        // A late WINDOW_UPDATE would meet a closed socket, whose reset costs the client our tail.
+        let seat = carrier.seat.unwrap_or_else(|| shared.admission.seat());
+        tokio::select! {
+            () = socket.part_with(&[]) => {}
+            _ = seat.eviction.fired() => {}
+        }
+    }
+}
+
+impl Carrier<'_> {
+    /// The result is what to report if the client never made a request.
+    async fn run(&mut self, wire: &Wire<&mut TcpStream>) -> End {
+        let mut connection = tokio::select! {
+            biased;
+            // The preface has been read already.
+            connection = bridge::server().handshake::<_, Chunk>(wire.clone()) => match connection {
+                Ok(connection) => connection,
+                Err(_) => return End::Abandoned,
+            },
+            end = eviction(self.seat.as_ref()) => return end,
+        };
+        let keepalive = &self.shared.settings.client_keepalive;
+        let mut peer_check = std::pin::pin!(sleep(keepalive.probing()));
+        let mut draining = self.shared.draining.subscribe();
+        let mut draining = std::pin::pin!(async { _ = draining.wait_for(|&yes| yes).await });
+        let mut end = End::Abandoned;
+        loop {
+            tokio::select! {
+                biased;
+                end = eviction(self.seat.as_ref()) => return end,
+                Some(_) = self.tunnels.join_next() => self.note_tunnel_ended(),
+                () = &mut draining, if !self.leaving => {
+                    connection.graceful_shutdown();
+                    self.leave();
+                    end = End::Drained;
+                }
+                () = until(self.deadline) => {
+                    if !self.leaving {
+                        connection.graceful_shutdown();
+                        end = End::HandshakeTimeout;
+                    } else if !wire.with_transport(|socket| tcp_info::delivery(&**socket).unsent) {
+                        return end;
+                    }
+                    self.leave();
+                }
+                () = &mut peer_check => {
+                    let delivery = wire.with_transport(|socket| tcp_info::delivery(&**socket));
+                    let Some(wait) = next_peer_check(&delivery, keepalive) else {
+                        return End::ClientVanished;
+                    };
+                    peer_check.as_mut().reset(Instant::now() + wait);
+                }
+                request = connection.accept() => match request {
+                    Some(Ok((request, respond))) => self.open_tunnel(request, respond),
+                    Some(Err(error)) if error.is_library() => {
+                        tracing::debug!(source = %self.visit.source, %error, "HTTP/2 error");
+                        self.shared.stats.http2_errors.add(1);
+                        return End::BadRequest;
+                    }
+                    Some(Err(_)) | None => return end,
+                },
+            }
+        }
+    }
+
+    fn open_tunnel(&mut self, request: Request<RecvStream>, mut respond: SendResponse<Chunk>) {
+        self.spoke = true;
+        match self.admit(&request) {
+            Ok(ticket) => {
+                (self.seat, self.deadline) = (None, None);
+                let (session, dialled) = (self.session.clone(), self.dialled);
+                self.tunnels.spawn(tunnel(ticket, request.into_body(), respond, session, dialled));
+            }
+            Err(end) => refuse(&mut respond, end),
+        }
+    }
+
+    fn admit(&self, request: &Request<RecvStream>) -> Result<Ticket, End> {
+        let mut visit = Visit { started: std::time::Instant::now(), ..self.visit.clone() };
+        let authority = request.uri().authority().map_or("", |authority| authority.as_str());
+        let route = connect::target(request.method().as_str(), authority).and_then(|target| {
+            visit.asked = Some(target.as_str().into());
+            let route = self.shared.table.load().by_target(&target).cloned();
+            route.ok_or(Refusal::from(End::UnknownName))
+        });
+        match route {
+            Ok(route) => Ticket::issue(self.shared, route, visit),
+            Err(refusal) => Err(ticket::refuse(self.shared, visit, refusal)),
+        }
+    }
+
+    fn note_tunnel_ended(&mut self) {
+        if self.tunnels.is_empty() {
+            let idle = self.shared.settings.http2_idle_timeout;
+            let wait = if self.leaving { Some(GOODBYE) } else { idle };
+            self.deadline = wait.map(|wait| Instant::now() + wait);
+            self.seat.insert(self.shared.admission.seat()).weigh(WEIGHT);
+        }
+    }
+
+    fn leave(&mut self) {
+        self.leaving = true;
+        self.deadline = self.tunnels.is_empty().then(|| Instant::now() + GOODBYE);
+    }
+}
+
+async fn tunnel(
+    mut ticket: Ticket,
+    recv: RecvStream,
+    mut respond: SendResponse<Chunk>,
+    session: Session,
+    dialled: Option<SocketAddr>,
+) {
+    let mut inbox = Inbox::new(recv, &session);
+    let dial = Box::pin(ticket.dial(|| dialled.ok_or(io::ErrorKind::NotConnected.into())));
+    let backend = tokio::select! {
+        biased;
+        end = poll_fn(|cx| inbox.poll_wait(cx)) => Err(end),
+        backend = dial => backend,
+    };
+    let opened = backend.and_then(|backend| {
+        let send = respond.send_response(Response::new(()), false);
+        Ok((backend, send.map_err(|_| End::Abandoned)?))
+    });
+    let (mut backend, send) = match opened {
+        Ok(opened) => opened,
+        Err(end) => {
+            ticket.end(end);
+            return refuse(&mut respond, end);
+        }
+    };
+    drop(respond);
+
+    let mut bridge = Bridge::new(inbox, send, &backend, &session);
+    let end = ticket.relay(&mut bridge).await;
+    bridge.close(end);
+    if end.is_clean() {
+        backend.finish();
+    }
+}
+
+fn refuse(respond: &mut SendResponse<Chunk>, end: End) {
+    let mut response = Response::new(());
+    *response.status_mut() = refusal::status(end);
+    // The client may have cancelled the stream already.
+    _ = respond.send_response(response, true);
+}
+
+async fn eviction(seat: Option<&Seat>) -> End {
+    match seat {
+        Some(seat) => seat.eviction.fired().await,
+        None => pending().await,
+    }
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => pending().await,
+    }
+}

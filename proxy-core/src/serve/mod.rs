@@ -1,0 +1,134 @@
+//! Walks a connection from its listener to its end.
+
+mod greeting;
+mod http2;
+mod refusal;
+mod ticket;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::net::TcpStream;
+
+use crate::accept::{Door, Seat};
+use crate::live::Visit;
+use crate::proxy::Shared;
+use crate::relay::Sockets;
+use crate::sniff::proxy_header::canonical;
+use crate::socket::Socket;
+use crate::{End, Way};
+use greeting::{Greeting, Wish};
+use ticket::Ticket;
+
+const CONNECTED: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
+
+/// A client that has no route yet.
+struct Stranger {
+    socket: Socket,
+    seat: Seat,
+    visit: Visit,
+    greeting: Greeting,
+}
+
+/// A client that has a backend.
+struct Connected {
+    ticket: Ticket,
+    client: Socket,
+    backend: Socket,
+    early: Vec<u8>,
+}
+
+pub(crate) fn start(shared: &Arc<Shared>, stream: TcpStream, peer: SocketAddr, door: Door) {
+    let way = match door {
+        Door::Sni => Way::Sni,
+        Door::Tunneling => Way::Connect,
+        Door::Port(_) => Way::Port,
+    };
+    let stranger = Box::new(Stranger {
+        socket: Socket::new(stream),
+        seat: shared.admission.seat(),
+        visit: Visit { source: canonical(peer), way, asked: None, started: Instant::now() },
+        greeting: Greeting::default(),
+    });
+    let shared = Arc::clone(shared);
+    tokio::spawn(async move {
+        let _open = way.is_tunnel().then(|| shared.stats.tunneling_connections.hold());
+        // A task is as large as its largest step, for hours. The boxes keep the early ones out.
+        let Some((ticket, client, greeting)) = Box::pin(route(&shared, stranger, door)).await
+        else {
+            return;
+        };
+        let Some(mut connected) = connect(&shared, ticket, client, greeting).await else { return };
+        relay(&shared, &mut connected).await;
+    });
+}
+
+/// Finds the client's route. Without one, this is where the connection lives and ends.
+async fn route(
+    shared: &Arc<Shared>,
+    mut stranger: Box<Stranger>,
+    door: Door,
+) -> Option<(Ticket, Socket, Greeting)> {
+    let Stranger { socket, seat, visit, greeting } = &mut *stranger;
+    let deadline = visit.started + shared.settings.handshake_timeout;
+    let wish = tokio::select! {
+        biased;
+        wish = greeting.read(shared, socket, seat, visit, door) => wish,
+        end = seat.eviction.fired() => Err(end.into()),
+        () = tokio::time::sleep_until(deadline.into()) => Err(End::HandshakeTimeout.into()),
+    };
+
+    let end = match wish {
+        Ok(Wish::Route(route)) => match Ticket::issue(shared, route, visit.clone()) {
+            Ok(ticket) => return Some((ticket, stranger.socket, stranger.greeting)),
+            Err(end) => end,
+        },
+        Ok(Wish::Http2) => {
+            Box::pin(http2::serve(shared, stranger)).await;
+            return None;
+        }
+        Err(refusal) if refusal.end == End::Abandoned && greeting.is_silent() => {
+            shared.stats.probes.add(1);
+            socket.finish();
+            return None;
+        }
+        Err(refusal) => ticket::refuse(shared, visit.clone(), refusal),
+    };
+    refusal::send(socket, seat, visit.way, end).await;
+    None
+}
+
+async fn connect(
+    shared: &Shared,
+    mut ticket: Ticket,
+    mut client: Socket,
+    greeting: Greeting,
+) -> Option<Connected> {
+    let way = ticket.way();
+    match ticket.dial(|| greeting.dialled(&client)).await {
+        Ok(backend) => {
+            if way == Way::Connect && client.send_all(CONNECTED).await.is_err() {
+                ticket.end(End::ClientReset);
+                return None;
+            }
+            Some(Connected { ticket, client, backend, early: greeting.into_bytes() })
+        }
+        Err(end) => {
+            ticket.end(end);
+            drop((ticket, greeting));
+            Box::pin(refusal::send(&mut client, &shared.admission.seat(), way, end)).await;
+            None
+        }
+    }
+}
+
+async fn relay(shared: &Shared, connected: &mut Connected) {
+    let Connected { ticket, client, backend, early } = connected;
+    let pipes = shared.settings.splice.then_some(&shared.pipes);
+    let end = ticket.relay(&mut Sockets::new(client, backend, std::mem::take(early), pipes)).await;
+    if end.is_clean() {
+        client.finish();
+        backend.finish();
+    }
+}

@@ -1,0 +1,148 @@
+//! A TCP connection that can't end cleanly by accident.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::net::Shutdown;
+use std::ops::Deref;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use rustix::net::{RecvFlags, recv};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+
+use crate::Keepalive;
+
+/// The most that one read copies.
+pub(crate) const SCRATCH_SIZE: usize = 64 << 10;
+
+/// How long a peer that has been told to go may keep sending.
+const LINGER: Duration = Duration::from_secs(2);
+
+thread_local! {
+    /// Reads land here, so that a connection at rest owns no buffer.
+    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; SCRATCH_SIZE].into());
+}
+
+/// Resets its peer when dropped, unless [`Self::finish`] said that the stream is whole.
+///
+/// So no path, not even a panic or the runtime's shutdown, passes a cut stream off as complete.
+pub(crate) struct Socket {
+    stream: TcpStream,
+    whole: bool,
+}
+
+impl Socket {
+    pub(crate) fn new(stream: TcpStream) -> Self {
+        Self { stream, whole: false }
+    }
+
+    /// Makes the drop an ordinary close.
+    pub(crate) fn finish(&mut self) {
+        self.whole = true;
+    }
+
+    pub(crate) fn stream_mut(&mut self) -> &mut TcpStream {
+        &mut self.stream
+    }
+
+    pub(crate) async fn send_all(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let sent = poll_fn(|cx| poll_send(self, cx, || self.try_write(bytes))).await?;
+            bytes = &bytes[sent..];
+        }
+        Ok(())
+    }
+
+    /// Sends `words` and FIN, and gives the peer time to read them.
+    ///
+    /// A close with input unread, or input after it, is a reset, which can overtake the words.
+    pub(crate) async fn part_with(&mut self, words: &[u8]) {
+        self.finish();
+        let linger = async {
+            self.send_all(words).await?;
+            SockRef::from(&self.stream).shutdown(Shutdown::Write)?;
+            while poll_fn(|cx| poll_recv(self, cx, SCRATCH_SIZE, <[u8]>::len)).await? > 0 {}
+            io::Result::Ok(())
+        };
+        // The peer may be gone already; there is nobody to tell.
+        _ = tokio::time::timeout(LINGER, linger).await;
+    }
+}
+
+impl Deref for Socket {
+    type Target = TcpStream;
+
+    fn deref(&self) -> &TcpStream {
+        &self.stream
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if !self.whole {
+            _ = self.stream.set_zero_linger();
+        }
+    }
+}
+
+/// Sets the options of every traffic socket. An accepted socket inherits them from its listener.
+pub(crate) fn tune(socket: SockRef<'_>, keepalive: &Keepalive) -> io::Result<()> {
+    let probes = TcpKeepalive::new()
+        .with_time(keepalive.time)
+        .with_interval(keepalive.interval)
+        .with_retries(keepalive.probes);
+    socket.set_tcp_keepalive(&probes)?;
+    socket.set_tcp_nodelay(true)
+}
+
+/// Reads up to `limit` bytes, and lends them to `consume`. No bytes is the end of the stream.
+pub(crate) fn poll_recv<T>(
+    stream: &TcpStream,
+    cx: &mut Context<'_>,
+    limit: usize,
+    consume: impl FnOnce(&[u8]) -> T,
+) -> Poll<io::Result<T>> {
+    loop {
+        ready!(stream.poll_read_ready(cx))?;
+        let mut length = None;
+        let result = stream.try_io(Interest::READABLE, || {
+            let limit = limit.min(SCRATCH_SIZE);
+            let (read, _) = SCRATCH.with_borrow_mut(|scratch| {
+                recv(stream, &mut scratch[..limit], RecvFlags::empty())
+            })?;
+            length = Some(read);
+            // A short read has emptied the socket. Telling tokio so saves the read that would only
+            // return EAGAIN; more data raises a new edge, and a FIN stays ready.
+            if (1..limit).contains(&read) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
+        });
+        if let Some(length) = length {
+            return Poll::Ready(Ok(SCRATCH.with_borrow(|scratch| consume(&scratch[..length]))));
+        }
+        if let Err(error) = result
+            && error.kind() != io::ErrorKind::WouldBlock
+        {
+            return Poll::Ready(Err(error));
+        }
+    }
+}
+
+/// Calls `try_send`, one of the stream's `try_` writes, until it does something.
+///
+/// The call comes before the wait, so that a task which is out of budget still makes it.
+pub(crate) fn poll_send(
+    stream: &TcpStream,
+    cx: &mut Context<'_>,
+    mut try_send: impl FnMut() -> io::Result<usize>,
+) -> Poll<io::Result<usize>> {
+    loop {
+        match try_send() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                ready!(stream.poll_write_ready(cx))?;
+            }
+            result => return Poll::Ready(result),
+        }
+    }
+}

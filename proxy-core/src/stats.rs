@@ -1,0 +1,153 @@
+//! Counters, which the data plane writes as things happen and anyone may read.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::{End, Way};
+
+/// A number that many threads change.
+#[derive(Debug, Default)]
+pub struct Count(AtomicU64);
+
+/// The process's counters.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct ProxyStats {
+    /// How connections ended, with or without a route.
+    pub ends: Ends,
+    /// Connections that left without a byte: balancers' health probes.
+    pub probes: Count,
+    /// Calls to `accept` that failed.
+    pub accept_failures: Count,
+    /// Bytes that went through a pipe.
+    pub spliced_bytes: Count,
+    /// Bytes that went through the proxy's memory.
+    pub copied_bytes: Count,
+    /// Open connections on the tunneling port.
+    pub tunneling_connections: Count,
+    /// Requests on the tunneling port.
+    pub tunneling_requests: Count,
+    /// Bytes in tunnels: from clients, and from backends.
+    pub tunneling_bytes: [Count; 2],
+    /// HTTP/2 connections that were closed for breaking the protocol or a flood guard.
+    pub http2_errors: Count,
+}
+
+/// A route's counters. They last as long as the route keeps its name.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct RouteStats {
+    /// Open connections.
+    pub open: PerWay,
+    /// All connections that asked for the route.
+    pub total: PerWay,
+    /// Bytes passed on: from clients, and from backends.
+    pub bytes: [Count; 2],
+    /// How its connections ended.
+    pub ends: Ends,
+    /// Attempts to reach a backend that failed.
+    pub dial_failures: Count,
+    /// How long the successful attempts took.
+    pub dials: Latencies,
+}
+
+/// What is in use now, and the limits.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Connections and tunnels with a route.
+    pub connections: usize,
+    /// The cap on `connections`.
+    pub max_connections: usize,
+    /// Connections without a route.
+    pub pending: usize,
+    /// Pipes that hold bytes or are about to.
+    pub pipes_busy: usize,
+    /// Pipes in the pool.
+    pub pipes_idle: usize,
+    /// Bulk reads that were copied because no pipe was to be had.
+    pub pipe_fallbacks: u64,
+}
+
+/// A count for each way in.
+#[derive(Debug, Default)]
+pub struct PerWay([Count; Way::ALL.len()]);
+
+/// A count for each reason.
+#[derive(Debug, Default)]
+pub struct Ends([Count; End::ALL.len()]);
+
+/// A histogram of durations.
+#[derive(Debug, Default)]
+pub struct Latencies {
+    buckets: [Count; Latencies::BOUNDS.len() + 1],
+    micros: Count,
+}
+
+impl Count {
+    /// The present value.
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    pub(crate) fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+
+    pub(crate) fn sub(&self, amount: u64) {
+        self.0.fetch_sub(amount, Relaxed);
+    }
+
+    /// Counts one for as long as the result lives.
+    pub(crate) fn hold(&self) -> Held<'_> {
+        self.add(1);
+        Held(self)
+    }
+}
+
+pub(crate) struct Held<'a>(&'a Count);
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.0.sub(1);
+    }
+}
+
+impl PerWay {
+    /// The count for `way`.
+    pub fn of(&self, way: Way) -> &Count {
+        &self.0[way as usize]
+    }
+
+    /// The count for all ways together.
+    pub fn sum(&self) -> u64 {
+        self.0.iter().map(Count::get).sum()
+    }
+}
+
+impl Ends {
+    /// The count for `end`.
+    pub fn of(&self, end: End) -> &Count {
+        &self.0[end as usize]
+    }
+}
+
+impl Latencies {
+    /// The buckets' upper bounds in seconds: few, because each is a series for every route.
+    const BOUNDS: [f64; 4] = [0.001, 0.005, 0.025, 0.25];
+
+    /// Each bucket's upper bound in seconds and its own count. The last bound is `f64::MAX`.
+    pub fn buckets(&self) -> impl Iterator<Item = (f64, u64)> {
+        Self::BOUNDS.into_iter().chain([f64::MAX]).zip(self.buckets.iter().map(Count::get))
+    }
+
+    /// All durations added up.
+    pub fn sum(&self) -> Duration {
+        Duration::from_micros(self.micros.get())
+    }
+
+    pub(crate) fn record(&self, took: Duration) {
+        self.buckets[Self::BOUNDS.partition_point(|&bound| bound < took.as_secs_f64())].add(1);
+        self.micros.add(took.as_micros() as u64);
+    }
+}
