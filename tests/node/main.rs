@@ -1,1 +1,8 @@
-//! The image, the manifests and the chart on a real node.
+//! The image, the manifests, the chart and the migration guide on a real node.
+//!
+//! scripts/test-node builds the images and runs this.
+
+mod install;
+mod migration;
+mod seed;
+mod steady;

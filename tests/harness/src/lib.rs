@@ -4,6 +4,7 @@
 
 pub mod cluster;
 pub mod net;
+pub mod node;
 pub mod pki;
 pub mod ports;
 pub mod process;

@@ -19,16 +19,31 @@ pub const LOCAL: Ipv4Addr = Ipv4Addr::new(10, 250, 0, 1);
 pub const LOCAL_V6: &str = "fd00:250::1";
 
 const INSIDE: &str = "SEEDGATE_TEST_ISOLATED";
+const UNPRIVILEGED: &[&str] = &["--map-root-user"];
 
 /// Runs the calling `#[test]` again in namespaces of its own, where it awaits `test`.
 ///
 /// That run is the first process of its PID namespace, so nothing that it starts outlives it.
 pub fn isolated(test: impl Future<Output = ()>) {
+    isolated_with(UNPRIVILEGED, test);
+}
+
+/// Like [`isolated`], but without a user namespace, so that the test may run other users' processes.
+pub(crate) fn isolated_as_root(test: impl Future<Output = ()>) {
+    isolated_with(&[], test);
+}
+
+/// Whether this is the run inside the namespaces.
+pub(crate) fn is_inside() -> bool {
+    env::var_os(INSIDE).is_some()
+}
+
+fn isolated_with(flags: &[&str], test: impl Future<Output = ()>) {
     let name = thread::current().name().expect("called on a test's thread").to_owned();
-    if env::var_os(INSIDE).is_some() {
+    if is_inside() {
         return inside(test);
     }
-    let done = reexec().args([&name, "--exact", "--include-ignored", "--nocapture"]).output();
+    let done = reexec(flags).args([&name, "--exact", "--include-ignored", "--nocapture"]).output();
     let done = done.unwrap();
     let stdout = String::from_utf8_lossy(&done.stdout);
     print!("{stdout}{}", String::from_utf8_lossy(&done.stderr));
@@ -38,16 +53,16 @@ pub fn isolated(test: impl Future<Output = ()>) {
 
 /// Like [`isolated`], for the `main` of a benchmark.
 pub fn isolated_main(main: impl Future<Output = ()>) {
-    if env::var_os(INSIDE).is_some() {
+    if is_inside() {
         return inside(main);
     }
-    let status = reexec().args(env::args_os().skip(1)).status().unwrap();
+    let status = reexec(UNPRIVILEGED).args(env::args_os().skip(1)).status().unwrap();
     std::process::exit(status.code().unwrap_or(1));
 }
 
-fn reexec() -> std::process::Command {
+fn reexec(flags: &[&str]) -> std::process::Command {
     let mut command = std::process::Command::new(tools::find("unshare"));
-    command.args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]);
+    command.args(flags).args(["--net", "--pid", "--mount-proc", "--kill-child"]);
     command.arg(env::current_exe().unwrap()).env(INSIDE, "1");
     command
 }
@@ -86,7 +101,7 @@ pub struct Host {
 impl Host {
     /// Makes host `number`, which no other host of this test may have.
     pub async fn start(number: u8) -> Self {
-        assert!(env::var_os(INSIDE).is_some(), "a host belongs in an isolated test");
+        assert!(is_inside(), "a host belongs in an isolated test");
         let holder = Process::start(tools::command("unshare").args(["--net", "sleep", "infinity"]));
         let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/net")).ok();
         let unshared = async || namespace(&holder.id().to_string()) != namespace("self");

@@ -1,0 +1,81 @@
+//! The two ways to install, each with both workloads.
+
+use seedgate_harness::node::isolated;
+
+use crate::seed::{FRONT, Seed};
+use crate::steady::Steady;
+
+#[test]
+fn the_plain_manifests_serve_and_restart_without_a_failed_connection() {
+    isolated(async {
+        let seed = Seed::start().await;
+        let mut first = None;
+        for workload in ["deployment", "daemonset"] {
+            let rollout =
+                format!("kubectl -n seedgate rollout status {workload}/seedgate --timeout=5m");
+            seed.shell(&format!("kubectl apply -k $DEPLOY/{workload}; {rollout}")).await;
+            seed.provide_address("seedgate", "seedgate").await;
+            seed.kubectl_gets_through().await;
+            seed.nothing_was_forbidden("seedgate").await;
+            let identity = seed.identity("seedgate", "seedgate").await;
+            assert_eq!(first.get_or_insert(identity.clone()), &identity);
+
+            let steady = Steady::start(&seed);
+            seed.shell(&format!(
+                "old=$(kubectl -n seedgate get pods -o name)
+                 kubectl -n seedgate rollout restart {workload}/seedgate
+                 {rollout}
+                 kubectl -n seedgate wait --for=delete $old --timeout=3m"
+            ))
+            .await;
+            steady.none_failed(&format!("a rolling restart of the {workload}"));
+
+            seed.shell(&format!(
+                "kubectl delete -k $DEPLOY/{workload} -l app.kubernetes.io/name=seedgate --cascade=foreground"
+            ))
+            .await;
+        }
+    });
+}
+
+#[test]
+fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() {
+    isolated(async {
+        let seed = Seed::start().await;
+        let ready = "kubectl -n seedgate wait --for=condition=Ready proxy/seedgate --timeout=5m";
+        seed.shell(
+            "kubectl create namespace seedgate
+             kubectl label namespace seedgate pod-security.kubernetes.io/enforce=restricted
+             helm -n seedgate install seedgate $DEPLOY/chart",
+        )
+        .await;
+        seed.provide_address("seedgate", "seedgate").await;
+        let table = seed.shell(&format!("{ready}; kubectl -n seedgate get proxy")).await;
+        assert!(table.contains("3/3") && table.contains(&FRONT.to_string()), "{table}");
+        seed.kubectl_gets_through().await;
+        seed.nothing_was_forbidden("seedgate").await;
+        let identity = seed.identity("seedgate", "seedgate").await;
+
+        // A port below 1024 must work without a capability.
+        let steady = Steady::start(&seed);
+        seed.shell(&format!(
+            "old=$(kubectl -n seedgate get pods -l app.kubernetes.io/name=seedgate -o name)
+             helm -n seedgate upgrade seedgate $DEPLOY/chart \
+                 --set proxy.spec.workload=DaemonSet,proxy.spec.serve.metricsPort=902
+             kubectl -n seedgate wait --for=delete deployment/seedgate $old --timeout=5m
+             {ready}"
+        ))
+        .await;
+        steady.none_failed("the change from a Deployment to a DaemonSet");
+        seed.kubectl_gets_through().await;
+        seed.nothing_was_forbidden("seedgate").await;
+
+        seed.shell(
+            "helm -n seedgate uninstall seedgate
+             kubectl -n seedgate wait --for=delete --timeout=3m \
+                 daemonset/seedgate {clusterrole,clusterrolebinding}/seedgate:seedgate:seedgate",
+        )
+        .await;
+        assert_eq!(seed.identity("seedgate", "seedgate").await, identity);
+    });
+}

@@ -1,0 +1,161 @@
+//! A seed with one tenant, whose control plane is the seed's own apiserver, and a client outside.
+
+use std::net::Ipv4Addr;
+use std::ops::Deref;
+use std::path::Path;
+use std::time::Duration;
+
+use seedgate_harness::cluster::Access;
+use seedgate_harness::net::Host;
+use seedgate_harness::node::Node;
+use seedgate_harness::{process, tools, wait};
+use serde_json::{Value, json};
+
+/// The load balancer's address. No interface has it: kube-proxy serves it.
+pub(crate) const FRONT: Ipv4Addr = Ipv4Addr::new(10, 252, 0, 1);
+pub(crate) const HOST_NAME: &str = "a.seed.example.com";
+pub(crate) const TUNNEL_HOST: &str = "apiserver-external.cluster-a.svc.cluster.local";
+pub(crate) const NODE_PORT: u16 = 30443;
+
+/// Several rollouts on a busy machine.
+const SCRIPT_DEADLINE: Duration = Duration::from_secs(600);
+
+pub(crate) struct Seed {
+    pub(crate) client: Host,
+    node: Node,
+    folder: tempfile::TempDir,
+}
+
+impl Seed {
+    pub(crate) async fn start() -> Self {
+        let node = Node::start(&[HOST_NAME, TUNNEL_HOST, &FRONT.to_string()]).await;
+        let (address, port) = (node.address.ip(), node.address.port());
+        node.apply(&format!(
+            r#"
+apiVersion: v1
+kind: Namespace
+metadata: {{name: cluster-a}}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: apiserver-external
+  namespace: cluster-a
+  annotations:
+    nodeport-proxy.k8s.io/expose: SNI,Tunneling
+    nodeport-proxy.k8s.io/port-mapping: '{{"secure": "{HOST_NAME}"}}'
+spec:
+  ports: [{{name: secure, port: 443}}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: apiserver
+  namespace: cluster-a
+  annotations: {{nodeport-proxy.k8s.io/expose: "true"}}
+spec:
+  type: NodePort
+  ports: [{{name: secure, port: 443, nodePort: {NODE_PORT}}}]
+"#
+        ))
+        .await;
+        for service in ["apiserver-external", "apiserver"] {
+            let labels = json!({ "kubernetes.io/service-name": service });
+            let slice = json!({
+                "apiVersion": "discovery.k8s.io/v1",
+                "kind": "EndpointSlice",
+                "metadata": { "name": service, "namespace": "cluster-a", "labels": labels },
+                "addressType": "IPv4",
+                "ports": [{ "name": "secure", "port": port }],
+                "endpoints": [{ "addresses": [address] }],
+            });
+            node.apply(&slice.to_string()).await;
+        }
+        Self { client: Host::start(1).await, node, folder: tempfile::tempdir().unwrap() }
+    }
+
+    /// Runs bash as an administrator would, with `kubectl`, `helm`, `seedgate` and `$DEPLOY`.
+    pub(crate) async fn shell(&self, script: &str) -> String {
+        let programs =
+            [tools::find("kubectl"), tools::find("helm"), env!("CARGO_BIN_EXE_seedgate").into()];
+        let folders = programs.iter().filter_map(|program| program.parent());
+        let path =
+            std::env::join_paths(folders.chain(["/usr/bin", "/bin"].map(Path::new))).unwrap();
+        let mut bash = tools::command("bash");
+        bash.args(["-euo", "pipefail", "-c", script]).current_dir(&self.folder).kill_on_drop(true);
+        bash.env("PATH", path).env("HOME", self.folder.path()).env("KUBECONFIG", self.kubeconfig());
+        bash.env("DEPLOY", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy"));
+
+        let done = tokio::time::timeout(SCRIPT_DEADLINE, bash.output()).await;
+        let done = done.unwrap_or_else(|_| panic!("timed out: {script}")).unwrap();
+        let [stdout, stderr] = [done.stdout, done.stderr].map(|it| String::from_utf8(it).unwrap());
+        if !done.status.success() {
+            let state = self.kubectl("get pods,events --all-namespaces").await;
+            panic!("failed: {script}\n{stdout}{stderr}\n{state}");
+        }
+        stdout
+    }
+
+    /// Does the cloud's part for a LoadBalancer Service, once that exists.
+    pub(crate) async fn provide_address(&self, namespace: &str, service: &str) {
+        let status = json!({ "status": { "loadBalancer": { "ingress": [{ "ip": FRONT }] } } });
+        self.shell(&format!(
+            "kubectl -n {namespace} wait --for=create service/{service} --timeout=3m
+             kubectl -n {namespace} patch service/{service} --subresource=status --type=merge -p '{status}'"
+        ))
+        .await;
+    }
+
+    /// Waits until kubectl, on the client's host, gets through by each of the three ways in.
+    pub(crate) async fn kubectl_gets_through(&self) {
+        let ways = [
+            Access {
+                server: format!("https://{FRONT}:6443"),
+                tls_server_name: Some(HOST_NAME.into()),
+                ..self.admin()
+            },
+            Access {
+                server: format!("https://{TUNNEL_HOST}:443"),
+                proxy_url: Some(format!("http://{FRONT}:8088")),
+                ..self.admin()
+            },
+            Access { server: format!("https://{FRONT}:{NODE_PORT}"), ..self.admin() },
+        ];
+        for access in ways {
+            let mut kubectl = self.client.command(tools::find("kubectl"));
+            kubectl.env("KUBECONFIG", self.save(&access)).env("HOME", self.folder.path());
+            kubectl.args(["get", "--raw=/api/v1/namespaces/cluster-a", "--request-timeout=3s"]);
+            let answers =
+                async || process::output(&mut kubectl, b"").await.stdout.contains("cluster-a");
+            wait::until(&format!("kubectl reaches {}", access.server), answers).await;
+        }
+    }
+
+    /// What must never change on a LoadBalancer Service: its UID and its ports.
+    pub(crate) async fn identity(&self, namespace: &str, service: &str) -> [Value; 2] {
+        let text = self.kubectl(&format!("-n {namespace} get service {service} -o json")).await;
+        let mut service: Value = serde_json::from_str(&text).unwrap();
+        [service["metadata"]["uid"].take(), service["spec"]["ports"].take()]
+    }
+
+    /// The logs of the pods that match `selector`.
+    pub(crate) async fn logs(&self, namespace: &str, selector: &str) -> String {
+        self.kubectl(&format!("-n {namespace} logs --tail=-1 -l {selector}")).await
+    }
+
+    /// Checks that the shipped RBAC has been enough for all of seedgate's pods.
+    pub(crate) async fn nothing_was_forbidden(&self, namespace: &str) {
+        let logs = self.logs(namespace, "app.kubernetes.io/instance=seedgate").await;
+        assert!(logs.contains("cluster-a/apiserver"), "the pods have logged no connection");
+        let forbidden: Vec<&str> = logs.lines().filter(|line| line.contains("forbidden")).collect();
+        assert_eq!(forbidden, [""; 0]);
+    }
+}
+
+impl Deref for Seed {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        &self.node
+    }
+}

@@ -1,0 +1,76 @@
+//! A steady flow of new connections through the load balancer's address, none of which may fail.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rustls::{ClientConfig, ClientConnection, StreamOwned};
+
+use crate::seed::{FRONT, HOST_NAME, NODE_PORT, Seed, TUNNEL_HOST};
+
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// Allows for a busy machine. A connection that was sent to a pod that has gone never completes.
+const DEADLINE: Duration = Duration::from_secs(15);
+
+pub(crate) struct Steady {
+    stop: Arc<AtomicBool>,
+    client: JoinHandle<(usize, Vec<String>)>,
+}
+
+impl Steady {
+    pub(crate) fn start(seed: &Seed) -> Self {
+        let (tls, stop) = (seed.ca.client_config(), Arc::new(AtomicBool::new(false)));
+        let (stopped, started) = (Arc::clone(&stop), Instant::now());
+        let connect = move || {
+            let (mut made, mut failures) = (0, Vec::new());
+            while !stopped.load(Ordering::Relaxed) {
+                let port = [6443, 8088, NODE_PORT][made % 3];
+                if let Err(error) = request(port, &tls) {
+                    failures.push(format!("port {port} after {:.1?}: {error}", started.elapsed()));
+                }
+                made += 1;
+                thread::sleep(PAUSE);
+            }
+            (made, failures)
+        };
+        // A thread starts in the network of the one that spawns it.
+        Self { stop, client: seed.client.enter(|| thread::spawn(connect)) }
+    }
+
+    pub(crate) fn none_failed(self, during: &str) {
+        self.stop.store(true, Ordering::Relaxed);
+        let (made, failures) = self.client.join().unwrap();
+        println!("{during}: {made} connections, {} failed", failures.len());
+        assert!(failures.is_empty(), "{failures:#?}");
+        assert!(made >= 30, "too few connections to tell");
+    }
+}
+
+/// One connection, with one request to the apiserver.
+fn request(port: u16, tls: &Arc<ClientConfig>) -> io::Result<()> {
+    let mut socket = TcpStream::connect_timeout(&(FRONT, port).into(), DEADLINE)?;
+    socket.set_read_timeout(Some(DEADLINE))?;
+    socket.set_nodelay(true)?;
+    if port == 8088 {
+        let head = format!("CONNECT {TUNNEL_HOST}:443 HTTP/1.1\r\nHost: {TUNNEL_HOST}:443\r\n\r\n");
+        exchange(&mut socket, &head)?;
+    }
+    let session = ClientConnection::new(Arc::clone(tls), HOST_NAME.try_into().unwrap()).unwrap();
+    exchange(&mut StreamOwned::new(session, socket), "GET /version HTTP/1.1\r\nHost: a\r\n\r\n")
+}
+
+/// Sends a request, and reads just the head of the reply, which must be a 200.
+fn exchange(stream: &mut (impl Read + Write), request: &str) -> io::Result<()> {
+    stream.write_all(request.as_bytes())?;
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        let mut byte = [0];
+        stream.read_exact(&mut byte)?;
+        head.push(byte[0].into());
+    }
+    if head.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(io::Error::other(head)) }
+}
