@@ -3,6 +3,7 @@
 //! Everything here panics on failure, with a message that says what was expected.
 
 pub mod cluster;
+pub mod envoy;
 pub mod net;
 pub mod node;
 pub mod pki;
