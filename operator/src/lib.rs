@@ -1,7 +1,13 @@
 //! All of seedgate that talks to Kubernetes.
 
+pub mod balancer;
 pub mod client;
 pub mod controller;
 pub mod install;
 pub mod lease;
 pub mod proxy;
+pub mod services;
+pub mod source;
+
+mod backoff;
+mod digest;

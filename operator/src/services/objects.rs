@@ -1,0 +1,200 @@
+//! The few fields of a Service and an EndpointSlice that routing reads.
+//!
+//! The parser skips all others, `managedFields` above all, without allocating. The types take
+//! whatever the API server accepts, since one object that failed to parse would fail a whole list.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+/// `<namespace>/<name>`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key(Arc<str>);
+
+/// A kind of object that can be listed and watched.
+pub(crate) trait Object: DeserializeOwned {
+    /// The path of its API group and version.
+    const API: &str;
+    /// Its name in URLs and in RBAC rules.
+    const RESOURCE: &str;
+
+    fn metadata(&self) -> &Metadata;
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Metadata {
+    pub(crate) name: String,
+    pub(crate) namespace: String,
+    pub(crate) uid: String,
+    pub(crate) resource_version: String,
+    pub(crate) creation_timestamp: Option<Timestamp>,
+    pub(crate) labels: Labels,
+    pub(crate) annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(crate) struct Labels {
+    #[serde(rename = "kubernetes.io/service-name")]
+    pub(crate) service_name: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Service {
+    pub(crate) metadata: Metadata,
+    pub(crate) spec: ServiceSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ServiceSpec {
+    pub(crate) r#type: String,
+    pub(crate) ports: Vec<Port>,
+    pub(crate) ip_families: Vec<String>,
+    pub(crate) external_traffic_policy: String,
+}
+
+/// An entry of a Service's or a slice's `ports`. It can be written back without loss.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Port {
+    pub(crate) name: String,
+    /// Wider than a port, because the API server doesn't check a slice's.
+    pub(crate) port: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) protocol: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) target_port: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) node_port: Option<i64>,
+    #[serde(flatten)]
+    pub(crate) rest: Map<String, Value>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct EndpointSlice {
+    pub(crate) metadata: Metadata,
+    #[serde(deserialize_with = "null_as_default")]
+    pub(crate) ports: Vec<Port>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub(crate) endpoints: Vec<Endpoint>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Endpoint {
+    #[serde(deserialize_with = "null_as_default")]
+    pub(crate) addresses: Vec<String>,
+    pub(crate) conditions: Conditions,
+    pub(crate) target_ref: Option<Reference>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(crate) struct Conditions {
+    pub(crate) ready: Option<bool>,
+    pub(crate) serving: Option<bool>,
+    pub(crate) terminating: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Reference {
+    pub(crate) kind: String,
+    pub(crate) name: String,
+    pub(crate) uid: String,
+}
+
+impl Key {
+    pub(crate) fn new(namespace: &str, name: &str) -> Self {
+        Self([namespace, name].join("/").into())
+    }
+
+    /// The key of the Service that a problem's subject or a route's name refers to.
+    pub(crate) fn of_subject(subject: &str) -> Self {
+        Self(subject.split_once(':').map_or(subject, |(service, _)| service).into())
+    }
+
+    /// The namespace and the name.
+    pub(crate) fn parts(&self) -> (&str, &str) {
+        self.0.split_once('/').unwrap_or(("", &self.0))
+    }
+
+    /// Whether the object is in `namespace`, where `None` stands for all.
+    pub(crate) fn is_in(&self, namespace: Option<&str>) -> bool {
+        namespace.is_none_or(|namespace| self.parts().0 == namespace)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Metadata {
+    pub(crate) fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+}
+
+impl Service {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    /// Whether the pods behind it see a node's address in place of the client's.
+    pub(crate) fn hides_sources(&self) -> bool {
+        self.spec.external_traffic_policy != "Local"
+    }
+}
+
+impl Port {
+    pub(crate) fn is_tcp(&self) -> bool {
+        self.protocol.as_deref().is_none_or(|protocol| protocol == "TCP")
+    }
+
+    /// The port's number, if it is TCP and has a real one.
+    pub(crate) fn tcp_number(&self) -> Option<u16> {
+        real_port(self.port).filter(|_| self.is_tcp())
+    }
+
+    pub(crate) fn allocated(&self) -> Option<u16> {
+        self.node_port.and_then(real_port)
+    }
+}
+
+impl Object for Service {
+    const API: &str = "/api/v1";
+    const RESOURCE: &str = "services";
+
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+impl Object for EndpointSlice {
+    const API: &str = "/apis/discovery.k8s.io/v1";
+    const RESOURCE: &str = "endpointslices";
+
+    fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+fn real_port(number: i64) -> Option<u16> {
+    u16::try_from(number).ok().filter(|&number| number != 0)
+}
+
+/// Go writes an empty list as `null`.
+pub(crate) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
