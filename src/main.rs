@@ -1,10 +1,14 @@
 //! The `seedgate` command.
 
+mod agent;
 mod flags;
+mod hub;
+mod join;
 mod logging;
 mod manifests;
 mod operator;
 mod signals;
+mod tunnel;
 
 use std::process::ExitCode;
 
@@ -18,6 +22,12 @@ enum Command {
     Manifests(manifests::Args),
     /// Reconcile the seedgate.io resources
     Operator(operator::Args),
+    /// Take the reverse tunnels of clusters behind NAT
+    Hub(hub::Args),
+    /// Open a reverse tunnel from this cluster to the hubs
+    Agent(agent::Args),
+    /// Print the agents of a RemoteCluster, to apply in that cluster
+    Join(join::Args),
 }
 
 /// For a command that could not do its job. 1 is left for the preflight's "problems found".
@@ -36,5 +46,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Manifests(args) => manifests::run(args),
         Command::Operator(args) => operator::run(args),
+        Command::Hub(args) => hub::run(args),
+        Command::Agent(args) => agent::run(args),
+        Command::Join(args) => join::run(args),
     }
 }

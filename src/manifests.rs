@@ -55,6 +55,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         installation(args)?
     };
+    print(documents)
+}
+
+/// Prints `documents` as YAML.
+pub(crate) fn print(documents: Vec<Value>) -> anyhow::Result<ExitCode> {
     match io::stdout().write_all(yaml(documents)?.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot print")

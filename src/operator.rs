@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
+use seedgate_core::spec::AllowList;
 use seedgate_operator::lease::{self, Election};
-use seedgate_operator::{client, controller};
+use seedgate_operator::{client, controller, remote, services};
 use tokio_util::sync::CancellationToken;
 
-use crate::flags::Switch;
+use crate::flags::{self, Switch};
 use crate::logging::LogArgs;
 use crate::manifests;
 use crate::signals::Stops;
@@ -26,6 +28,15 @@ pub(crate) struct Args {
     /// The image for a Proxy that names none
     #[arg(long, value_name = "IMAGE", default_value = manifests::IMAGE)]
     default_image: String,
+    /// Networks that no remote cluster may point into: the seed's pods, Services and nodes
+    #[arg(long, value_name = "CIDRS")]
+    deny_cidr: Vec<AllowList>,
+    /// How often each remote cluster is probed, and its name resolved
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = probe_interval)]
+    probe_interval: Duration,
+    /// The annotation that exposes the Services of remote clusters
+    #[arg(long, value_name = "KEY", default_value = services::DEFAULT_EXPOSE_KEY)]
+    expose_annotation_key: String,
     #[command(flatten)]
     log: LogArgs,
 }
@@ -40,7 +51,16 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn operate(args: Args) -> anyhow::Result<()> {
     let mut stops = Stops::catch()?;
     let client = client::connect(args.kubeconfig.as_deref())?;
-    let work = || controller::run(client.clone(), args.default_image.clone());
+    let settings = remote::Settings {
+        denied: args.deny_cidr.into_iter().collect(),
+        probe_interval: args.probe_interval,
+        expose_annotation_key: args.expose_annotation_key,
+        default_image: args.default_image.clone(),
+    };
+    let work = || async {
+        let proxies = controller::run(client.clone(), args.default_image.clone());
+        tokio::join!(proxies, remote::run(client.clone(), settings.clone()));
+    };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator has started");
 
     let stop = CancellationToken::new();
@@ -59,4 +79,9 @@ async fn operate(args: Args) -> anyhow::Result<()> {
     };
     tokio::join!(signalled, working);
     Ok(())
+}
+
+fn probe_interval(text: &str) -> Result<Duration, String> {
+    let interval = flags::duration(text)?;
+    (interval >= Duration::from_millis(100)).then_some(interval).ok_or("the least is 100ms".into())
 }

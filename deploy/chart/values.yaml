@@ -9,6 +9,8 @@ imagePullSecrets: []
 operator:
   # The proxy doesn't need the operator to carry traffic, so one is enough.
   replicas: 1
+  # The seed's pod, Service and node networks, into which no remote cluster may point.
+  denyCIDRs: []
   # More flags for `seedgate operator`.
   extraArgs: []
   resources:

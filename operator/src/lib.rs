@@ -6,6 +6,7 @@ pub mod controller;
 pub mod install;
 pub mod lease;
 pub mod proxy;
+pub mod remote;
 pub mod services;
 pub mod source;
 

@@ -41,6 +41,98 @@ spec:
             default: {}
             description: What to run, and behind which Service.
             properties:
+              hub:
+                description: The hub, for clusters behind NAT. Without it, no further pod runs.
+                nullable: true
+                properties:
+                  address:
+                    description: The `host:port` that agents dial. By default, the hostname and the SNI port.
+                    maxLength: 260
+                    nullable: true
+                    pattern: ^([-.a-zA-Z0-9]+|\[[:.a-fA-F0-9]+\]):[0-9]{1,5}$
+                    type: string
+                  certificates:
+                    default:
+                      additionalSANs: []
+                      lifetime: 2160h
+                    description: The certificates of the hub and of the agents.
+                    properties:
+                      additionalSANs:
+                        default: []
+                        description: DNS names and addresses for the hub's certificate, besides the hostname.
+                        items:
+                          maxLength: 253
+                          pattern: ^(\*\.)?[-.:a-zA-Z0-9]+$
+                          type: string
+                        maxItems: 32
+                        type: array
+                      caSecretRef:
+                        description: "A Secret of this namespace with the CA in `tls.crt` and `tls.key`. By default, the operator\nmakes a self-signed one."
+                        nullable: true
+                        properties:
+                          name:
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      lifetime:
+                        default: 2160h
+                        description: How long a certificate is valid. It is renewed when half of that has passed.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration from 10s to 43800h, such as 720h
+                          rule: duration(self) >= duration('10s') && duration(self) <= duration('43800h')
+                    type: object
+                  hostname:
+                    description: The name that leads to the hub on the SNI port.
+                    maxLength: 253
+                    pattern: ^([-a-z0-9]{1,63}\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
+                    type: string
+                  replicas:
+                    default: 2
+                    description: The number of pods. Each agent connects to each of them.
+                    format: uint8
+                    maximum: 8.0
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    default:
+                      limits:
+                        memory: 1Gi
+                      requests:
+                        cpu: 100m
+                        memory: 64Mi
+                    description: The resources of each pod.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          maxLength: 32
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 500m or 256Mi
+                            rule: string(self).matches('^[0-9]+([.][0-9]+)?([mkMGT]|[KMGT]i)?$')
+                        default: {}
+                        description: The most that the pod may use. A CPU limit also sets the number of workers.
+                        maxProperties: 16
+                        type: object
+                      requests:
+                        additionalProperties:
+                          maxLength: 32
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 500m or 256Mi
+                            rule: string(self).matches('^[0-9]+([.][0-9]+)?([mkMGT]|[KMGT]i)?$')
+                        default: {}
+                        description: What the scheduler sets aside.
+                        maxProperties: 16
+                        type: object
+                    type: object
+                required:
+                - hostname
+                type: object
               image:
                 description: The image of the pods. By default the operator's own.
                 nullable: true
@@ -526,6 +618,9 @@ spec:
                 - DaemonSet
                 type: string
             type: object
+            x-kubernetes-validations:
+            - message: "agents reach the hub through the SNI port: set serve.sniPort"
+              rule: "!has(self.hub) || (has(self.serve.sniPort) ? self.serve.sniPort != 0 : !self.serve.namespaced)"
           status:
             description: What the operator last saw.
             nullable: true
@@ -592,6 +687,421 @@ spec:
         x-kubernetes-validations:
         - message: metadata.name must be at most 50 lower-case letters, digits and dashes, and start with a letter
           rule: self.metadata.name.size() <= 50 && self.metadata.name.matches('^[a-z][-a-z0-9]*$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: remoteclusters.seedgate.io
+spec:
+  group: seedgate.io
+  names:
+    categories:
+    - seedgate
+    kind: RemoteCluster
+    plural: remoteclusters
+    singular: remotecluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.tunnel.agents
+      name: Agents
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A cluster hosted elsewhere, whose API is served through the proxy.
+        properties:
+          spec:
+            description: How the cluster is reached, and under which names.
+            properties:
+              allowFrom:
+                description: The CIDRs that may connect through the proxy. Unset admits all.
+                items:
+                  maxLength: 49
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a CIDR such as 192.0.2.0/24
+                    rule: isCIDR(self)
+                maxItems: 1024
+                nullable: true
+                type: array
+              hostnames:
+                description: The names that lead to the cluster on the proxy's SNI port.
+                items:
+                  description: A DNS name, or `*.` and a DNS name.
+                  maxLength: 253
+                  pattern: ^(\*\.)?([-_a-zA-Z0-9]{1,63}\.)*[-_a-zA-Z0-9]{1,63}\.?$
+                  type: string
+                maxItems: 64
+                type: array
+              kubeconfigSecretRef:
+                description: "For a cluster that accepts connections: a Secret of this namespace with its kubeconfig."
+                nullable: true
+                properties:
+                  key:
+                    default: kubeconfig
+                    description: The key that holds the kubeconfig.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              tunnel:
+                description: "For a cluster behind NAT: its agents dial the hub. `seedgate join` prints them."
+                nullable: true
+                properties:
+                  proxyRef:
+                    description: The Proxy whose hub the agents dial. By default, the oldest one that has a hub.
+                    nullable: true
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: "set exactly one of kubeconfigSecretRef and tunnel (write `tunnel: {}` for the defaults)"
+              rule: has(self.kubeconfigSecretRef) != has(self.tunnel)
+          status:
+            description: What the operator last saw of the cluster.
+            nullable: true
+            properties:
+              addresses:
+                description: "Where connections go: the cluster's apiservers, or the hubs that hold its tunnel."
+                items:
+                  type: string
+                type: array
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              tunnel:
+                nullable: true
+                properties:
+                  agents:
+                    description: The most agents that any hub is connected to.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  certificateExpires:
+                    description: When the newest certificate of the agents expires.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  hub:
+                    description: The `host:port` that agents dial.
+                    type: string
+                  image:
+                    description: The image that the hub runs.
+                    type: string
+                  port:
+                    description: The cluster's port on the hub's pods. It never changes.
+                    format: uint16
+                    maximum: 65535.0
+                    minimum: 0.0
+                    type: integer
+                  proxy:
+                    description: The Proxy whose hub serves the cluster, as `namespace/name`.
+                    type: string
+                  serverName:
+                    description: The name that agents ask for, and expect in the hub's certificate.
+                    type: string
+                required:
+                - agents
+                - hub
+                - image
+                - port
+                - proxy
+                - serverName
+                type: object
+              version:
+                description: The version of Kubernetes. Unknown for a tunnel, which the operator can't look into.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: RemoteCluster
+        type: object
+        x-kubernetes-validations:
+        - message: "the name becomes a Service's: at most 63 lower-case letters, digits and '-', starting with a letter"
+          rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: globalservices.seedgate.io
+spec:
+  group: seedgate.io
+  names:
+    categories:
+    - seedgate
+    kind: GlobalService
+    plural: globalservices
+    singular: globalservice
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Members
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One address for a LoadBalancer Service that runs in several RemoteClusters.
+        properties:
+          spec:
+            description: Which Service of which clusters, and under which names.
+            properties:
+              allowFrom:
+                description: The CIDRs that may connect through the proxy. Unset admits all.
+                items:
+                  maxLength: 49
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a CIDR such as 192.0.2.0/24
+                    rule: isCIDR(self)
+                maxItems: 1024
+                nullable: true
+                type: array
+              clusterSelector:
+                description: Chooses the members among the RemoteClusters of this namespace. `{}` chooses all.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                    items:
+                      description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+              ports:
+                description: The TCP ports of that Service to publish.
+                items:
+                  properties:
+                    hostnames:
+                      description: The names that lead to this port on the proxy's SNI port.
+                      items:
+                        description: A DNS name, or `*.` and a DNS name.
+                        maxLength: 253
+                        pattern: ^(\*\.)?([-_a-zA-Z0-9]{1,63}\.)*[-_a-zA-Z0-9]{1,63}\.?$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    port:
+                      description: The port's number, here and in the members.
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 1.0
+                      type: integer
+                  required:
+                  - port
+                  type: object
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - port
+                x-kubernetes-list-type: map
+              service:
+                description: The LoadBalancer Service in each member.
+                properties:
+                  name:
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  namespace:
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
+            required:
+            - clusterSelector
+            - ports
+            - service
+            type: object
+          status:
+            description: What the operator last saw of the members.
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              members:
+                description: Each RemoteCluster that the selector chooses.
+                items:
+                  properties:
+                    addresses:
+                      description: The published addresses. While the member's API can't be read, the last known ones.
+                      items:
+                        type: string
+                      type: array
+                    message:
+                      type: string
+                    name:
+                      description: The RemoteCluster's name.
+                      type: string
+                    ports:
+                      description: The published ports that the member has.
+                      items:
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 0.0
+                        type: integer
+                      type: array
+                    ready:
+                      description: Whether its Service was read, and has addresses.
+                      type: boolean
+                    reason:
+                      description: Why it is ready or not, in one word.
+                      type: string
+                    source:
+                      description: The UID of the RemoteCluster and the Service that the addresses were read from.
+                      type: string
+                  required:
+                  - name
+                  - ready
+                  - reason
+                  type: object
+                type: array
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: GlobalService
+        type: object
+        x-kubernetes-validations:
+        - message: "the name becomes a Service's: at most 63 lower-case letters, digits and '-', starting with a letter"
+          rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
     served: true
     storage: true
     subresources:

@@ -4,6 +4,8 @@ rules:
   - seedgate.io
   resources:
   - proxies
+  - remoteclusters
+  - globalservices
   verbs:
   - get
   - list
@@ -13,6 +15,37 @@ rules:
   resources:
   - proxies/status
   verbs:
+  - patch
+  - update
+- apiGroups:
+  - seedgate.io
+  resources:
+  - remoteclusters/status
+  - globalservices/status
+  verbs:
+  - update
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - delete
   - patch
 - apiGroups:
   - ""
@@ -72,6 +105,7 @@ rules:
   - watch
   - create
   - update
+  - delete
 - apiGroups:
   - discovery.k8s.io
   resources:
@@ -80,6 +114,9 @@ rules:
   - get
   - list
   - watch
+  - create
+  - update
+  - delete
 - apiGroups:
   - coordination.k8s.io
   resources:

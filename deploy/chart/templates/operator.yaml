@@ -40,6 +40,9 @@ spec:
           args:
             - operator
             - --default-image={{ include "seedgate.image" . }}
+            {{- range .Values.operator.denyCIDRs }}
+            - {{ printf "--deny-cidr=%s" . | quote }}
+            {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}

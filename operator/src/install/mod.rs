@@ -3,16 +3,19 @@
 //! `seedgate manifests` prints the objects, and the operator keeps them in place. They are written
 //! as JSON so that they read like the manifests that they become.
 
+pub(crate) mod agent;
+pub(crate) mod hub;
 pub(crate) mod pod;
 pub(crate) mod rbac;
 mod service;
 mod workload;
 
-use kube::ResourceExt;
 use kube::api::DynamicObject;
+use kube::{CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::proxy::{InvalidProxy, Proxy};
+use crate::remote::{GlobalService, RemoteCluster};
 pub use rbac::operator_rules;
 pub(crate) use service::MANAGED_ANNOTATIONS;
 
@@ -36,6 +39,9 @@ impl Installation {
         let part = Part::proxy(proxy);
         let mut owned = rbac::for_proxy(&part);
         owned.extend(workload::for_proxy(&part, default_image));
+        owned.extend(
+            proxy.spec.hub.iter().flat_map(|spec| hub::objects(proxy, spec, default_image)),
+        );
         let service = (!proxy.spec.service.adopt).then(|| service::load_balancer(&part));
         Ok(Self { owned, service })
     }
@@ -43,7 +49,10 @@ impl Installation {
 
 /// The CustomResourceDefinitions that the operator needs.
 pub fn definitions() -> Vec<DynamicObject> {
-    [Proxy::definition()].into_iter().map(object).collect()
+    [Proxy::definition(), json!(RemoteCluster::crd()), json!(GlobalService::crd())]
+        .into_iter()
+        .map(object)
+        .collect()
 }
 
 /// One set of pods within an installation, with the name and labels that its objects share.

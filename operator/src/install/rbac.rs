@@ -15,14 +15,18 @@ const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
 pub fn operator_rules() -> Vec<PolicyRule> {
     let manage = "get list watch create update delete";
     vec![
-        rule("seedgate.io", "proxies", "get list watch"),
-        rule("seedgate.io", "proxies/status", "patch"),
+        rule("seedgate.io", "proxies remoteclusters globalservices", "get list watch"),
+        rule("seedgate.io", "proxies/status", "patch update"),
+        rule("seedgate.io", "remoteclusters/status globalservices/status", "update"),
+        rule("", "secrets", manage),
+        // It patches none itself, but grants that to the hub.
+        rule("", "configmaps", &format!("{manage} patch")),
         rule("", "serviceaccounts", manage),
         rule("apps", "deployments daemonsets", manage),
         rule("policy", "poddisruptionbudgets", manage),
         rule(GROUP, "roles rolebindings clusterroles clusterrolebindings", manage),
-        rule("", "services", "get list watch create update"),
-        rule("discovery.k8s.io", "endpointslices", "get list watch"),
+        rule("", "services", manage),
+        rule("discovery.k8s.io", "endpointslices", manage),
         rule("coordination.k8s.io", "leases", "get create update"),
         rule("", "events", "create"),
     ]

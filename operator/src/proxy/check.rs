@@ -7,13 +7,16 @@ use serde_json::{Value, json};
 
 use super::values::{QUANTITY_RULE, is_quantity};
 use super::{
-    Cidr, GoDuration, LONGEST_NAME, Name, Proxy, ProxySpec, ServeSettings, ServiceSettings,
+    Cidr, GoDuration, LONGEST_NAME, Name, Proxy, ProxySpec, Resources, ServeSettings,
+    ServiceSettings,
 };
 use crate::install::drop_nulls;
 
 pub(super) const PORTS_COLLIDE: &str =
     "two listeners have the same port: only metricsPort and healthPort may be equal";
 pub(super) const TWO_SCOPES: &str = "set namespaced or namespaces, not both";
+pub(super) const HUB_WITHOUT_SNI: &str =
+    "agents reach the hub through the SNI port: set serve.sniPort";
 pub(super) const ADOPTED_WITH_SETTINGS: &str =
     "an adopted Service keeps its own settings: with adopt, set only name and updatePorts";
 
@@ -87,15 +90,37 @@ impl Proxy {
         require(*replicas >= 0, "spec.replicas", "should be greater than or equal to 0")?;
         let one_word = |image: &String| !image.is_empty() && !image.contains(char::is_whitespace);
         require(image.iter().all(one_word), "spec.image", "must be the name of an image")?;
-        for (list, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
-            for (name, amount) in amounts {
-                let field = format!("spec.resources.{list}[{name}]");
-                require(is_quantity(amount), &field, QUANTITY_RULE)?;
-            }
-        }
+        check_resources(resources, "spec.resources")?;
         check_serve(serve)?;
+        self.check_hub()?;
         check_service(service)
     }
+
+    fn check_hub(&self) -> Result<(), InvalidProxy> {
+        let (Some(hub), serve) = (&self.spec.hub, &self.spec.serve) else { return Ok(()) };
+        require(serve.sni().is_some(), "spec", HUB_WITHOUT_SNI)?;
+        // The API server can't check this one: its rules don't see the namespace.
+        let watched = serve.namespaces.is_empty()
+            || serve.namespaces.iter().any(|name| name.0 == self.home());
+        require(
+            watched,
+            "spec.serve.namespaces",
+            "must include the Proxy's own, where its hub runs",
+        )?;
+        check_resources(&hub.resources, "spec.hub.resources")?;
+        hub.broken_rule()
+            .map_or(Ok(()), |(field, rule)| Err(broken(&format!("spec.hub.{field}"), rule)))
+    }
+}
+
+fn check_resources(resources: &Resources, path: &str) -> Result<(), InvalidProxy> {
+    for (list, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+        for (name, amount) in amounts {
+            let field = format!("{path}.{list}[{name}]");
+            require(is_quantity(amount), &field, QUANTITY_RULE)?;
+        }
+    }
+    Ok(())
 }
 
 fn check_serve(serve: &ServeSettings) -> Result<(), InvalidProxy> {

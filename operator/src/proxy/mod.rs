@@ -18,6 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::remote::HubSpec;
 pub use check::InvalidProxy;
 pub use serve::{AccessLog, LogFormat, LogLevel, ServeSettings};
 pub use values::{Cidr, GoDuration, Name, Resources};
@@ -36,6 +37,7 @@ const LONGEST_NAME: usize = 50;
     doc = "An installation of seedgate: its pods, their permissions and their LoadBalancer Service.",
     status = "ProxyStatus",
     attr = "allow(missing_docs)",
+    derive = "PartialEq",
     printcolumn(name = "Workload", type_ = "string", json_path = ".spec.workload"),
     printcolumn(name = "Pods", type_ = "string", json_path = ".status.pods"),
     printcolumn(name = "Address", type_ = "string", json_path = ".status.address"),
@@ -52,6 +54,10 @@ const LONGEST_NAME: usize = 50;
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [json!({
+    "rule": "!has(self.hub) || (has(self.serve.sniPort) ? self.serve.sniPort != 0 : !self.serve.namespaced)",
+    "message": check::HUB_WITHOUT_SNI,
+})]))]
 pub struct ProxySpec {
     /// Deployment runs a number of replicas; DaemonSet runs one pod on each node.
     pub workload: Workload,
@@ -79,6 +85,8 @@ pub struct ProxySpec {
     pub serve: ServeSettings,
     /// The LoadBalancer Service. It is never deleted, and never made a second time.
     pub service: ServiceSettings,
+    /// The hub, for clusters behind NAT. Without it, no further pod runs.
+    pub hub: Option<HubSpec>,
 }
 
 impl Default for ProxySpec {
@@ -96,6 +104,7 @@ impl Default for ProxySpec {
             pod_annotations: BTreeMap::new(),
             serve: ServeSettings::default(),
             service: ServiceSettings::default(),
+            hub: None,
         }
     }
 }

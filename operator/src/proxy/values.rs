@@ -17,7 +17,7 @@ macro_rules! checked_string {
         pub struct $name(pub String);
 
         impl $name {
-            pub(super) const RULE: &str = $message;
+            pub(crate) const RULE: &str = $message;
         }
 
         impl JsonSchema for $name {
@@ -61,7 +61,7 @@ checked_string!(
 );
 
 impl Name {
-    pub(super) fn is_valid(name: &str) -> bool {
+    pub(crate) fn is_valid(name: &str) -> bool {
         let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
         (1..=63).contains(&name.len())
             && name.bytes().all(allowed)

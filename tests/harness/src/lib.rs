@@ -10,4 +10,5 @@ pub mod pki;
 pub mod ports;
 pub mod process;
 pub mod tools;
+pub mod tunnel;
 pub mod wait;

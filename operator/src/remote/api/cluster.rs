@@ -1,0 +1,125 @@
+//! The `RemoteCluster` resource.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Hostname;
+use crate::proxy::Cidr;
+
+/// How the cluster is reached, and under which names.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "seedgate.io",
+    version = "v1alpha1",
+    kind = "RemoteCluster",
+    namespaced,
+    category = "seedgate",
+    status = "RemoteClusterStatus",
+    derive = "PartialEq",
+    attr = "allow(missing_docs)",
+    doc = "A cluster hosted elsewhere, whose API is served through the proxy.",
+    validation = Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')")
+        .message("the name becomes a Service's: at most 63 lower-case letters, digits and '-', starting with a letter"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
+    printcolumn(name = "Agents", type_ = "integer", json_path = ".status.tunnel.agents"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.kubeconfigSecretRef) != has(self.tunnel)",
+    "message": "set exactly one of kubeconfigSecretRef and tunnel (write `tunnel: {}` for the defaults)",
+}]))]
+pub struct RemoteClusterSpec {
+    /// The names that lead to the cluster on the proxy's SNI port.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub(crate) hostnames: Vec<Hostname>,
+    /// The CIDRs that may connect through the proxy. Unset admits all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub(crate) allow_from: Option<Vec<Cidr>>,
+    /// For a cluster that accepts connections: a Secret of this namespace with its kubeconfig.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) kubeconfig_secret_ref: Option<KubeconfigRef>,
+    /// For a cluster behind NAT: its agents dial the hub. `seedgate join` prints them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tunnel: Option<Tunnel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct KubeconfigRef {
+    /// The Secret's name.
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub(crate) name: String,
+    /// The key that holds the kubeconfig.
+    #[serde(default = "default_key")]
+    #[schemars(length(min = 1, max = 253))]
+    pub(crate) key: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Tunnel {
+    /// The Proxy whose hub the agents dial. By default, the oldest one that has a hub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) proxy_ref: Option<ProxyRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ProxyRef {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+/// What the operator last saw of the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RemoteClusterStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) observed_generation: Option<i64>,
+    /// The version of Kubernetes. Unknown for a tunnel, which the operator can't look into.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) version: Option<String>,
+    /// Where connections go: the cluster's apiservers, or the hubs that hold its tunnel.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) addresses: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tunnel: Option<TunnelStatus>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub(crate) conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TunnelStatus {
+    /// The Proxy whose hub serves the cluster, as `namespace/name`.
+    pub(crate) proxy: String,
+    /// The `host:port` that agents dial.
+    pub(crate) hub: String,
+    /// The name that agents ask for, and expect in the hub's certificate.
+    pub(crate) server_name: String,
+    /// The image that the hub runs.
+    pub(crate) image: String,
+    /// The cluster's port on the hub's pods. It never changes.
+    pub(crate) port: u16,
+    /// The most agents that any hub is connected to.
+    pub(crate) agents: u32,
+    /// When the newest certificate of the agents expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) certificate_expires: Option<Time>,
+}
+
+impl RemoteCluster {
+    pub(crate) fn tunnel_status(&self) -> Option<&TunnelStatus> {
+        self.status.as_ref()?.tunnel.as_ref()
+    }
+}
+
+fn default_key() -> String {
+    "kubeconfig".into()
+}

@@ -1,0 +1,114 @@
+//! The `hub` section of a `Proxy`.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use seedgate_core::spec::{HostName, Target};
+use serde::{Deserialize, Serialize};
+
+use crate::proxy::Resources;
+
+/// The hub, which the agents of clusters behind NAT dial through the proxy's SNI port.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HubSpec {
+    /// The name that leads to the hub on the SNI port.
+    #[schemars(
+        length(max = 253),
+        pattern(r"^([-a-z0-9]{1,63}\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?$")
+    )]
+    pub(crate) hostname: String,
+    /// The `host:port` that agents dial. By default, the hostname and the SNI port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 260), pattern(r"^([-.a-zA-Z0-9]+|\[[:.a-fA-F0-9]+\]):[0-9]{1,5}$"))]
+    pub(crate) address: Option<String>,
+    /// The number of pods. Each agent connects to each of them.
+    #[serde(default = "default_replicas")]
+    #[schemars(range(min = 1, max = 8))]
+    pub(crate) replicas: u8,
+    /// The resources of each pod.
+    #[serde(default)]
+    pub(crate) resources: Resources,
+    /// The certificates of the hub and of the agents.
+    #[serde(default)]
+    pub(crate) certificates: Certificates,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Certificates {
+    /// How long a certificate is valid. It is renewed when half of that has passed.
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
+        "rule": "duration(self) >= duration('10s') && duration(self) <= duration('43800h')",
+        "message": LIFETIME_RULE,
+    }]))]
+    pub(crate) lifetime: String,
+    /// DNS names and addresses for the hub's certificate, besides the hostname.
+    #[serde(rename = "additionalSANs")]
+    #[schemars(length(max = 32), inner(length(max = 253), pattern(r"^(\*\.)?[-.:a-zA-Z0-9]+$")))]
+    pub(crate) additional_sans: Vec<String>,
+    /// A Secret of this namespace with the CA in `tls.crt` and `tls.key`. By default, the operator
+    /// makes a self-signed one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) ca_secret_ref: Option<SecretRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct SecretRef {
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub(crate) name: String,
+}
+
+const LIFETIME_RULE: &str = "must be a duration from 10s to 43800h, such as 720h";
+
+/// Agents may be away for half of it without having to join again.
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
+
+impl HubSpec {
+    /// The first field that the API server would refuse, and its rule.
+    pub(crate) fn broken_rule(&self) -> Option<(&'static str, &'static str)> {
+        let name = self.hostname.parse::<HostName>();
+        let lifetime = self.certificates.lifetime.parse::<kube::core::Duration>();
+        let lifetimes = Duration::from_secs(10)..=Duration::from_secs(43_800 * 3600);
+        let rules = [
+            (
+                name.is_ok_and(|name| {
+                    name.wildcard_suffix().is_none() && name.as_str() == self.hostname
+                }),
+                "hostname",
+                "must be a DNS name in lower case",
+            ),
+            (
+                self.address.iter().all(|address| address.parse::<Target>().is_ok()),
+                "address",
+                "must be host:port",
+            ),
+            ((1..=8).contains(&self.replicas), "replicas", "must be from 1 to 8"),
+            (
+                lifetime.is_ok_and(|given| {
+                    !given.is_negative() && lifetimes.contains(&Duration::from(given))
+                }),
+                "certificates.lifetime",
+                LIFETIME_RULE,
+            ),
+        ];
+        rules.into_iter().find(|(holds, ..)| !holds).map(|(_, field, rule)| (field, rule))
+    }
+}
+
+impl Certificates {
+    pub(crate) fn lifetime(&self) -> Duration {
+        self.lifetime.parse::<kube::core::Duration>().map_or(DEFAULT_LIFETIME, Duration::from)
+    }
+}
+
+impl Default for Certificates {
+    fn default() -> Self {
+        let lifetime = format!("{}h", DEFAULT_LIFETIME.as_secs() / 3600);
+        Self { lifetime, additional_sans: Vec::new(), ca_secret_ref: None }
+    }
+}
+
+fn default_replicas() -> u8 {
+    2
+}

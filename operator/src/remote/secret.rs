@@ -1,0 +1,36 @@
+//! Reading and writing the keys of Secrets.
+
+use std::sync::Arc;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+
+use super::cache::Cache;
+use super::fault::Fault;
+
+/// The Secret that `secrets` follows. Call it once the cache has told of a change.
+pub(super) fn find(
+    secrets: &Cache<Secret>,
+    namespace: &str,
+    name: &str,
+) -> Result<Arc<Secret>, Fault> {
+    secrets.get(namespace, name).ok_or_else(|| {
+        match secrets.outage().filter(|_| !secrets.is_synced()) {
+            Some(outage) => Fault::new("SecretUnreadable", outage.cause),
+            None => Fault::new("SecretNotFound", format!("the Secret {name} does not exist")),
+        }
+    })
+}
+
+pub(super) fn bytes<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
+    Some(&secret.data.as_ref()?.get(key)?.0)
+}
+
+/// The text under `key`, which is empty if there is none.
+pub(super) fn text<'a>(secret: &'a Secret, key: &str) -> &'a str {
+    bytes(secret, key).and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default()
+}
+
+pub(super) fn set_text(secret: &mut Secret, key: &str, text: String) {
+    secret.data.get_or_insert_default().insert(key.into(), ByteString(text.into()));
+}

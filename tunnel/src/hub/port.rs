@@ -1,0 +1,205 @@
+//! A cluster's port. It listens only while an agent is connected, so that a proxy which is behind
+//! the times is refused at once, and tries another hub.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Shared;
+use super::session::{Failure, Session, Stream};
+use crate::link::{self, Tally};
+use crate::metrics::Outcomes;
+use crate::registry::Cluster;
+
+/// The most tunnels of one cluster. Each takes memory, and its key is in a tenant's hands.
+const MAX_AGENTS: usize = 16;
+
+/// The most connections to one cluster, so that it can't take all of the hub's descriptors.
+const MAX_CONNECTIONS: usize = 8192;
+
+/// An agent that hasn't answered by then may be dead, so the next one is asked as well.
+const ASK_ANOTHER_AFTER: Duration = Duration::from_secs(1);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
+const BIND_RETRY: Duration = Duration::from_secs(1);
+
+pub(super) struct Port {
+    id: String,
+    pub(super) name: String,
+    number: u16,
+    sessions: watch::Sender<Vec<Arc<Session>>>,
+    clients: Tally,
+    pub(super) outcomes: Outcomes,
+    pub(super) ends: Outcomes,
+    pub(super) revoked: CancellationToken,
+}
+
+/// Keeps a session on offer until it is dropped.
+pub(super) struct Seat<'a>(&'a Port, &'a Arc<Session>);
+
+impl Port {
+    pub(super) fn open(cluster: &Cluster, shared: &Arc<Shared>) -> Arc<Self> {
+        let port = Arc::new(Self {
+            id: cluster.id.clone(),
+            name: cluster.name.clone(),
+            number: cluster.port,
+            sessions: watch::Sender::default(),
+            clients: Tally::default(),
+            outcomes: Outcomes::default(),
+            ends: Outcomes::default(),
+            revoked: shared.stop.child_token(),
+        });
+        let serving = Arc::clone(&port).serve(Arc::clone(shared));
+        tokio::spawn(port.revoked.clone().run_until_cancelled_owned(serving));
+        port
+    }
+
+    pub(super) fn is_for(&self, cluster: &Cluster) -> bool {
+        (&self.id, &self.name, self.number) == (&cluster.id, &cluster.name, cluster.port)
+    }
+
+    /// Closes the port, and cuts the cluster's tunnels.
+    pub(super) fn revoke(&self, shared: &Shared) {
+        tracing::info!(cluster = self.name, agents = self.agents(), "a cluster's access has ended");
+        self.revoked.cancel();
+        shared.connected.send_if_modified(|connected| connected.remove(&self.id).is_some());
+    }
+
+    pub(super) fn seat<'a>(&'a self, session: &'a Arc<Session>) -> Option<Seat<'a>> {
+        let seated = self.sessions.send_if_modified(|sessions| {
+            let room = sessions.len() < MAX_AGENTS;
+            sessions.extend(room.then(|| Arc::clone(session)));
+            room
+        });
+        seated.then(|| Seat(self, session))
+    }
+
+    pub(super) fn agents(&self) -> usize {
+        self.sessions.borrow().len()
+    }
+
+    pub(super) fn connections(&self) -> usize {
+        self.clients.count()
+    }
+
+    async fn serve(self: Arc<Self>, shared: Arc<Shared>) {
+        let mut sessions = self.sessions.subscribe();
+        let (mut listener, mut warned) = (None, false);
+        loop {
+            let agents = sessions.borrow_and_update().len();
+            if agents == 0 {
+                listener = None;
+            } else if listener.is_none() {
+                let bound = link::listen(shared.bind, self.number);
+                if let (Err(error), false) = (&bound, warned) {
+                    tracing::warn!(cluster = self.name, port = self.number, %error, "cannot listen");
+                }
+                warned = bound.is_err();
+                listener = bound.ok();
+            }
+            self.report(if listener.is_some() { agents } else { 0 }, &shared);
+
+            let accept = async {
+                match &listener {
+                    Some(listener) => loop {
+                        self.admit(link::accept(listener).await);
+                    },
+                    None if agents > 0 => sleep(BIND_RETRY).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                _ = sessions.changed() => {}
+                () = accept => {}
+            }
+        }
+    }
+
+    fn report(&self, agents: usize, shared: &Shared) {
+        let agents = Some(agents as u32).filter(|&agents| agents > 0);
+        // Checked under the lock, so that no report can follow the revocation's.
+        let changed = shared.connected.send_if_modified(|connected| match agents {
+            _ if self.revoked.is_cancelled() => false,
+            Some(count) => connected.insert(self.id.clone(), count) != agents,
+            None => connected.remove(&self.id).is_some(),
+        });
+        if changed {
+            tracing::info!(
+                cluster = self.name,
+                agents = agents.unwrap_or_default(),
+                "agents connected"
+            );
+        }
+    }
+
+    fn admit(self: &Arc<Self>, client: TcpStream) {
+        if self.connections() >= MAX_CONNECTIONS {
+            self.outcomes.count("too_many_connections");
+            return link::reset(client);
+        }
+        let (port, ticket) = (Arc::clone(self), self.clients.ticket());
+        tokio::spawn(async move {
+            // Boxed, so that an open connection doesn't carry the memory of its opening.
+            match Box::pin(port.stream()).await {
+                Ok(stream) => {
+                    port.outcomes.count("opened");
+                    port.ends.count(link::ending(stream.relay(client).await));
+                }
+                Err(outcome) => {
+                    port.outcomes.count(outcome);
+                    link::reset(client);
+                }
+            }
+            drop(ticket);
+        });
+    }
+
+    /// Asks one agent after another, and takes the first stream that opens. Nothing of the client's
+    /// has been read yet, so asking twice is safe.
+    async fn stream(&self) -> Result<Stream, &'static str> {
+        let asking = async {
+            let (mut asked, mut waiting) = (Vec::new(), FuturesUnordered::new());
+            let mut refused = false;
+            loop {
+                match self.best(&asked) {
+                    Some(session) => {
+                        waiting.push(Arc::clone(&session).open());
+                        asked.push(session);
+                    }
+                    None if refused && waiting.is_empty() => return Err("target_unreachable"),
+                    None => {}
+                }
+                tokio::select! {
+                    Some(answer) = waiting.next() => match answer {
+                        Ok(stream) => return Ok(stream),
+                        Err(failure) => refused |= failure == Failure::Target,
+                    },
+                    () = sleep(ASK_ANOTHER_AFTER) => {}
+                }
+            }
+        };
+        let asked = self.revoked.run_until_cancelled(timeout(OPEN_TIMEOUT, asking)).await;
+        asked.and_then(Result::ok).unwrap_or(Err("no_agent"))
+    }
+
+    fn best(&self, except: &[Arc<Session>]) -> Option<Arc<Session>> {
+        let sessions = self.sessions.borrow();
+        let untried = sessions
+            .iter()
+            .filter(|session| !except.iter().any(|other| Arc::ptr_eq(session, other)));
+        untried.min_by_key(|session| (session.pulse.is_suspect(), session.streams.count())).cloned()
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        self.0
+            .sessions
+            .send_modify(|sessions| sessions.retain(|session| !Arc::ptr_eq(session, self.1)));
+    }
+}

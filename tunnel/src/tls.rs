@@ -1,0 +1,140 @@
+//! Mutual TLS 1.3. Sessions are never resumed, so each connection shows a certificate that is valid now.
+
+use std::sync::Arc;
+
+use rustls::client::Resumption;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::{ClientConfig, RootCertStore, ServerConfig, version};
+use x509_parser::parse_x509_certificate;
+
+use crate::files::{self, BadFile, CA, CERTIFICATE, Files, KEY};
+use crate::protocol::ALPN;
+
+/// The subject and public key of a certificate, which renewals keep.
+///
+/// With the key in it, whoever else can have the CA sign a certificate still can't be a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    subject: Vec<u8>,
+    key: Vec<u8>,
+}
+
+/// One side's certificate and key, and whom it trusts.
+pub(crate) struct Credentials {
+    roots: Arc<RootCertStore>,
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+    pub(crate) identity: Identity,
+    /// The certificate's first and last second, since the Unix epoch.
+    pub(crate) issued: i64,
+    pub(crate) expires: i64,
+}
+
+impl Identity {
+    pub(crate) fn of(certificate: &CertificateDer) -> Option<Self> {
+        let (_, parsed) = parse_x509_certificate(certificate).ok()?;
+        Some(Self {
+            subject: parsed.subject().as_raw().into(),
+            key: parsed.public_key().raw.into(),
+        })
+    }
+
+    pub(crate) fn from_pem(text: &str) -> Option<Self> {
+        Self::of(&CertificateDer::from_pem_slice(text.as_bytes()).ok()?)
+    }
+}
+
+impl Credentials {
+    pub(crate) fn read(files: &Files) -> Result<Self, BadFile> {
+        let mut roots = RootCertStore::empty();
+        for ca in certificates(files, CA)? {
+            roots.add(ca).map_err(|error| BadFile::new(CA, error))?;
+        }
+        let chain = certificates(files, CERTIFICATE)?;
+        let key = PrivateKeyDer::from_pem_slice(files::text(files, KEY)?.as_bytes())
+            .map_err(|_| BadFile::new(KEY, "holds no unencrypted key in PEM"))?;
+
+        let malformed = || BadFile::new(CERTIFICATE, "is no X.509 certificate");
+        let identity = Identity::of(&chain[0]).ok_or_else(malformed)?;
+        let validity =
+            parse_x509_certificate(&chain[0]).map_err(|_| malformed())?.1.validity().clone();
+        let (issued, expires) = (validity.not_before.timestamp(), validity.not_after.timestamp());
+        Ok(Self { roots: Arc::new(roots), chain, key, identity, issued, expires })
+    }
+
+    pub(crate) fn for_hub(&self) -> Result<Arc<ServerConfig>, BadFile> {
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_protocol_versions(&[&version::TLS13])
+            .expect("ring has TLS 1.3")
+            .with_client_cert_verifier(self.agent_verifier()?)
+            .with_single_cert(self.chain.clone(), self.key.clone_key())
+            .map_err(bad_key)?;
+        config.alpn_protocols = vec![ALPN.into()];
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
+        Ok(Arc::new(config))
+    }
+
+    pub(crate) fn for_agent(&self) -> Result<Arc<ClientConfig>, BadFile> {
+        let mut config = ClientConfig::builder_with_provider(provider())
+            .with_protocol_versions(&[&version::TLS13])
+            .expect("ring has TLS 1.3")
+            .with_root_certificates(Arc::clone(&self.roots))
+            .with_client_auth_cert(self.chain.clone(), self.key.clone_key())
+            .map_err(bad_key)?;
+        config.alpn_protocols = vec![ALPN.into()];
+        config.resumption = Resumption::disabled();
+        Ok(Arc::new(config))
+    }
+
+    /// Checks the certificate as a hub with the same CAs would.
+    pub(crate) fn check_as_agent(&self) -> Result<(), BadFile> {
+        let checked = self.agent_verifier()?.verify_client_cert(
+            &self.chain[0],
+            &self.chain[1..],
+            UnixTime::now(),
+        );
+        checked.map(drop).map_err(|error| BadFile::new(CERTIFICATE, error))
+    }
+
+    fn agent_verifier(&self) -> Result<Arc<dyn ClientCertVerifier>, BadFile> {
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(Arc::clone(&self.roots), provider());
+        // The hints would tell anyone who connects the names of the CAs.
+        verifier.clear_root_hint_subjects().build().map_err(|error| BadFile::new(CA, error))
+    }
+}
+
+/// At least one.
+fn certificates(files: &Files, name: &str) -> Result<Vec<CertificateDer<'static>>, BadFile> {
+    let found: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(files::text(files, name)?.as_bytes()).collect();
+    found
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| BadFile::new(name, "holds no certificates in PEM"))
+}
+
+fn bad_key(error: rustls::Error) -> BadFile {
+    match error {
+        rustls::Error::InconsistentKeys(_) => BadFile::new(KEY, "is not the key of tls.crt"),
+        rustls::Error::InvalidCertificate(error) => BadFile::new(CERTIFICATE, error),
+        error => BadFile::new(KEY, error),
+    }
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange; what is tunnelled has its own TLS"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    let mut provider = rustls::crypto::ring::default_provider();
+    // AES-128 has fewer rounds than AES-256, and P-256 and X25519 are no stronger.
+    let preferred = rustls::CipherSuite::TLS13_AES_128_GCM_SHA256;
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != preferred);
+    Arc::new(provider)
+}

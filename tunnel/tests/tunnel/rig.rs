@@ -1,0 +1,178 @@
+//! Certificates, hubs, agents and targets for the tests.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, SystemTime};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair,
+};
+use seedgate_harness::{ports, wait};
+use seedgate_tunnel::files::{CA, CERTIFICATE, Files, KEY, REGISTRY};
+use seedgate_tunnel::{Agent, AgentSettings, Cluster, Hub, Registry};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+pub(crate) const HUB_NAME: &str = "hub.test";
+
+pub(crate) struct Ca(CertifiedIssuer<'static, KeyPair>);
+
+/// A registered cluster, with the files of its agents.
+#[derive(Clone)]
+pub(crate) struct Guest {
+    pub(crate) entry: Cluster,
+    pub(crate) files: Files,
+}
+
+/// One cluster with one agent on one hub.
+pub(crate) struct Rig {
+    pub(crate) ca: Ca,
+    pub(crate) guest: Guest,
+    pub(crate) hub: Hub,
+    pub(crate) door: SocketAddr,
+    pub(crate) agent: Agent,
+}
+
+impl Ca {
+    pub(crate) fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, format!("CA {}", fastrand::u64(..)));
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub(crate) fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    /// A certificate that is valid for a day, which began `age` hours ago.
+    pub(crate) fn issue(&self, name: &str, key: &str, age: u64) -> String {
+        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+        params.distinguished_name.push(DnType::CommonName, name);
+        let purpose = if name == HUB_NAME {
+            ExtendedKeyUsagePurpose::ServerAuth
+        } else {
+            ExtendedKeyUsagePurpose::ClientAuth
+        };
+        params.extended_key_usages = vec![purpose];
+        let issued = SystemTime::now() - Duration::from_hours(age);
+        (params.not_before, params.not_after) =
+            (issued.into(), (issued + Duration::from_hours(24)).into());
+        params.signed_by(&KeyPair::from_pem(key).unwrap(), &self.0).unwrap().pem()
+    }
+
+    pub(crate) fn files(&self, name: &str) -> Files {
+        let key = KeyPair::generate().unwrap().serialize_pem();
+        let files = [(CA, self.pem()), (CERTIFICATE, self.issue(name, &key, 12)), (KEY, key)];
+        files.map(|(name, text)| (name.into(), text)).into()
+    }
+
+    pub(crate) fn guest(&self, name: &str) -> Guest {
+        let (files, id) = (self.files(name), fastrand::u64(..).to_string());
+        let certificate = files[CERTIFICATE].clone();
+        Guest { entry: Cluster { id, name: name.into(), port: ports::free(), certificate }, files }
+    }
+
+    pub(crate) fn hub_files(&self, hubs: u8, guests: &[&Guest]) -> Files {
+        let registry =
+            Registry { hubs, clusters: guests.iter().map(|guest| guest.entry.clone()).collect() };
+        with(&self.files(HUB_NAME), REGISTRY, serde_json::to_string(&registry).unwrap())
+    }
+}
+
+impl Rig {
+    pub(crate) async fn to(targets: &[SocketAddr]) -> Self {
+        let ca = Ca::new();
+        let guest = ca.guest("a");
+        let (hub, door) = start_hub(&ca.hub_files(1, &[&guest]), Ipv4Addr::LOCALHOST).await;
+        let agent = Agent::start(settings(door, targets), guest.files.clone()).unwrap();
+        has_agents(&hub, &guest, 1).await;
+        Self { ca, guest, hub, door, agent }
+    }
+}
+
+impl Guest {
+    pub(crate) fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.entry.port).into()
+    }
+
+    pub(crate) async fn connect(&self) -> TcpStream {
+        TcpStream::connect(self.address()).await.unwrap()
+    }
+}
+
+pub(crate) fn with(files: &Files, name: &str, text: String) -> Files {
+    files.clone().into_iter().chain([(name.into(), text)]).collect()
+}
+
+pub(crate) async fn listen() -> (TcpListener, SocketAddr) {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+    let address = listener.local_addr().unwrap();
+    (listener, address)
+}
+
+pub(crate) async fn start_hub(files: &Files, bind: Ipv4Addr) -> (Hub, SocketAddr) {
+    let hub = Hub::new(files, Some(bind.into())).unwrap();
+    let (listener, door) = listen().await;
+    hub.listen(listener);
+    (hub, door)
+}
+
+pub(crate) fn settings(hub: SocketAddr, targets: &[SocketAddr]) -> AgentSettings {
+    let target = |address: &SocketAddr| address.to_string().parse().unwrap();
+    let server_name = HUB_NAME.try_into().unwrap();
+    AgentSettings {
+        hub: target(&hub),
+        server_name,
+        http_proxy: None,
+        targets: targets.iter().map(target).collect(),
+    }
+}
+
+pub(crate) async fn has_agents(hub: &Hub, guest: &Guest, count: u32) {
+    let mut connected = hub.connected();
+    let counted = connected
+        .wait_for(|connected| connected.get(&guest.entry.id).copied().unwrap_or(0) == count);
+    wait::within(&format!("{} has {count} agents", guest.entry.name), counted).await.unwrap();
+}
+
+/// Waits until a line of `metrics` has all of `parts`.
+pub(crate) async fn counts(metrics: impl Fn() -> String, parts: &[&str]) {
+    let found = async || metrics().lines().any(|line| parts.iter().all(|part| line.contains(part)));
+    wait::until(&format!("the metrics have {parts:?}"), found).await;
+}
+
+/// A target that says `name`, and then echoes.
+pub(crate) async fn echo(name: u8) -> SocketAddr {
+    let (listener, address) = listen().await;
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                let (mut from, mut to) = socket.split();
+                to.write_u8(name).await?;
+                tokio::io::copy(&mut from, &mut to).await
+            });
+        }
+    });
+    address
+}
+
+/// The name of the [`echo`] behind `socket`.
+pub(crate) async fn name(socket: &mut TcpStream) -> u8 {
+    wait::within("the target speaks", socket.read_u8()).await.unwrap()
+}
+
+/// Sends `length` random bytes to an [`echo`], and checks what comes back.
+pub(crate) async fn round_trip(socket: &mut TcpStream, length: usize) {
+    let (mut sent, mut received) = (vec![0; length], vec![0; length]);
+    fastrand::Rng::with_seed(length as u64).fill(&mut sent);
+    let (mut from, mut to) = socket.split();
+    let both = async { tokio::try_join!(to.write_all(&sent), from.read_exact(&mut received)) };
+    wait::within("the echo is back", both).await.unwrap();
+    assert!(sent == received, "the echo differs");
+}
+
+pub(crate) async fn is_reset(socket: &mut TcpStream) {
+    let ended = wait::within("the connection ends", socket.read_to_end(&mut Vec::new())).await;
+    assert_eq!(ended.map_err(|error| error.kind()), Err(std::io::ErrorKind::ConnectionReset));
+}

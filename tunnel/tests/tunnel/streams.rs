@@ -1,0 +1,111 @@
+//! What goes through a tunnel.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use futures::future::join_all;
+use seedgate_harness::{ports, wait};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::rig::{Rig, counts, echo, is_reset, listen, name, round_trip};
+
+#[tokio::test]
+async fn many_streams_carry_every_byte_both_ways() {
+    let rig = Rig::to(&[echo(b'a').await]).await;
+    let streams = (0..24).map(async |number| {
+        let mut client = rig.guest.connect().await;
+        assert_eq!(name(&mut client).await, b'a');
+        round_trip(&mut client, 1 + number * 40_000).await;
+        client.shutdown().await.unwrap();
+        assert_eq!(client.read(&mut [0]).await.unwrap(), 0);
+    });
+    join_all(streams).await;
+    wait::until("both ends have let go", async || {
+        rig.hub.connections() + rig.agent.connections() == 0
+    })
+    .await;
+    counts(|| rig.hub.metrics(), &["connections_total", r#"cluster="a",outcome="opened"} 24"#])
+        .await;
+    counts(|| rig.agent.metrics(), &[r#"closed_connections_total{outcome="clean"} 24"#]).await;
+}
+
+#[tokio::test]
+async fn a_reply_follows_a_half_close_and_a_reset_stays_a_reset() {
+    let (listener, target) = listen().await;
+    let rig = Rig::to(&[target]).await;
+    let pair = async || {
+        let client = rig.guest.connect().await;
+        (client, wait::within("the agent dials", listener.accept()).await.unwrap().0)
+    };
+
+    let ((mut client, mut server), mut heard) = (pair().await, String::new());
+    client.write_all(b"question").await.unwrap();
+    client.shutdown().await.unwrap();
+    server.read_to_string(&mut heard).await.unwrap();
+    server.write_all(b", answer").await.unwrap();
+    drop(server);
+    client.read_to_string(&mut heard).await.unwrap();
+    assert_eq!(heard, "question, answer");
+
+    for client_resets in [true, false] {
+        let (client, server) = pair().await;
+        let (mut rude, mut other) = if client_resets { (client, server) } else { (server, client) };
+        rude.write_u8(1).await.unwrap();
+        other.read_u8().await.unwrap();
+        rude.set_zero_linger().unwrap();
+        drop(rude);
+        is_reset(&mut other).await;
+    }
+}
+
+#[tokio::test]
+async fn stalled_streams_delay_no_other_and_lose_nothing() {
+    let rig = Rig::to(&[echo(b'a').await]).await;
+    // A client that doesn't read its echo stalls its stream in both directions.
+    let stalling = (0..8).map(async |_| {
+        let mut client = rig.guest.connect().await;
+        name(&mut client).await;
+        let sent = fill(&mut client).await;
+        (client, sent)
+    });
+    let mut stalled = join_all(stalling).await;
+
+    let mut lively = rig.guest.connect().await;
+    name(&mut lively).await;
+    round_trip(&mut lively, 4 << 20).await;
+    for _ in 0..100 {
+        round_trip(&mut lively, 100).await;
+    }
+
+    assert_eq!(rig.agent.connections(), 9);
+    let (client, sent) = &mut stalled[0];
+    client.shutdown().await.unwrap();
+    let echoed =
+        wait::within("the stalled stream drains", tokio::io::copy(client, &mut tokio::io::sink()))
+            .await;
+    assert_eq!(echoed.unwrap(), *sent);
+}
+
+#[tokio::test]
+async fn a_dead_target_is_passed_over_and_with_none_left_the_client_is_reset() {
+    let dead = (Ipv4Addr::LOCALHOST, ports::free()).into();
+    let rig = Rig::to(&[dead, echo(b'b').await]).await;
+    assert_eq!(name(&mut rig.guest.connect().await).await, b'b');
+
+    let rig = Rig::to(&[dead]).await;
+    is_reset(&mut rig.guest.connect().await).await;
+    counts(|| rig.hub.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
+    counts(|| rig.agent.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
+}
+
+/// Writes until the socket takes no more, and returns how much it took.
+async fn fill(socket: &mut TcpStream) -> u64 {
+    let mut sent = 0;
+    while let Ok(written) = timeout(Duration::from_secs(2), socket.write(&[7; 64 << 10])).await {
+        sent += written.unwrap() as u64;
+        assert!(sent < 128 << 20, "nothing pushes back");
+    }
+    sent
+}
