@@ -1,12 +1,15 @@
 //! The `seedgate` command.
 
 mod agent;
+mod command_line;
+mod demo;
 mod flags;
 mod hub;
 mod join;
 mod logging;
 mod manifests;
 mod operator;
+mod serve;
 mod signals;
 mod tunnel;
 
@@ -18,6 +21,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Run the proxy, with routes from Kubernetes or from a file
+    Serve(Box<serve::Args>),
+    /// Show the proxy at work on loopback, with no cluster
+    Demo(demo::Args),
     /// Print an installation, to apply with kubectl
     Manifests(manifests::Args),
     /// Reconcile the seedgate.io resources
@@ -34,7 +41,7 @@ enum Command {
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    let result = run(Command::parse());
+    let result = run(command_line::parse());
     logging::flush();
     result.unwrap_or_else(|error| {
         eprintln!("seedgate: {error:#}");
@@ -44,6 +51,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Serve(args) => serve::run(*args),
+        Command::Demo(args) => demo::run(args),
         Command::Manifests(args) => manifests::run(args),
         Command::Operator(args) => operator::run(args),
         Command::Hub(args) => hub::run(args),

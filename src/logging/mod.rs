@@ -77,5 +77,9 @@ pub(crate) fn flush() {
 
 /// Libraries stay at warnings: their debug output is per frame, and may hold credentials.
 fn targets(level: LevelFilter) -> Targets {
-    Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("seedgate", level)
+    Targets::new()
+        .with_default(level.min(LevelFilter::WARN))
+        .with_target("seedgate", level)
+        // This one logs each failed request, where its callers log each cause once.
+        .with_target("kube_client::client::builder", LevelFilter::OFF)
 }

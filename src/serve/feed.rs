@@ -22,12 +22,11 @@ pub(crate) struct Feed {
 }
 
 /// What is known of the source of routes.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Status {
-    /// Whether a complete set of routes has ever arrived.
-    pub(crate) synced: bool,
+#[derive(Default)]
+struct Status {
+    synced: bool,
     /// Since when and why the source can't be read. The reason names no tenant.
-    pub(crate) outage: Option<(Instant, String)>,
+    outage: Option<(Instant, String)>,
     /// The present problems of each reporter.
     problems: BTreeMap<&'static str, Vec<Problem>>,
 }
@@ -73,13 +72,24 @@ impl Feed {
         self.publisher.lock().unwrap().bind_failures()
     }
 
-    pub(crate) fn status(&self) -> Status {
-        self.status.lock().unwrap().clone()
+    /// Keeps the bind failures among the problems, for as long as the proxy lives.
+    pub(crate) async fn report_bind_failures(&self) {
+        let mut failures = self.bind_failures();
+        loop {
+            self.report("bind", failures.borrow_and_update().clone());
+            if failures.changed().await.is_err() {
+                return;
+            }
+        }
     }
-}
 
-impl Status {
-    pub(crate) fn problems(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.values().flatten()
+    /// Whether a complete set of routes has ever arrived, and the present outage.
+    pub(crate) fn sync(&self) -> (bool, Option<(Instant, String)>) {
+        let status = self.status.lock().unwrap();
+        (status.synced, status.outage.clone())
+    }
+
+    pub(crate) fn problems(&self) -> Vec<Problem> {
+        self.status.lock().unwrap().problems.values().flatten().cloned().collect()
     }
 }

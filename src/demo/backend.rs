@@ -1,0 +1,32 @@
+//! An HTTPS server that stands in for a cluster's apiserver.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use rustls::ServerConfig;
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+/// Answers every request with a line that names `cluster`.
+pub(super) async fn start(cluster: &str, tls: Arc<ServerConfig>) -> anyhow::Result<SocketAddr> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let (address, greeting) = (listener.local_addr()?, format!("hello from {cluster}\n"));
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let (handshake, greeting) =
+                (TlsAcceptor::from(Arc::clone(&tls)).accept(stream), greeting.clone());
+            tokio::spawn(async move {
+                let Ok(stream) = handshake.await else { return };
+                let greet = service_fn(async |_| {
+                    Ok::<_, Infallible>(http::Response::new(greeting.clone()))
+                });
+                _ = http1::Builder::new().serve_connection(TokioIo::new(stream), greet).await;
+            });
+        }
+    });
+    Ok(address)
+}

@@ -1,0 +1,19 @@
+//! Metrics, read from the table at each scrape. So a route's series come and go with it.
+
+mod process;
+mod routes;
+mod writer;
+
+use std::sync::Arc;
+
+use super::Server;
+
+pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// The body of `/metrics`.
+pub(super) fn native(server: Arc<Server>) -> String {
+    writer::encode(move |out| {
+        process::write(out, &server)?;
+        routes::write(out, &server.proxy.table())
+    })
+}

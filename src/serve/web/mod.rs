@@ -1,0 +1,72 @@
+//! The health, metrics and admin ports, on a thread of their own.
+
+mod admin;
+mod health;
+mod listen;
+mod reply;
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+
+use anyhow::Context;
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
+
+use super::args::Listeners;
+use super::{Server, metrics};
+use reply::Reply;
+
+/// What one port offers.
+#[derive(Clone, Copy)]
+enum Site {
+    Health,
+    /// The health paths too, so that one port can be both.
+    Metrics,
+    Admin,
+}
+
+/// Binds the ports that are on, and serves them until the process ends.
+pub(super) fn start(
+    server: &Arc<Server>,
+    address: Option<IpAddr>,
+    ports: &Listeners,
+    max_connections: usize,
+) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    for (site, flag, address, port) in [
+        (
+            Site::Health,
+            "--health-port",
+            address,
+            ports.health.filter(|_| ports.health != ports.metrics),
+        ),
+        (Site::Metrics, "--metrics-port", address, ports.metrics),
+        (Site::Admin, "--admin-port", Some(Ipv4Addr::LOCALHOST.into()), ports.admin),
+    ] {
+        let Some(port) = port else { continue };
+        let _entered = runtime.enter();
+        let listener = seedgate_core::bind(address, port).context(flag)?;
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        runtime.spawn(listen::accept(listener, max_connections, Arc::clone(server), site));
+    }
+    let serve = move || runtime.block_on(std::future::pending::<()>());
+    std::thread::Builder::new().name("web".into()).spawn(serve)?;
+    Ok(())
+}
+
+impl Site {
+    async fn answer(self, server: Arc<Server>, request: Request<Incoming>) -> Reply {
+        match (self, request.uri().path()) {
+            (Self::Admin, _) => admin::answer(server, request).await,
+            _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
+                reply::wrong_method("GET, HEAD")
+            }
+            (_, "/healthz" | "/readyz") => health::ready(&server),
+            (_, "/livez") => health::live(&server).await,
+            (Self::Metrics, "/metrics") => {
+                reply::computed(metrics::CONTENT_TYPE, move || metrics::native(server)).await
+            }
+            _ => reply::text(StatusCode::NOT_FOUND, "not found"),
+        }
+    }
+}

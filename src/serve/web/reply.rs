@@ -1,0 +1,63 @@
+//! HTTP replies.
+
+use bytes::Bytes;
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Response, StatusCode};
+use http_body_util::Full;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+pub(super) type Reply = Response<Full<Bytes>>;
+
+/// The bodies that may be in the making or on their way at once. Each can be megabytes.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
+
+struct LargeBody {
+    text: String,
+    _permit: SemaphorePermit<'static>,
+}
+
+pub(super) fn with(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Bytes>,
+) -> Reply {
+    let mut reply = Response::new(Full::new(body.into()));
+    *reply.status_mut() = status;
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (CACHE_CONTROL, "no-store"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    reply
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    reply
+}
+
+pub(super) fn text(status: StatusCode, line: &str) -> Reply {
+    with(status, "text/plain; charset=utf-8", format!("{line}\n"))
+}
+
+pub(super) fn wrong_method(allowed: &'static str) -> Reply {
+    let mut reply = text(StatusCode::METHOD_NOT_ALLOWED, &format!("use {allowed}"));
+    reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    reply
+}
+
+/// Makes a body that grows with the table on another thread, so that health checks don't wait.
+pub(super) async fn computed(
+    content_type: &'static str,
+    make: impl FnOnce() -> String + Send + 'static,
+) -> Reply {
+    let permit = LARGE_BODIES.acquire().await.expect("never closed");
+    match tokio::task::spawn_blocking(|| LargeBody { text: make(), _permit: permit }).await {
+        Ok(body) => with(StatusCode::OK, content_type, Bytes::from_owner(body)),
+        Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, "internal error"),
+    }
+}
+
+impl AsRef<[u8]> for LargeBody {
+    fn as_ref(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
+}
