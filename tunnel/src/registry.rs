@@ -38,7 +38,8 @@ impl Registry {
     pub(crate) fn read(files: &Files) -> Result<(Self, Vec<Identity>), BadFile> {
         let registry: Self = serde_json::from_str(files::text(files, REGISTRY)?)
             .map_err(|error| BadFile::new(REGISTRY, error))?;
-        let (mut ids, mut ports, mut seen) = (HashSet::new(), HashSet::new(), HashSet::new());
+        let (mut ids, mut names) = (HashSet::new(), HashSet::new());
+        let (mut ports, mut seen) = (HashSet::new(), HashSet::new());
         let mut identities = Vec::new();
         for cluster in &registry.clusters {
             let bad = |fault| BadFile::new(REGISTRY, format!("cluster {:?} {fault}", cluster.name));
@@ -50,6 +51,9 @@ impl Registry {
             }
             if !ids.insert(&cluster.id) {
                 return Err(bad("has the id of another"));
+            }
+            if cluster.name.is_empty() || !names.insert(&cluster.name) {
+                return Err(bad("needs a name of its own"));
             }
             if cluster.port == 0 || !ports.insert(cluster.port) {
                 return Err(bad("needs a port of its own"));
