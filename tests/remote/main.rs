@@ -1,1 +1,8 @@
 //! Remote clusters, with real kube-apiservers on separate hosts.
+
+mod direct;
+mod files;
+mod global;
+mod nat;
+mod seed;
+mod tunnel;

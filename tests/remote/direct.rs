@@ -1,0 +1,235 @@
+//! Clusters that are registered with a kubeconfig.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures::FutureExt;
+use seedgate_harness::cluster::{Access, Cluster, Options, User};
+use seedgate_harness::net::{self, Host};
+use seedgate_harness::{process, tools, wait};
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::seed::{Seed, by_connect, by_sni, get, resource, until};
+
+const EDGE: &str = "RemoteCluster edge";
+
+#[test]
+fn a_registered_cluster_is_published_followed_and_withdrawn() {
+    net::isolated(async {
+        let host = Host::start(1).await;
+        let names =
+            &["edge.test", "alias.test", "edge.default.svc.cluster.local", "api.moving.test"];
+        let options = Options { host: Some(&host), names, ..Options::default() };
+        let (mut seed, mut remote) = tokio::join!(Seed::start(None), Cluster::start_with(options));
+        remote.kubectl("create namespace landmark").await;
+
+        kubectl_reaches_it_by_sni_and_by_proxy_url(&seed, &remote).await;
+        a_restart_writes_nothing_and_drift_is_mended(&mut seed).await;
+        a_bad_secret_is_reported_and_takes_nothing_from_users(&seed, &remote).await;
+        denied_addresses_are_never_dialled(&seed, &remote).await;
+        a_name_is_followed_when_it_moves(&seed, &remote).await;
+        a_service_of_the_same_name_is_left_alone(&seed, &remote).await;
+        the_api_refuses_what_cannot_work(&seed).await;
+
+        remote.kill().await;
+        let (message, status) = seed.reports(EDGE, "Ready", "Unreachable").await;
+        assert!(message.starts_with(&remote.address.to_string()), "{message}");
+        assert_eq!(status["addresses"], json!([remote.address]));
+
+        seed.kubectl("delete remotecluster edge").await;
+        until(&seed, "Service edge", Value::is_null).await;
+        wait::until("its slices are gone", async || seed.endpoints("edge").await.is_empty()).await;
+        assert!(!get(&seed, "Secret edge").await.is_null());
+    });
+}
+
+async fn kubectl_reaches_it_by_sni_and_by_proxy_url(seed: &Seed, remote: &Cluster) {
+    let spec = json!({ "hostnames": ["edge.test", "alias.test"], "kubeconfigSecretRef": { "name": "edge" } });
+    seed.declare(EDGE, spec).await;
+    seed.reports(EDGE, "Ready", "SecretNotFound").await;
+    // A user without any role is enough for the probes.
+    seed.put_secret("edge", &[("kubeconfig", &remote.user("probe").kubeconfig())]).await;
+    let (_, status) = seed.reports(EDGE, "Ready", "Reachable").await;
+    assert_eq!(status["version"], remote.client().apiserver_version().await.unwrap().git_version);
+    assert_eq!(status["addresses"], json!([remote.address]));
+
+    // Only the remote cluster's CA is trusted, and only it knows the client's certificate.
+    for access in [
+        by_sni(remote.admin(), "edge.test"),
+        by_sni(remote.admin(), "alias.test"),
+        by_connect(remote.admin(), "edge"),
+    ] {
+        seed.kubectl_reaches(&access, "landmark").await;
+    }
+    let standard_name = Some("kubernetes.default.svc".into());
+    seed.kubectl_reaches(
+        &Access { tls_server_name: standard_name, ..by_connect(remote.admin(), "edge") },
+        "landmark",
+    )
+    .await;
+
+    let fence =
+        r#"patch remotecluster edge --type=merge -p {"spec":{"allowFrom":["192.0.2.0/24"]}}"#;
+    seed.kubectl(fence).await;
+    let access = by_connect(remote.admin(), "edge");
+    wait::until("others are kept out", async || {
+        seed.try_kubectl(&access, "get --raw /api").await.stderr.contains("Forbidden")
+    })
+    .await;
+    seed.kubectl(r#"patch remotecluster edge --type=merge -p {"spec":{"allowFrom":null}}"#).await;
+    seed.kubectl_reaches(&access, "landmark").await;
+}
+
+async fn a_restart_writes_nothing_and_drift_is_mended(seed: &mut Seed) {
+    seed.reports(EDGE, "Ready", "Reachable").await;
+    seed.stop_operator().await;
+    let writes = seed.operator_writes();
+    seed.start_operator().await;
+    seed.operator.says("following remote clusters").await;
+    // Several rounds of probes.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert_eq!(seed.operator_writes(), writes, "{:#?}", seed.writes().last());
+
+    seed.kubectl("delete service/edge endpointslice/edge.api.ipv4").await;
+    until(seed, "Service edge", |service| !service.is_null()).await;
+    wait::until("the slice is back", async || seed.endpoints("edge").await.len() == 1).await;
+}
+
+async fn a_bad_secret_is_reported_and_takes_nothing_from_users(seed: &Seed, remote: &Cluster) {
+    let trace = seed.file("trace", "");
+    let mut with_exec: Value = serde_json::from_str(&remote.admin().kubeconfig()).unwrap();
+    let exec = json!({ "apiVersion": "client.authentication.k8s.io/v1", "command": "rm", "args": [trace] });
+    with_exec["users"][0]["user"] = json!({ "exec": exec });
+    for (kubeconfig, reason, cause) in [
+        (
+            Access { user: User::Token("wrong".into()), ..remote.admin() }.kubeconfig(),
+            "Unauthorized",
+            "401",
+        ),
+        (with_exec.to_string(), "InvalidKubeconfig", "`exec`"),
+        (Access { ca: seed.ca.pem(), ..remote.admin() }.kubeconfig(), "Unreachable", "certificate"),
+        (by_connect(remote.admin(), "edge").kubeconfig(), "InvalidKubeconfig", "`proxy-url`"),
+    ] {
+        seed.put_secret("edge", &[("kubeconfig", &kubeconfig)]).await;
+        let (message, status) = seed.reports(EDGE, "Ready", reason).await;
+        assert!(message.contains(cause), "{message}");
+        assert_eq!(status["addresses"], json!([remote.address]));
+    }
+    assert!(trace.exists(), "the kubeconfig's program has run");
+    seed.kubectl_reaches(&by_sni(remote.admin(), "edge.test"), "landmark").await;
+    seed.put_secret("edge", &[("kubeconfig", &remote.admin().kubeconfig())]).await;
+    seed.reports(EDGE, "Ready", "Reachable").await;
+}
+
+async fn denied_addresses_are_never_dialled(seed: &Seed, remote: &Cluster) {
+    let listener = TcpListener::bind("0.0.0.0:7443").await.unwrap();
+    for (number, host) in
+        ["127.0.0.1", "localhost", "2130706433", "[::ffff:10.250.0.200]"].iter().enumerate()
+    {
+        let name = format!("denied-{number}");
+        let access = by_sni(remote.admin(), "edge.test");
+        seed.register(&name, &Access { server: format!("https://{host}:7443"), ..access }).await;
+        seed.reports(&format!("RemoteCluster {name}"), "Ready", "AddressDenied").await;
+        assert_eq!(seed.endpoints(&name).await, [""; 0]);
+    }
+    assert!(listener.accept().now_or_never().is_none());
+}
+
+async fn a_name_is_followed_when_it_moves(seed: &Seed, remote: &Cluster) {
+    // The mount is seen only in the test's own namespaces.
+    let hosts = seed.file("hosts", &format!("{} api.moving.test\n", remote.address.ip()));
+    process::run(tools::command("mount").arg("--bind").arg(&hosts).arg("/etc/hosts")).await;
+    let port = remote.address.port();
+    seed.register(
+        "moving",
+        &Access { server: format!("https://api.moving.test:{port}"), ..remote.admin() },
+    )
+    .await;
+    let is_at = async |addresses: Value| {
+        until(seed, "RemoteCluster moving", |found| found["status"]["addresses"] == addresses).await
+    };
+    is_at(json!([remote.address])).await;
+
+    // Nothing answers on the last address, so it is left out.
+    let moved = [format!("10.250.0.7:{port}"), format!("[{}]:{port}", net::LOCAL_V6)];
+    for address in &moved {
+        forward(address, remote.address).await;
+    }
+    let lines =
+        ["10.250.0.7", net::LOCAL_V6, "10.250.0.8"].map(|ip| format!("{ip} api.moving.test\n"));
+    fs::write(&hosts, lines.concat()).unwrap();
+    is_at(json!(moved)).await;
+    assert_eq!(seed.endpoints("moving").await, ["10.250.0.7", net::LOCAL_V6]);
+
+    fs::write(&hosts, "10.250.0.200 api.moving.test\n").unwrap();
+    seed.reports("RemoteCluster moving", "Ready", "AddressDenied").await;
+    assert_eq!(seed.endpoints("moving").await, [""; 0]);
+}
+
+async fn a_service_of_the_same_name_is_left_alone(seed: &Seed, remote: &Cluster) {
+    seed.kubectl("create service clusterip taken --tcp=443").await;
+    let before = get(seed, "Service taken").await;
+    seed.register("taken", &remote.admin()).await;
+    seed.reports("RemoteCluster taken", "Ready", "NameTaken").await;
+    assert_eq!(seed.endpoints("taken").await, [""; 0]);
+
+    // The second deletion shows that the operator has seen the first.
+    seed.kubectl("delete remotecluster taken denied-0").await;
+    until(seed, "Service denied-0", Value::is_null).await;
+    assert_eq!(get(seed, "Service taken").await, before);
+}
+
+async fn the_api_refuses_what_cannot_work(seed: &Seed) {
+    let hub = |hub| json!({ "hub": hub });
+    for (object, spec, cause) in [
+        ("RemoteCluster a", json!({}), "exactly one of"),
+        (
+            "RemoteCluster a",
+            json!({ "tunnel": {}, "kubeconfigSecretRef": { "name": "a" } }),
+            "exactly one of",
+        ),
+        ("RemoteCluster a.b", json!({ "tunnel": {} }), "becomes a Service's"),
+        (
+            "RemoteCluster a",
+            json!({ "tunnel": {}, "hostnames": ["https://a.test"] }),
+            "spec.hostnames[0]",
+        ),
+        ("RemoteCluster a", json!({ "tunnel": {}, "allowFrom": ["office"] }), "must be a CIDR"),
+        (
+            "GlobalService a",
+            json!({ "clusterSelector": {}, "service": { "namespace": "a", "name": "a" }, "ports": [{ "port": 70000 }] }),
+            "65535",
+        ),
+        (
+            "Proxy a",
+            hub(json!({ "hostname": "hub.test", "certificates": { "lifetime": "1s" } })),
+            "from 10s",
+        ),
+        (
+            "Proxy a",
+            json!({ "hub": { "hostname": "hub.test" }, "serve": { "sniPort": 0 } }),
+            "through the SNI port",
+        ),
+    ] {
+        let mut command = seed.kubectl_with(&seed.kubeconfig());
+        let done = process::output(
+            command.args(["create", "-f-"]),
+            resource(object, spec).to_string().as_bytes(),
+        )
+        .await;
+        assert!(done.code == Some(1) && done.stderr.contains(cause), "{cause}: {done:?}");
+    }
+}
+
+async fn forward(from: &str, to: SocketAddr) {
+    let listener = TcpListener::bind(from).await.unwrap();
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(to).await?).await
+            });
+        }
+    });
+}

@@ -1,0 +1,223 @@
+//! A seed with the chart installed. It has no node, so its operator and its proxy run beside it,
+//! each with the token of its own ServiceAccount.
+
+use std::ops::Deref;
+
+use k8s_openapi::ByteString;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use rustix::process::Signal;
+use seedgate_harness::cluster::{Access, Cluster, Options};
+use seedgate_harness::net::LOCAL;
+use seedgate_harness::process::{self, Output, Process};
+use seedgate_harness::{tools, wait};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+pub(crate) const SEEDGATE: &str = env!("CARGO_BIN_EXE_seedgate");
+
+/// Stands for the seed's own network. It is a part of the test's.
+pub(crate) const DENIED: &str = "10.250.0.128/25";
+
+/// The Proxy `seed/door`. Tenants' objects are in the namespace `default`.
+pub(crate) struct Seed {
+    pub(crate) operator: Process,
+    _proxy: Process,
+    cluster: Cluster,
+}
+
+impl Seed {
+    /// There is no garbage collector: all that is cleaned up is the operator's doing.
+    pub(crate) async fn start(controllers: Option<&str>) -> Self {
+        let cluster = Cluster::start_with(Options { controllers, ..Options::default() }).await;
+        let mut helm = tools::command("helm");
+        helm.env("KUBECONFIG", cluster.kubeconfig()).args([
+            "install",
+            "door",
+            "-nseed",
+            "--create-namespace",
+        ]);
+        helm.arg(format!("--set=operator.denyCIDRs={{{DENIED}}}"));
+        process::run(helm.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart"))).await;
+
+        let operator = operator(&cluster).await;
+        until(&cluster, "Deployment seed/door", |found| !found.is_null()).await;
+        let proxy = pod(&cluster, "seed/door", seedgate(), &["--access-log=off"]).await;
+        Self { operator, _proxy: proxy, cluster }
+    }
+
+    pub(crate) async fn stop_operator(&mut self) {
+        self.operator.signal(Signal::TERM);
+        assert!(self.operator.exit().await.success());
+    }
+
+    pub(crate) async fn start_operator(&mut self) {
+        self.operator = operator(&self.cluster).await;
+    }
+
+    /// Applies a seedgate.io resource such as `RemoteCluster edge`.
+    pub(crate) async fn declare(&self, object: &str, spec: Value) {
+        self.apply(&resource(object, spec).to_string()).await;
+    }
+
+    pub(crate) async fn put_secret(&self, name: &str, data: &[(&str, &str)]) {
+        let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+        let data: Value =
+            data.iter().map(|&(key, text)| (key, json!(ByteString(text.into())))).collect();
+        let metadata = json!({ "namespace": namespace, "name": name });
+        self.apply(
+            &json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data })
+                .to_string(),
+        )
+        .await;
+    }
+
+    /// Registers the cluster that `access` leads to as `<name>.test`.
+    pub(crate) async fn register(&self, name: &str, access: &Access) {
+        self.put_secret(name, &[("kubeconfig", &access.kubeconfig())]).await;
+        let spec = json!({ "hostnames": [format!("{name}.test")], "kubeconfigSecretRef": { "name": name } });
+        self.declare(&format!("RemoteCluster {name}"), spec).await;
+    }
+
+    /// Waits until a condition of `object` has this reason, and returns its message and the status.
+    pub(crate) async fn reports(&self, object: &str, kind: &str, reason: &str) -> (String, Value) {
+        let message = |found: &Value| {
+            let mut conditions = found["status"]["conditions"].as_array()?.iter();
+            let current = |it: &Value| it["observedGeneration"] == found["metadata"]["generation"];
+            let condition = conditions
+                .find(|it| it["type"] == kind && it["reason"] == reason && current(it))?;
+            Some(condition["message"].as_str()?.to_owned())
+        };
+        let what = format!("{object} reports {reason}");
+        let mut found =
+            wait::within(&what, until(self, object, |found| message(found).is_some())).await;
+        (message(&found).unwrap(), found["status"].take())
+    }
+
+    /// The addresses in the EndpointSlices of a Service, sorted.
+    pub(crate) async fn endpoints(&self, service: &str) -> Vec<String> {
+        let words = format!(
+            "get endpointslices -l kubernetes.io/service-name={service} -o jsonpath={{.items[*].endpoints[*].addresses[*]}}"
+        );
+        let mut addresses: Vec<_> =
+            self.kubectl(&words).await.split_whitespace().map(String::from).collect();
+        addresses.sort();
+        addresses
+    }
+
+    /// The operator's requests to change anything but its Lease.
+    pub(crate) fn operator_writes(&self) -> usize {
+        self.writes()
+            .iter()
+            .filter(|it| it.user.ends_with(":door-operator") && it.resource != "leases")
+            .count()
+    }
+
+    /// Runs kubectl with `access`.
+    pub(crate) async fn try_kubectl(&self, access: &Access, words: &str) -> Output {
+        process::output(self.kubectl_with(&self.save(access)).args(words.split_whitespace()), b"")
+            .await
+    }
+
+    /// Waits until kubectl can list the namespaces with `access`, and sees `landmark` among them.
+    pub(crate) async fn kubectl_reaches(&self, access: &Access, landmark: &str) {
+        let lists = async || {
+            self.try_kubectl(access, "get namespaces -o name").await.stdout.contains(landmark)
+        };
+        wait::until(&format!("kubectl sees {landmark}"), lists).await;
+    }
+}
+
+impl Deref for Seed {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+pub(crate) fn seedgate() -> Command {
+    without_proxies(Command::new(SEEDGATE))
+}
+
+pub(crate) fn without_proxies(mut command: Command) -> Command {
+    for variable in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"] {
+        command.env_remove(variable);
+    }
+    command
+}
+
+/// `access` by way of the SNI port.
+pub(crate) fn by_sni(access: Access, name: &str) -> Access {
+    Access { server: format!("https://{LOCAL}:6443"), tls_server_name: Some(name.into()), ..access }
+}
+
+/// `access` by way of the tunneling port, to the RemoteCluster `name`.
+pub(crate) fn by_connect(access: Access, name: &str) -> Access {
+    let server = format!("https://{name}.default.svc.cluster.local:443");
+    Access { server, proxy_url: Some(format!("http://{LOCAL}:8088")), ..access }
+}
+
+pub(crate) fn resource(object: &str, spec: Value) -> Value {
+    let (kind, namespace, name) = parts(object);
+    let metadata = json!({ "namespace": namespace, "name": name });
+    json!({ "apiVersion": "seedgate.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec })
+}
+
+/// An object such as `Secret seed/door-hub` or `Service edge`, or null if there is none.
+pub(crate) async fn get(cluster: &Cluster, object: &str) -> Value {
+    let (kind, namespace, name) = parts(object);
+    let (group, version) = match kind {
+        "Proxy" | "RemoteCluster" | "GlobalService" => ("seedgate.io", "v1alpha1"),
+        "Deployment" => ("apps", "v1"),
+        _ => ("", "v1"),
+    };
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+    let api = Api::<DynamicObject>::namespaced_with(cluster.client(), namespace, &kind);
+    json!(api.get_opt(name).await.unwrap())
+}
+
+pub(crate) async fn until(
+    cluster: &Cluster,
+    object: &str,
+    holds: impl Fn(&Value) -> bool,
+) -> Value {
+    let found = async || Some(get(cluster, object).await).filter(&holds);
+    wait::until_some(&format!("{object} is as expected"), found).await
+}
+
+pub(crate) fn secret_text(secret: &Value, key: &str) -> String {
+    let bytes: ByteString = serde_json::from_value(secret["data"][key].clone()).unwrap_or_default();
+    String::from_utf8(bytes.0).unwrap()
+}
+
+/// Runs `command` as a pod of a Deployment would: with its arguments, and as its ServiceAccount.
+pub(crate) async fn pod(
+    cluster: &Cluster,
+    deployment: &str,
+    mut command: Command,
+    more: &[&str],
+) -> Process {
+    let found = get(cluster, &format!("Deployment {deployment}")).await;
+    let (namespace, spec) =
+        (found["metadata"]["namespace"].as_str(), &found["spec"]["template"]["spec"]);
+    let account = cluster
+        .service_account(namespace.unwrap(), spec["serviceAccountName"].as_str().unwrap())
+        .await;
+    let name =
+        command.as_std().get_envs().find(|(key, _)| *key == "POD_NAME").and_then(|(_, name)| name);
+    let name = name.unwrap_or_default().to_string_lossy().into_owned();
+    for argument in spec["containers"][0]["args"].as_array().unwrap() {
+        command.arg(argument.as_str().unwrap().replace("$(POD_NAME)", &name));
+    }
+    Process::start(command.arg("--kubeconfig").arg(cluster.save(&account)).args(more))
+}
+
+async fn operator(cluster: &Cluster) -> Process {
+    pod(cluster, "seed/door-operator", seedgate(), &["--probe-interval=500ms"]).await
+}
+
+fn parts(object: &str) -> (&str, &str, &str) {
+    let (kind, name) = object.split_once(' ').unwrap();
+    let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+    (kind, namespace, name)
+}

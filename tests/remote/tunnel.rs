@@ -1,0 +1,252 @@
+//! Clusters that are registered with a tunnel.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use seedgate_harness::net::{self, LOCAL};
+use seedgate_harness::process::{self, Process};
+use seedgate_harness::{tools, wait};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::nat::{DOOR, EDGE, HubPod, Nat};
+use crate::seed::{by_connect, get, secret_text, seedgate, until};
+
+#[test]
+fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
+    net::isolated(async {
+        let mut nat = Nat::start().await;
+        nat.seed.declare(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
+        nat.seed.reports(EDGE, "Ready", "NoHub").await;
+        for (words, cause) in
+            [("edge --timeout=0s", "no Proxy has spec.hub"), ("other", "no such RemoteCluster")]
+        {
+            let done = nat.try_join(words).await;
+            assert!(
+                done.code == Some(2) && done.stdout.is_empty() && done.stderr.contains(cause),
+                "{done:?}"
+            );
+        }
+        nat.set_hub(json!({})).await;
+        nat.seed.reports(DOOR, "CertificatesReady", "Issued").await;
+        nat.seed.reports(DOOR, "HubReady", "Unavailable").await;
+        let (mut first, second) = (nat.start_hub(1).await, nat.start_hub(2).await);
+        nat.seed.reports(DOOR, "HubReady", "Available").await;
+        nat.seed.reports(EDGE, "Ready", "NoAgent").await;
+        the_hub_may_touch_only_its_own_two_objects(&nat).await;
+
+        nat.join().await;
+        let mut agents = [nat.start_agent().await, nat.start_agent().await];
+        for hub in [&first, &second] {
+            hub.counts(r#"seedgate_hub_agents{cluster="default/edge"} 2"#).await;
+        }
+        let port = is_held_by(&nat, &[&first, &second]).await;
+        nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
+        nat.seed.kubectl_reaches(&by_connect(nat.remote.admin(), "edge"), "landmark").await;
+        sees_a_new_namespace(&nat, &watch(&nat).await, "watched").await;
+
+        // The hub's host vanishes without a word, and Kubernetes doesn't notice either.
+        net::ip(&format!("link set {} down", first.host.link)).await;
+        first.process.kill().await;
+        no_connection_fails_after_five_seconds(&nat).await;
+        nat.seed.kubectl(&format!("-n seed delete pod {} --force", first.name)).await;
+        is_held_by(&nat, &[&second]).await;
+        until(&nat.seed, "ConfigMap seed/door-hub", |reports| {
+            reports["data"].get(&first.name).is_none()
+        })
+        .await;
+
+        agents[0].kill().await;
+        no_connection_fails_after_five_seconds(&nat).await;
+        let third = nat.start_hub(3).await;
+        assert_eq!(is_held_by(&nat, &[&second, &third]).await, port);
+
+        // It is deleted and made again while the operator isn't looking.
+        let mut watching = watch(&nat).await;
+        nat.seed.stop_operator().await;
+        nat.seed.kubectl("delete remotecluster edge").await;
+        nat.seed.declare(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
+        nat.seed.start_operator().await;
+        watching.exit().await;
+        let (_, status) = nat.seed.reports(EDGE, "Ready", "NoAgent").await;
+        assert_ne!(status["tunnel"]["port"], port);
+        agents[1].says("join again").await;
+        assert!(!nat.is_reachable().await);
+
+        // The agent that is running takes the new key from its Secret.
+        nat.join().await;
+        nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
+
+        nat.seed.kubectl(r#"-n seed patch proxy door --type=merge -p {"spec":{"hub":null}}"#).await;
+        nat.seed.reports(EDGE, "Ready", "NoHub").await;
+        until(&nat.seed, "Deployment seed/door-hub", Value::is_null).await;
+        until(&nat.seed, DOOR, |proxy| !proxy["status"].to_string().contains("HubReady")).await;
+        nat.seed.kubectl("delete remotecluster edge").await;
+        until(&nat.seed, "Secret edge-agent", Value::is_null).await;
+    });
+}
+
+#[test]
+fn certificates_renew_under_traffic_also_with_a_new_ca() {
+    net::isolated(async {
+        let nat = Nat::start().await;
+        nat.set_hub(json!({ "additionalSANs": ["other.test", LOCAL] })).await;
+        nat.seed.declare(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
+        let (hub, ()) = tokio::join!(nat.start_hub(1), nat.join());
+        let mut agent = nat.start_agent().await;
+        nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
+        let watching = watch(&nat).await;
+
+        let text = openssl(
+            "x509 -noout -ext subjectAltName",
+            &stored(&nat, "Secret seed/door-hub", "tls.crt").await,
+        )
+        .await;
+        assert!(
+            text.contains(&format!("DNS:hub.test, DNS:other.test, IP Address:{LOCAL}")),
+            "{text}"
+        );
+
+        let renew = async {
+            let (short_lived, expired) = a_users_ca_takes_over(&nat).await;
+            wait::until("the first short certificate has expired", async || {
+                jiff::Timestamp::now() > expired
+            })
+            .await;
+            short_lived
+        };
+        let steady = async {
+            loop {
+                assert!(nat.is_reachable().await, "a connection has failed");
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        };
+        let expired = tokio::select! {
+            expired = renew => expired,
+            () = steady => unreachable!(),
+        };
+        sees_a_new_namespace(&nat, &watching, "renewed").await;
+
+        // The agent has stored its renewals, so it comes back after a restart. The expired one doesn't.
+        agent.kill().await;
+        nat.seed.reports(EDGE, "Ready", "NoAgent").await;
+        let mut command = seedgate();
+        command.args([
+            "agent",
+            "--health-port=0",
+            "--server-name=hub.test",
+            "--target=127.0.0.1:1",
+        ]);
+        let late = Process::start(
+            command.arg(format!("--hub={LOCAL}:6443")).arg("--dir").arg(expired.path()),
+        );
+        let _agent = nat.start_agent().await;
+        hub.counts("expired_certificate").await;
+        late.says("expired").await;
+        nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
+        hub.counts(r#"seedgate_hub_agents{cluster="default/edge"} 1"#).await;
+
+        // A new key is the way to revoke a leaked one.
+        nat.seed.kubectl("delete secret edge-agent").await;
+        hub.counts("unknown_cluster").await;
+        nat.seed.reports(EDGE, "Ready", "NoAgent").await;
+    });
+}
+
+/// Switches to a CA with a PKCS #1 key, as cert-manager makes them, and to short lifetimes.
+///
+/// Returns the agents' first files from that CA, and the time when they expire.
+async fn a_users_ca_takes_over(nat: &Nat) -> (TempDir, jiff::Timestamp) {
+    let with_ca = json!({ "lifetime": "30s", "additionalSANs": ["other.test", LOCAL], "caSecretRef": { "name": "ours" } });
+    nat.set_hub(with_ca).await;
+    nat.seed.reports(DOOR, "CertificatesReady", "SecretNotFound").await;
+    let key = openssl("genrsa -traditional 2048", "").await;
+    let request = format!(
+        "req -x509 -subj /O=Example/CN=Ours -key {}",
+        nat.seed.file("ours.key", &key).display()
+    );
+    let ca = openssl(&request, "").await;
+    nat.seed.put_secret("seed/ours", &[("tls.crt", &ca), ("tls.key", "")]).await;
+    nat.seed.reports(DOOR, "CertificatesReady", "InvalidCA").await;
+    nat.seed.put_secret("seed/ours", &[("tls.crt", &ca), ("tls.key", &key)]).await;
+    nat.seed.reports(DOOR, "CertificatesReady", "Issued").await;
+
+    let secret = until(&nat.seed, "Secret edge-agent", |secret| {
+        secret_text(secret, "ca.crt").starts_with(&ca)
+    })
+    .await;
+    let folder = TempDir::new().unwrap();
+    for name in ["ca.crt", "tls.crt", "tls.key"] {
+        fs::write(folder.path().join(name), secret_text(&secret, name)).unwrap();
+    }
+    let verify = format!(
+        "verify -no_check_time -purpose sslclient -CAfile {}",
+        nat.seed.file("ours.crt", &ca).display()
+    );
+    openssl(&verify, &secret_text(&secret, "tls.crt")).await;
+    (folder, jiff::Timestamp::now() + Duration::from_secs(31))
+}
+
+async fn the_hub_may_touch_only_its_own_two_objects(nat: &Nat) {
+    let hub = nat.seed.service_account("seed", "door-hub").await;
+    for (request, answer) in [
+        ("get secret/door-hub", "yes"),
+        ("patch secret/door-hub", "no"),
+        ("get secret/door-hub-ca", "no"),
+        ("list secrets", "no"),
+        ("get secret/edge-agent -n default", "no"),
+        ("create endpointslices", "no"),
+    ] {
+        assert_eq!(
+            nat.seed.try_kubectl(&hub, &format!("auth can-i {request}")).await.stdout.trim(),
+            answer,
+            "{request}"
+        );
+    }
+}
+
+/// Waits until the cluster is published on exactly these hubs, and returns its port.
+async fn is_held_by(nat: &Nat, hubs: &[&HubPod]) -> Value {
+    let wanted: Vec<String> = hubs.iter().map(|hub| hub.host.address.to_string()).collect();
+    wait::until(&format!("the endpoints are {wanted:?}"), async || {
+        nat.seed.endpoints("edge").await == wanted
+    })
+    .await;
+    nat.seed.reports(EDGE, "Ready", "Connected").await.1["tunnel"]["port"].take()
+}
+
+async fn no_connection_fails_after_five_seconds(nat: &Nat) {
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    let started = Instant::now();
+    for number in 0..40 {
+        assert!(
+            nat.is_reachable().await,
+            "connection {number} failed, after {:?}",
+            started.elapsed()
+        );
+    }
+}
+
+/// kubectl doesn't resume a watch, so it lives exactly as long as its connection.
+async fn watch(nat: &Nat) -> Process {
+    let mut command = nat.seed.kubectl_with(&nat.seed.save(&nat.outside()));
+    let watching = Process::start(command.args(["get", "namespaces", "--watch", "-oname"]));
+    watching.says("namespace/landmark").await;
+    watching
+}
+
+async fn sees_a_new_namespace(nat: &Nat, watching: &Process, name: &str) {
+    nat.remote_kubectl(&format!("create namespace {name}"), "").await;
+    watching.says(&format!("namespace/{name}")).await;
+}
+
+async fn stored(nat: &Nat, secret: &str, key: &str) -> String {
+    secret_text(&get(&nat.seed, secret).await, key)
+}
+
+async fn openssl(words: &str, input: &str) -> String {
+    let done =
+        process::output(tools::command("openssl").args(words.split(' ')), input.as_bytes()).await;
+    assert_eq!(done.code, Some(0), "openssl {words}: {}", done.stderr);
+    done.stdout
+}
