@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args as _, FromArgMatches};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
@@ -91,12 +92,20 @@ fn certificates(ca_file: &Path) -> anyhow::Result<(Arc<ServerConfig>, Arc<Client
     std::fs::write(ca_file, made.cert.pem())?;
 
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-    let server = ServerConfig::builder().with_no_client_auth();
+    let server = ServerConfig::builder_with_provider(provider());
+    let server = server.with_safe_default_protocol_versions()?.with_no_client_auth();
     let server = server.with_single_cert(vec![made.cert.der().clone()], key.into())?;
     let mut roots = RootCertStore::empty();
     roots.add(made.cert.der().clone())?;
-    let client = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let client = ClientConfig::builder_with_provider(provider());
+    let client = client.with_safe_default_protocol_versions()?;
+    let client = client.with_root_certificates(roots).with_no_client_auth();
     Ok((Arc::new(server), Arc::new(client)))
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, which a demo doesn't need")]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 fn serve_args(ports: &Ports, routes_file: &Path) -> anyhow::Result<serve::Args> {

@@ -90,6 +90,7 @@ pub(super) async fn follow(path: &Path, feed: &Feed, mut hangups: Signal) -> any
             Ok(entries) => {
                 lookups.extend(routes.replace(entries, feed).into_iter().map(resolve));
                 routes.publish(feed);
+                tracing::info!(routes = routes.routes.len(), "serving the routes file anew");
             }
             Err(error) => refuse(path, &error, feed),
         }
@@ -122,7 +123,6 @@ pub(crate) async fn resolve(name: Target) -> Lookup {
 impl Routes {
     /// Takes a new file, and returns the names that it brings.
     fn replace(&mut self, entries: Vec<Entry>, feed: &Feed) -> Vec<Target> {
-        tracing::info!(routes = entries.len(), "read the routes file");
         feed.report("load", entries.iter().flat_map(Entry::problems).collect());
         feed.set_outage(None);
 

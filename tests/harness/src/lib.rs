@@ -9,6 +9,8 @@ pub mod node;
 pub mod pki;
 pub mod ports;
 pub mod process;
+pub mod proxy;
 pub mod tools;
+pub mod traffic;
 pub mod tunnel;
 pub mod wait;

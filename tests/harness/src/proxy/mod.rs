@@ -1,0 +1,194 @@
+//! `seedgate serve` with a routes file, and all that an operator can see of it.
+
+mod usage;
+
+use std::ffi::OsStr;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::{env, fs};
+
+use rustix::process::Signal;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::process::Command;
+
+pub use usage::Usage;
+
+use crate::process::Process;
+use crate::traffic::Route;
+use crate::{ports, wait};
+
+/// A running proxy, on free ports.
+pub struct Proxy {
+    /// The process. Its stdout is the access log.
+    pub process: Process,
+    /// The SNI port.
+    pub sni: u16,
+    /// The tunneling port.
+    pub tunneling: u16,
+    /// The health port.
+    pub health: u16,
+    /// The metrics port.
+    pub metrics: u16,
+    /// The admin port.
+    pub admin: u16,
+    /// Holds `routes.yaml`.
+    pub folder: TempDir,
+}
+
+/// The `seedgate` that cargo built beside the running test or benchmark.
+pub fn binary() -> PathBuf {
+    env::current_exe().unwrap().ancestors().nth(2).unwrap().join("seedgate")
+}
+
+/// A command that runs the binary through `wrapper`, such as `prlimit --nofile=256`, if any.
+pub fn seedgate(wrapper: &str) -> Command {
+    let binary = binary();
+    let mut words = wrapper.split_whitespace().map(OsStr::new).chain([binary.as_os_str()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
+}
+
+/// The text of a routes file.
+pub fn routes_file<'a>(routes: impl IntoIterator<Item = &'a Route>) -> String {
+    let routes: Vec<Value> = routes.into_iter().map(Route::to_json).collect();
+    serde_json::json!({ "routes": routes }).to_string()
+}
+
+/// Sends `request` as it is to a port on loopback, and returns the status and the whole reply.
+pub async fn http(port: u16, request: &str) -> Option<(u16, String)> {
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.ok()?;
+    stream.write_all(request.as_bytes()).await.ok()?;
+    let mut reply = String::new();
+    wait::within("the reply is complete", stream.read_to_string(&mut reply)).await.ok()?;
+    Some((reply.get(9..12)?.parse().ok()?, reply))
+}
+
+/// The status and the body of a GET, if anything answers.
+pub async fn get(port: u16, path: &str) -> Option<(u16, String)> {
+    let (status, reply) =
+        http(port, &format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n")).await?;
+    Some((status, reply.split_once("\r\n\r\n")?.1.to_owned()))
+}
+
+impl Proxy {
+    /// Serves `routes` on 127.0.0.1, unless `flags` name another address, and waits until ready.
+    pub async fn start(routes: &[&Route], flags: &str) -> Self {
+        let routes = routes_file(routes.iter().copied());
+        Self::launch(seedgate(""), &routes, flags, |_| ()).ready().await
+    }
+
+    /// Starts `serve` through `command`. `adjust` may redirect its streams.
+    ///
+    /// `--bind=all` among the flags stands for no `--bind`.
+    pub fn launch(
+        mut command: Command,
+        routes: &str,
+        flags: &str,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("routes.yaml"), routes).unwrap();
+        let [sni, tunneling, health, metrics, admin] = [(); 5].map(|()| ports::free());
+        let bind = if flags.contains("--bind=all") { "" } else { "--bind=127.0.0.1" };
+        let flags = format!(
+            "serve {bind} --sni-port={sni} --tunneling-port={tunneling} --health-port={health} \
+             --metrics-port={metrics} --admin-port={admin} --routes=routes.yaml {flags}"
+        );
+        command.current_dir(&folder);
+        command.args(flags.split_whitespace().filter(|&flag| flag != "--bind=all"));
+        let process = Process::start_with(&mut command, adjust);
+        Self { process, sni, tunneling, health, metrics, admin, folder }
+    }
+
+    /// Waits until `/readyz` says yes.
+    pub async fn ready(mut self) -> Self {
+        wait::until("the proxy is ready", async || {
+            assert!(self.process.is_running(), "the proxy has exited");
+            matches!(get(self.health, "/readyz").await, Some((200, _)))
+        })
+        .await;
+        self
+    }
+
+    /// The tunneling port's address on 127.0.0.1.
+    pub fn tunneling_address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.tunneling).into()
+    }
+
+    /// The routes file.
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("routes.yaml")
+    }
+
+    /// Replaces the routes, and waits until the proxy has read them.
+    pub async fn set_routes(&self, routes: &[&Route]) {
+        self.set_file(&routes_file(routes.iter().copied())).await;
+    }
+
+    /// Replaces the routes file, and waits until the proxy serves it.
+    pub async fn set_file(&self, text: &str) {
+        let loads = || self.process.stderr().matches("serving the routes file").count();
+        let (before, new) = (loads(), self.folder.path().join("new"));
+        fs::write(&new, text).unwrap();
+        fs::rename(new, self.path()).unwrap();
+        self.process.signal(Signal::HUP);
+        wait::until("the proxy serves the new file", async || loads() > before).await;
+    }
+
+    /// The body of `/metrics`.
+    pub async fn scrape(&self) -> String {
+        get(self.metrics, "/metrics").await.expect("the metrics port answers").1
+    }
+
+    /// The sum of a metric's samples that have all the labels in `selector`, such as
+    /// `seedgate_bytes_total{direction="up"}`. The metric must exist.
+    pub async fn metric(&self, selector: &str) -> u64 {
+        let text = self.scrape().await;
+        let (name, labels) =
+            selector.trim_end_matches('}').split_once('{').unwrap_or((selector, ""));
+        let family = name.trim_end_matches("_count");
+        assert!(text.contains(&format!("# TYPE {family} ")), "there is no metric {name}");
+        let samples = text.lines().filter_map(|line| line.strip_prefix(name));
+        samples
+            .filter(|rest| rest.starts_with(['{', ' ']))
+            .filter(|rest| labels.split(',').all(|label| rest.contains(label)))
+            .map(|rest| rest.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64)
+            .sum()
+    }
+
+    /// Waits until [`Self::metric`] is `value`.
+    pub async fn until_metric(&self, selector: &str, value: u64) {
+        let what = format!("{selector} is {value}");
+        wait::until(&what, async || self.metric(selector).await == value).await;
+    }
+
+    /// Waits until `count` connections were refused for `reason`.
+    pub async fn until_refused(&self, reason: &str, count: u64) {
+        self.until_metric(&format!("seedgate_refusals_total{{reason=\"{reason}\"}}"), count).await;
+    }
+
+    /// Waits until `count` connections with a route have ended for `reason`.
+    pub async fn until_ended(&self, reason: &str, count: u64) {
+        let selector = format!("seedgate_connection_ends_total{{reason=\"{reason}\"}}");
+        self.until_metric(&selector, count).await;
+    }
+
+    /// Waits until the access log has at least `count` lines, and returns them all.
+    pub async fn access_log(&self, count: usize) -> Vec<Value> {
+        let complete = |log: &String| {
+            log.matches('\n').count() >= count && !log.ends_with(|last| last != '\n')
+        };
+        let lines = async || Some(self.process.stdout()).filter(complete);
+        let log = wait::until_some(&format!("the access log has {count} lines"), lines).await;
+        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// What the kernel knows of the process.
+    pub fn usage(&self) -> Usage {
+        Usage(self.process.id())
+    }
+}

@@ -1,0 +1,95 @@
+//! Backends: one that the test speaks for, and one that echoes.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::{JoinHandle, JoinSet};
+
+use super::Peer;
+use crate::{ports, wait};
+
+/// A listener. Until it accepts, it is also a backend that never answers.
+pub struct Backend {
+    /// Where it listens.
+    pub address: SocketAddr,
+    listener: TcpListener,
+}
+
+/// Says its name on a line, and then echoes. Dropped, it resets its connections.
+pub struct Echo {
+    /// Where it listens.
+    pub address: SocketAddr,
+    task: JoinHandle<()>,
+}
+
+impl Backend {
+    /// Listens on 127.0.0.1.
+    pub fn start() -> Self {
+        Self::on(Ipv4Addr::LOCALHOST.into())
+    }
+
+    /// Listens on a free port of `ip`.
+    pub fn on(ip: IpAddr) -> Self {
+        Self::at((ip, ports::free()).into())
+    }
+
+    /// Listens at `address`.
+    pub fn at(address: SocketAddr) -> Self {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+        let socket = socket.unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        socket.bind(address).unwrap();
+        Self { address, listener: socket.listen(8192).unwrap() }
+    }
+
+    /// The next connection.
+    pub async fn accept(&self) -> Peer {
+        Peer::tcp(wait::within("the backend is dialled", self.listener.accept()).await.unwrap().0)
+    }
+
+    /// Turns it into an echo.
+    pub fn echo(self, name: &str) -> Echo {
+        let (address, greeting) = (self.address, format!("{name}\n"));
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                let (stream, _) = self.listener.accept().await.unwrap();
+                connections.spawn(echo(stream, greeting.clone()));
+                while connections.try_join_next().is_some() {}
+            }
+        });
+        Echo { address, task }
+    }
+}
+
+impl Echo {
+    /// Listens on 127.0.0.1.
+    pub fn start(name: &str) -> Self {
+        Backend::start().echo(name)
+    }
+
+    /// Like the drop, but waits until the port is closed.
+    pub async fn kill(mut self) {
+        self.task.abort();
+        _ = (&mut self.task).await;
+    }
+}
+
+impl Drop for Echo {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn echo(stream: tokio::net::TcpStream, greeting: String) -> std::io::Result<()> {
+    stream.set_zero_linger()?;
+    let Peer { mut tx, mut rx } = Peer::tcp(stream);
+    tx.send(greeting.as_bytes()).await?;
+    while let Some(bytes) = rx.recv_patiently().await? {
+        tx.send(&bytes).await?;
+    }
+    if let super::Sender::Tcp(stream) = &tx {
+        socket2::SockRef::from(&**stream).set_linger(None)?;
+    }
+    tx.finish()
+}
