@@ -39,7 +39,11 @@ impl Pulse {
     }
 
     pub(crate) fn is_suspect(&self) -> bool {
-        self.heard().elapsed() > SUSPECT_AFTER
+        self.silence() > SUSPECT_AFTER
+    }
+
+    pub(crate) fn silence(&self) -> Duration {
+        self.heard().elapsed()
     }
 
     /// Pings the peer, and returns when it has been silent for too long.
@@ -52,7 +56,7 @@ impl Pulse {
             std::future::pending().await
         };
         let listen = async {
-            while self.heard().elapsed() < DEAD_AFTER {
+            while self.silence() < DEAD_AFTER {
                 sleep_until(self.heard() + DEAD_AFTER).await;
             }
         };

@@ -21,7 +21,7 @@ use crate::link::Tally;
 use crate::metrics::{Outcomes, Page};
 pub use dial::{BadProxy, HttpProxy};
 use keyring::Keyring;
-use membership::Greeting;
+use membership::{Greeting, Presence};
 
 /// The most hubs that an agent meets, whatever it is told.
 const MAX_HUBS: u8 = 8;
@@ -54,8 +54,8 @@ pub struct Agent {
 struct Shared {
     settings: AgentSettings,
     keyring: watch::Sender<Keyring>,
-    /// The hubs that have a tunnel, and whether each is leaving.
-    hubs: watch::Sender<HashMap<u64, bool>>,
+    /// The hubs that have a tunnel.
+    hubs: watch::Sender<HashMap<u64, Presence>>,
     wanted: AtomicU8,
     /// The target that accepted last.
     favourite: AtomicUsize,
@@ -165,7 +165,9 @@ impl Agent {
 /// All hubs are behind one address, so meeting each is a matter of dialling until it has happened.
 async fn meet_hubs(shared: Arc<Shared>) {
     let mut hubs = shared.hubs.subscribe();
-    let staying = |hubs: &HashMap<u64, bool>| hubs.values().filter(|&&leaving| !leaving).count();
+    let sound = |hubs: &HashMap<u64, Presence>| {
+        hubs.values().filter(|presence| presence.is_sound()).count()
+    };
     let (mut pause, mut complaint) = (FIRST_PAUSE, None);
     loop {
         let (greeted, greeting) = oneshot::channel();
@@ -188,15 +190,15 @@ async fn meet_hubs(shared: Arc<Shared>) {
             }
         }
 
-        let had = staying(&hubs.borrow());
+        let had = sound(&hubs.borrow());
         pause = pause.min(if had == 0 { LONGEST_PAUSE_ALONE } else { LONGEST_PAUSE_CONNECTED });
         // The loss of a hub ends a long pause.
-        if timeout(jitter(pause), hubs.wait_for(|hubs| staying(hubs) < had)).await.is_ok() {
+        if timeout(jitter(pause), hubs.wait_for(|hubs| sound(hubs) < had)).await.is_ok() {
             pause = FIRST_PAUSE;
             sleep(jitter(pause)).await;
         }
-        let short = |hubs: &HashMap<u64, bool>| {
-            staying(hubs) < shared.wanted.load(Ordering::Relaxed).into()
+        let short = |hubs: &HashMap<u64, Presence>| {
+            sound(hubs) < shared.wanted.load(Ordering::Relaxed).into()
         };
         if !short(&hubs.borrow()) {
             drop(hubs.wait_for(short).await);

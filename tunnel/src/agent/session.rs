@@ -77,7 +77,7 @@ async fn converse(
         loop {
             let exchange = tokio::select! {
                 exchange = connection.accept() => exchange,
-                () = shared.leaving.cancelled(), if !left => {
+                _ = shared.leaving.run_until_cancelled(membership.replaced.cancelled()), if !left => {
                     connection.graceful_shutdown();
                     left = true;
                     continue;
@@ -92,6 +92,7 @@ async fn converse(
     tokio::select! {
         ended = accept => ended,
         silence = pulse.until_dead(pings) => Err(silence),
+        never = membership.follow(&pulse) => never,
     }
 }
 

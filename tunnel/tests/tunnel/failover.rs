@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use seedgate_harness::wait;
+use seedgate_harness::{ports, wait};
 use seedgate_tunnel::{Agent, AgentSettings};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::TcpStream;
@@ -41,7 +41,8 @@ async fn an_agent_meets_each_hub_behind_one_address_and_replaces_one_that_leaves
 async fn no_connection_fails_while_one_of_two_agents_is_silent() {
     let rig = Rig::to(&[echo(b'a').await]).await;
     let freeze = CancellationToken::new();
-    let link = balancer(vec![rig.door], freeze.clone()).await;
+    let nowhere = (Ipv4Addr::LOCALHOST, ports::free()).into();
+    let link = balancer(vec![rig.door, nowhere], freeze.clone()).await;
     let _silent =
         Agent::start(settings(link, &[echo(b's').await]), rig.guest.files.clone()).unwrap();
     has_agents(&rig.hub, &rig.guest, 2).await;
@@ -54,6 +55,20 @@ async fn no_connection_fails_while_one_of_two_agents_is_silent() {
         assert_eq!(name(&mut client).await, b'a');
         clients.push(client);
     }
+}
+
+#[tokio::test]
+async fn a_tunnel_that_falls_silent_is_replaced_while_its_client_waits() {
+    let ca = Ca::new();
+    let (guest, freeze) = (ca.guest("a"), CancellationToken::new());
+    let (hub, door) = start_hub(&ca.hub_files(1, &[&guest]), Ipv4Addr::LOCALHOST).await;
+    let link = balancer(vec![door], freeze.clone()).await;
+    let agent = Agent::start(settings(link, &[echo(b'a').await]), guest.files.clone()).unwrap();
+    has_agents(&hub, &guest, 1).await;
+
+    freeze.cancel();
+    assert_eq!(name(&mut guest.connect().await).await, b'a');
+    assert_eq!(agent.hubs(), 1);
 }
 
 #[tokio::test]
@@ -111,12 +126,16 @@ async fn an_agent_goes_out_through_an_http_proxy_with_a_password() {
     counts(|| agent.metrics(), &[r#"dials_total{outcome="failed"} 1"#]).await;
 }
 
-/// Forwards to `backends` in turn. Once frozen, it keeps its connections open and moves nothing.
+/// Forwards to `backends` in turn, and then always to the last.
+///
+/// The freeze leaves the connections of that moment open, and stops their bytes.
 async fn balancer(backends: Vec<SocketAddr>, freeze: CancellationToken) -> SocketAddr {
     let (listener, address) = listen().await;
     tokio::spawn(async move {
-        for backend in backends.into_iter().cycle() {
-            let ((mut client, _), freeze) = (listener.accept().await.unwrap(), freeze.clone());
+        for &backend in backends.iter().chain(backends.last().into_iter().cycle()) {
+            let (mut client, _) = listener.accept().await.unwrap();
+            let freeze =
+                if freeze.is_cancelled() { CancellationToken::new() } else { freeze.clone() };
             tokio::spawn(async move {
                 if let Ok(mut backend) = TcpStream::connect(backend).await
                     && freeze
