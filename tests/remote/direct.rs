@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use futures::FutureExt;
 use seedgate_harness::cluster::{Access, Cluster, Options, User};
@@ -84,13 +83,7 @@ async fn kubectl_reaches_it_by_sni_and_by_proxy_url(seed: &Seed, remote: &Cluste
 
 async fn a_restart_writes_nothing_and_drift_is_mended(seed: &mut Seed) {
     seed.reports(EDGE, "Ready", "Reachable").await;
-    seed.stop_operator().await;
-    let writes = seed.operator_writes();
-    seed.start_operator().await;
-    seed.operator.says("following remote clusters").await;
-    // Several rounds of probes.
-    tokio::time::sleep(Duration::from_secs(2)).await;
-    assert_eq!(seed.operator_writes(), writes, "{:#?}", seed.writes().last());
+    seed.is_at_rest().await;
 
     seed.kubectl("delete service/edge endpointslice/edge.api.ipv4").await;
     until(seed, "Service edge", |service| !service.is_null()).await;

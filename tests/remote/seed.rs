@@ -2,11 +2,12 @@
 //! each with the token of its own ServiceAccount.
 
 use std::ops::Deref;
+use std::time::Duration;
 
 use k8s_openapi::ByteString;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use rustix::process::Signal;
-use seedgate_harness::cluster::{Access, Cluster, Options};
+use seedgate_harness::cluster::{Access, Cluster, Options, Write};
 use seedgate_harness::net::LOCAL;
 use seedgate_harness::process::{self, Output, Process};
 use seedgate_harness::{tools, wait};
@@ -52,6 +53,17 @@ impl Seed {
 
     pub(crate) async fn start_operator(&mut self) {
         self.operator = operator(&self.cluster).await;
+    }
+
+    /// Restarts the operator, which must find nothing to write.
+    pub(crate) async fn is_at_rest(&mut self) {
+        self.stop_operator().await;
+        let before = self.operator_writes();
+        self.start_operator().await;
+        self.operator.says("following remote clusters").await;
+        // Several rounds of probes.
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        assert_eq!(self.operator_writes()[before.len()..], []);
     }
 
     /// Applies a seedgate.io resource such as `RemoteCluster edge`.
@@ -105,11 +117,10 @@ impl Seed {
     }
 
     /// The operator's requests to change anything but its Lease.
-    pub(crate) fn operator_writes(&self) -> usize {
-        self.writes()
-            .iter()
-            .filter(|it| it.user.ends_with(":door-operator") && it.resource != "leases")
-            .count()
+    pub(crate) fn operator_writes(&self) -> Vec<Write> {
+        let mut writes = self.writes();
+        writes.retain(|it| it.user.ends_with(":door-operator") && it.resource != "leases");
+        writes
     }
 
     /// Runs kubectl with `access`.

@@ -1,5 +1,6 @@
 //! Clusters that are registered with a tunnel.
 
+use std::collections::HashSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::nat::{DOOR, EDGE, HubPod, Nat};
-use crate::seed::{by_connect, get, secret_text, seedgate, until};
+use crate::seed::{by_connect, get, resource, secret_text, seedgate, until};
 
 #[test]
 fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
@@ -44,6 +45,8 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
         nat.seed.kubectl_reaches(&by_connect(nat.remote.admin(), "edge"), "landmark").await;
         sees_a_new_namespace(&nat, &watch(&nat).await, "watched").await;
+        until(&nat.seed, EDGE, |edge| edge["status"]["tunnel"]["agents"] == 2).await;
+        nat.seed.is_at_rest().await;
 
         // The hub's host vanishes without a word, and Kubernetes doesn't notice either.
         net::ip(&format!("link set {} down", first.host.link)).await;
@@ -76,6 +79,10 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         // The agent that is running takes the new key from its Secret.
         nat.join().await;
         nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
+
+        a_burst_of_clusters_takes_few_writes(&nat).await;
+        // By now the tunnel to the hub that vanished has been given up.
+        agents[1].says("silent for 30s").await;
 
         nat.seed.kubectl(r#"-n seed patch proxy door --type=merge -p {"spec":{"hub":null}}"#).await;
         nat.seed.reports(EDGE, "Ready", "NoHub").await;
@@ -203,6 +210,25 @@ async fn the_hub_may_touch_only_its_own_two_objects(nat: &Nat) {
             "{request}"
         );
     }
+}
+
+async fn a_burst_of_clusters_takes_few_writes(nat: &Nat) {
+    const COUNT: usize = 100;
+    let before = nat.seed.operator_writes().len();
+    let names = || (0..COUNT).map(|number| format!("RemoteCluster many-{number}"));
+    let items: Vec<_> = names().map(|name| resource(&name, json!({ "tunnel": {} }))).collect();
+    nat.seed
+        .apply(&json!({ "apiVersion": "v1", "kind": "List", "items": items }).to_string())
+        .await;
+    let mut ports = HashSet::new();
+    for name in names() {
+        ports.insert(nat.seed.reports(&name, "Ready", "NoAgent").await.1["tunnel"]["port"].take());
+    }
+    assert_eq!(ports.len(), COUNT);
+    // Its key, its certificate, its Service, its status, and at most one change of the hub's Secret.
+    let writes = nat.seed.operator_writes().len() - before;
+    assert!(writes <= 5 * COUNT, "{writes} writes");
+    assert!(nat.is_reachable().await);
 }
 
 /// Waits until the cluster is published on exactly these hubs, and returns its port.

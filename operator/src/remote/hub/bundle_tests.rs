@@ -145,3 +145,23 @@ fn an_unusable_ca_is_refused_with_its_cause() {
         assert!(fault.reason == "InvalidCA" && fault.message.contains(cause), "{fault}");
     }
 }
+
+#[test]
+fn an_intermediate_with_any_kind_of_key_signs() {
+    let (root, root_key) = self_signed("", "", day(0)).unwrap();
+    let issuer =
+        rcgen::Issuer::from_ca_cert_pem(&root, KeyPair::from_pem(&root_key).unwrap()).unwrap();
+    for algorithm in [&rcgen::PKCS_ECDSA_P384_SHA384, &rcgen::PKCS_ED25519] {
+        let (key, mut params) =
+            (KeyPair::generate_for(algorithm).unwrap(), rcgen::CertificateParams::default());
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let intermediate = params.signed_by(&key, &issuer).unwrap().pem();
+        let signer =
+            Signer::load(&(intermediate.clone() + &root), &key.serialize_pem(), day(0)).unwrap();
+
+        let mut bundle = Bundle::default();
+        pass(&mut bundle, Ok(&signer), 0, &[applicant("a")]);
+        assert!(signer.has_signed(&agents(&bundle)));
+        assert_eq!(bundle.trust(), intermediate);
+    }
+}
