@@ -1,1 +1,76 @@
 //! The proxy on loopback, with nothing but Rust.
+
+mod admission;
+mod allow;
+mod bad_input;
+mod balancing;
+mod command;
+mod http2;
+mod relay;
+mod reload;
+mod routing;
+mod shutdown;
+mod splice;
+mod timers;
+
+use seedgate_harness::proxy::Proxy;
+use seedgate_harness::traffic::{Backend, Client, Echo, Peer, Route, Way};
+
+const MIB: usize = 1 << 20;
+
+/// A proxy with two routes: one to a backend that the test speaks for, and an echoing neighbour.
+struct Rig {
+    proxy: Proxy,
+    client: Client,
+    route: Route,
+    backend: Backend,
+    neighbour: Route,
+    _echo: Echo,
+}
+
+impl Rig {
+    async fn start(flags: &str) -> Self {
+        Self::wrapped("", flags).await
+    }
+
+    async fn wrapped(wrapper: &str, flags: &str) -> Self {
+        use seedgate_harness::proxy::{routes_file, seedgate};
+        let (backend, echo) = (Backend::start(), Echo::start("neighbour"));
+        let route = Route::new("tenant", &[backend.address]);
+        let neighbour = Route::new("neighbour", &[echo.address]);
+        let routes = routes_file([&route, &neighbour]);
+        let proxy = Proxy::launch(seedgate(wrapper), &routes, flags, |_| ()).ready().await;
+        Self { client: Client::of(&proxy), proxy, route, backend, neighbour, _echo: echo }
+    }
+
+    /// The client's and the backend's end of a new connection.
+    async fn pair(&self, way: Way) -> (Peer, Peer) {
+        self.client.pair(way, &self.route, &self.backend).await
+    }
+
+    async fn assert_neighbour_is_served(&self) {
+        for way in seedgate_harness::traffic::WAYS {
+            let (mut peer, _) = self.client.reach(way, &self.neighbour).await.unwrap();
+            peer.echoes(100_000).await.unwrap();
+        }
+    }
+}
+
+/// Checks that a message gets through each way.
+async fn assert_alive(client: &mut Peer, server: &mut Peer) {
+    client.tx.send(b"ping").await.unwrap();
+    assert_eq!(server.rx.exact(4).await.unwrap(), b"ping");
+    server.tx.send(b"pong").await.unwrap();
+    assert_eq!(client.rx.exact(4).await.unwrap(), b"pong");
+}
+
+/// Lets this process hold both ends of thousands of connections.
+fn raise_descriptor_limit(needed: u64) {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limits = getrlimit(Resource::Nofile);
+    assert!(limits.maximum.is_none_or(|limit| limit >= needed), "`ulimit -Hn` must be {needed}");
+    setrlimit(Resource::Nofile, Rlimit { current: limits.maximum, ..limits }).unwrap();
+}
+
+/// Tests with thousands of connections take turns, to stay within this process's descriptors.
+static CROWD: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

@@ -26,6 +26,8 @@ pub struct Table {
     by_suffix: HashMap<Box<str>, u32>,
     by_target: HashMap<Target, u32>,
     by_port: HashMap<u16, u32>,
+    /// Routes that are gone but still have connections, which count again if the route returns.
+    retired: HashMap<String, Arc<Route>>,
     built: Instant,
 }
 
@@ -50,10 +52,18 @@ impl Table {
             while old.next_if(|route| route.spec.name < spec.name).is_some() {}
             match old.next_if(|route| route.spec.name == spec.name) {
                 Some(route) if route.spec == spec => Arc::clone(route),
-                previous => Arc::new(Route::new(spec, previous.map(Arc::as_ref))),
+                previous => {
+                    let previous = previous.or_else(|| self.retired.get(&spec.name));
+                    Arc::new(Route::new(spec, previous.map(Arc::as_ref)))
+                }
             }
         });
-        Some(Self::of(routes.collect()))
+        let mut table = Self::of(routes.collect());
+        let known = self.routes.iter().chain(self.retired.values());
+        let retired =
+            known.filter(|route| route.is_in_use() && table.by_name(route.name()).is_none());
+        table.retired = retired.map(|route| (route.name().into(), Arc::clone(route))).collect();
+        Some(table)
     }
 
     /// All routes, sorted by name.
@@ -118,7 +128,15 @@ impl Table {
                 by_port.entry(port).or_insert(index);
             }
         }
-        Self { routes, by_host, by_suffix, by_target, by_port, built: Instant::now() }
+        Self {
+            routes,
+            by_host,
+            by_suffix,
+            by_target,
+            by_port,
+            retired: HashMap::new(),
+            built: Instant::now(),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -65,6 +65,10 @@ impl Route {
     /// The backends, in the order of the spec.
     pub fn backends(&self) -> impl ExactSizeIterator<Item = &Backend> {
         self.backends.iter().map(Arc::as_ref)
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        self.state.admitted.load(Relaxed) > 0
     }
 
     pub(crate) fn admits(&self, source: IpAddr, always: &AllowList) -> bool {

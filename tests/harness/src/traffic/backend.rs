@@ -42,6 +42,12 @@ impl Backend {
         Self { address, listener: socket.listen(8192).unwrap() }
     }
 
+    /// Makes the kernel hold little for connections that it accepts, on both of their ends.
+    pub fn shrink_buffers(&self) {
+        let listener = socket2::SockRef::from(&self.listener);
+        listener.set_recv_buffer_size(4096).and_then(|()| listener.set_tcp_mss(536)).unwrap();
+    }
+
     /// The next connection.
     pub async fn accept(&self) -> Peer {
         Peer::tcp(wait::within("the backend is dialled", self.listener.accept()).await.unwrap().0)

@@ -1,0 +1,124 @@
+//! Which bytes go through pipes, and what a connection holds at rest.
+
+use std::time::Duration;
+
+use seedgate_harness::traffic::Way;
+use seedgate_harness::wait;
+use socket2::SockRef;
+use tokio::net::TcpSocket;
+
+use crate::{MIB, Rig, assert_alive};
+
+const RAW_WAYS: [Way; 3] = [Way::Sni, Way::Port, Way::Connect];
+const SPLICED: &str = r#"seedgate_relayed_bytes_total{method="splice"}"#;
+
+#[tokio::test]
+async fn bulk_is_spliced_and_small_messages_are_not() {
+    let rig = Rig::start("").await;
+    for way in RAW_WAYS {
+        let (mut client, mut server) = rig.pair(way).await;
+        let before = rig.proxy.metric(SPLICED).await;
+        assert_alive(&mut client, &mut server).await;
+        assert_eq!(rig.proxy.metric(SPLICED).await, before);
+
+        let size = 32 * MIB;
+        tokio::try_join!(server.tx.pour(1, size), client.rx.expect(1, size)).unwrap();
+        tokio::try_join!(client.tx.pour(2, size), server.rx.expect(2, size)).unwrap();
+        let spliced = (rig.proxy.metric(SPLICED).await - before) as usize;
+        assert!(spliced > 2 * size / 10 * 9, "{way:?}: {spliced}");
+    }
+}
+
+#[tokio::test]
+async fn the_kernel_confirms_that_a_stalled_transfer_waits_in_a_pipe() {
+    for (flags, in_a_pipe) in [("--splice=true", true), ("--splice=false", false)] {
+        let rig = Rig::start(flags).await;
+        let (_client, mut server) = rig.pair(Way::Sni).await;
+        server.tx.fill(1).await;
+        let descriptors =
+            std::fs::read_dir(format!("/proc/{}/fd", rig.proxy.process.id())).unwrap();
+        let mut pipes = descriptors.map(|entry| entry.unwrap().path()).filter(|path| {
+            std::fs::read_link(path).is_ok_and(|link| link.to_string_lossy().starts_with("pipe:"))
+        });
+        let holds_the_stream = |path| {
+            let flags = rustix::fs::OFlags::RDONLY | rustix::fs::OFlags::NONBLOCK;
+            let pipe = rustix::fs::open(path, flags, rustix::fs::Mode::empty()).unwrap();
+            rustix::io::ioctl_fionread(pipe).unwrap() > 0
+        };
+        assert_eq!(pipes.any(holds_the_stream), in_a_pipe);
+        assert_eq!(rig.proxy.metric(SPLICED).await > 0, in_a_pipe);
+    }
+}
+
+#[tokio::test]
+async fn an_idle_connection_holds_two_descriptors_and_no_pipe() {
+    let rig = Rig::start("").await;
+    let usage = rig.proxy.usage();
+    // The readiness check's socket may still be open.
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    let (sockets, pipes) = (usage.descriptors("socket"), usage.descriptors("pipe"));
+    let mut pairs = Vec::new();
+    for way in RAW_WAYS.into_iter().cycle().take(60) {
+        let (mut client, mut server) = rig.pair(way).await;
+        tokio::try_join!(server.tx.pour(1, MIB), client.rx.expect(1, MIB)).unwrap();
+        pairs.push((client, server));
+    }
+    assert!(rig.proxy.metric(SPLICED).await > 0);
+    let at_rest =
+        async || (usage.descriptors("socket"), usage.descriptors("pipe")) == (sockets + 120, pipes);
+    wait::until("each holds two sockets and nothing else", at_rest).await;
+}
+
+#[tokio::test]
+async fn with_the_pool_held_by_stalled_readers_others_copy() {
+    // This descriptor limit allows nine pipes.
+    let rig = Rig::wrapped("prlimit --nofile=512", "").await;
+    let mut stalled = Vec::new();
+    for _ in 0..10 {
+        stalled.push(rig.pair(Way::Sni).await);
+    }
+    let fills = stalled.iter_mut().map(|(_, server)| server.tx.fill(1));
+    let sizes = futures::future::join_all(fills).await;
+    rig.proxy.until_metric(r#"seedgate_pipes{state="busy"}"#, 9).await;
+
+    let fallbacks = rig.proxy.metric("seedgate_pipe_fallbacks_total").await;
+    let (mut client, mut server) = rig.pair(Way::Sni).await;
+    tokio::try_join!(server.tx.pour(2, 8 * MIB), client.rx.expect(2, 8 * MIB)).unwrap();
+    assert!(rig.proxy.metric("seedgate_pipe_fallbacks_total").await > fallbacks);
+    for ((client, _), size) in stalled.iter_mut().zip(sizes) {
+        client.rx.expect(1, size).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn bytes_left_in_a_pipe_reach_no_other_connection() {
+    let rig = Rig::start("").await;
+    let (client, mut server) = rig.pair(Way::Sni).await;
+    server.tx.fill(1).await;
+    rig.proxy.until_metric(r#"seedgate_pipes{state="busy"}"#, 1).await;
+    client.reset();
+    rig.proxy.until_ended("client_reset", 1).await;
+
+    let (mut client, mut server) = rig.pair(Way::Sni).await;
+    tokio::try_join!(server.tx.pour(2, 8 * MIB), client.rx.expect(2, 8 * MIB)).unwrap();
+}
+
+/// Small segments fill a pipe's slots long before its bytes, which loopback's large ones hide.
+#[tokio::test]
+async fn with_small_segments_a_paused_reader_costs_no_cpu_and_loses_nothing() {
+    let mut rig = Rig::start("").await;
+    rig.client.make_socket = Box::new(|_| {
+        let socket = TcpSocket::new_v4().unwrap();
+        SockRef::from(&socket).set_tcp_mss(1400).unwrap();
+        socket
+    });
+    let (mut client, mut server) = rig.pair(Way::Sni).await;
+    let (up, down) = tokio::join!(client.tx.fill(1), server.tx.fill(2));
+
+    let before = rig.proxy.usage().cpu();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let spent = rig.proxy.usage().cpu() - before;
+    assert!(spent < Duration::from_millis(50), "{spent:?}");
+    tokio::try_join!(server.rx.expect(1, up), client.rx.expect(2, down)).unwrap();
+    assert!(rig.proxy.metric(SPLICED).await > 0);
+}

@@ -1,0 +1,119 @@
+//! Silence ends a connection only where a timer says so.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use seedgate_harness::traffic::{Pattern, WAYS, Way};
+use seedgate_harness::wait;
+use tokio::time::sleep;
+
+use crate::{Rig, assert_alive};
+
+const SHORT_IDLE: &str = "--sni-listener-idle-timeout=3s --port-idle-timeout=3s \
+    --tunneling-stream-idle-timeout=3s --tunneling-connection-idle-timeout=3s";
+const SHORT_KEEPALIVE: &str = "--downstream-tcp-keepalive-time=1s --upstream-tcp-keepalive-time=1s \
+    --downstream-tcp-keepalive-interval=1s --upstream-tcp-keepalive-interval=1s \
+    --downstream-tcp-keepalive-probes=1 --upstream-tcp-keepalive-probes=1";
+
+#[tokio::test]
+async fn an_idle_connection_is_reset_on_every_way_in() {
+    let rig = Rig::start(SHORT_IDLE).await;
+    let mut pairs = Vec::new();
+    for way in WAYS {
+        pairs.push(rig.pair(way).await);
+    }
+    for (client, server) in &mut pairs {
+        tokio::join!(client.rx.is_reset(), server.rx.is_reset());
+    }
+    rig.proxy.until_ended("idle_timeout", 4).await;
+    let agent = &rig.client.http2().await.unwrap().task;
+    wait::until("the HTTP/2 connection is closed", async || agent.is_finished()).await;
+}
+
+#[tokio::test]
+async fn traffic_one_way_keeps_a_connection_alive() {
+    let rig = Rig::start(SHORT_IDLE).await;
+    let mut pairs = Vec::new();
+    for way in WAYS {
+        let (client, server) = rig.pair(way).await;
+        pairs.extend([rig.pair(way).await, (server, client)]);
+    }
+    for _ in 0..25 {
+        for (from, to) in &mut pairs {
+            from.tx.send(b"log line").await.unwrap();
+            to.rx.exact(8).await.unwrap();
+        }
+        sleep(Duration::from_millis(200)).await;
+    }
+    assert_eq!(rig.proxy.metric("seedgate_connection_ends_total").await, 0);
+}
+
+#[tokio::test]
+async fn silent_and_paused_peers_outlive_every_short_timer() {
+    let flags = format!(
+        "{SHORT_KEEPALIVE} --handshake-timeout=2s --half-close-timeout=1s --revoke-after=0s --port-idle-timeout=off"
+    );
+    let rig = Rig::start(&flags).await;
+    let (mut silent, mut paused) = (Vec::new(), Vec::new());
+    for way in WAYS {
+        silent.push(rig.pair(way).await);
+        paused.push(rig.pair(way).await);
+    }
+    let fills = paused
+        .iter_mut()
+        .map(async |(client, server)| tokio::join!(client.tx.fill(1), server.tx.fill(2)));
+    let sizes = join_all(fills).await;
+    sleep(Duration::from_secs(6)).await;
+
+    for ((client, server), (up, down)) in paused.iter_mut().zip(sizes) {
+        tokio::try_join!(server.rx.expect(1, up), client.rx.expect(2, down)).unwrap();
+    }
+    for (client, server) in silent.iter_mut().chain(&mut paused) {
+        assert_alive(client, server).await;
+    }
+}
+
+#[tokio::test]
+async fn after_a_half_close_a_slow_reply_completes_and_a_silent_pair_is_reaped() {
+    let rig = Rig::start("--half-close-timeout=3s").await;
+    let (mut slow, mut unread, mut silent) = (Vec::new(), Vec::new(), Vec::new());
+    for way in WAYS {
+        for pairs in [&mut slow, &mut unread, &mut silent] {
+            let (mut client, mut server) = rig.pair(way).await;
+            client.tx.finish().unwrap();
+            server.rx.ends().await;
+            pairs.push((client, server));
+        }
+    }
+    let trickle = async {
+        let mut pattern = Pattern::new(1);
+        for _ in 0..25 {
+            let piece = pattern.take(10);
+            join_all(slow.iter_mut().map(|(_, server)| server.tx.send(piece))).await;
+            sleep(Duration::from_millis(200)).await;
+        }
+    };
+    let ((), sizes) =
+        tokio::join!(trickle, join_all(unread.iter_mut().map(|(_, server)| server.tx.fill(1))));
+
+    rig.proxy.until_ended("half_close_timeout", 4).await;
+    let replies = slow.iter_mut().zip([250; 4]).chain(unread.iter_mut().zip(sizes));
+    join_all(replies.map(async |((client, server), size)| {
+        server.tx.finish().unwrap();
+        client.rx.expect(1, size).await.unwrap();
+        client.rx.ends().await;
+    }))
+    .await;
+    for (client, _) in &mut silent {
+        client.rx.is_reset().await;
+    }
+}
+
+#[tokio::test]
+async fn each_idle_flag_is_for_its_own_way_in() {
+    let rig = Rig::start("--port-idle-timeout=300ms -sni-listener-idle-timeout=0s").await;
+    let ((mut sni, mut server), (mut port, _server)) =
+        (rig.pair(Way::Sni).await, rig.pair(Way::Port).await);
+    port.rx.is_reset().await;
+    assert_alive(&mut sni, &mut server).await;
+}
