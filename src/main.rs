@@ -9,6 +9,7 @@ mod join;
 mod logging;
 mod manifests;
 mod operator;
+mod routes;
 mod serve;
 mod signals;
 mod tunnel;
@@ -25,6 +26,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Show the proxy at work on loopback, with no cluster
     Demo(demo::Args),
+    /// Show what would be served, and each problem, without changing anything
+    Routes(Box<routes::Args>),
     /// Print an installation, to apply with kubectl
     Manifests(manifests::Args),
     /// Reconcile the seedgate.io resources
@@ -53,6 +56,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(args) => serve::run(*args),
         Command::Demo(args) => demo::run(args),
+        Command::Routes(args) => routes::run(*args),
         Command::Manifests(args) => manifests::run(args),
         Command::Operator(args) => operator::run(args),
         Command::Hub(args) => hub::run(args),

@@ -1,8 +1,7 @@
 //! Reads what `kubectl get services,endpointslices -A -o yaml` prints, however it was saved.
 
-use std::borrow::Cow;
-
-use serde::Deserialize;
+use seedgate_core::file::decode;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::annotations::quote;
@@ -17,7 +16,7 @@ const HOW: &str = "make it with `kubectl get services,endpointslices -A -o yaml`
 pub struct DumpError(String);
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Snapshot, DumpError> {
-    let text = decode(bytes).ok_or_else(|| DumpError("it is neither UTF-8 nor UTF-16".into()))?;
+    let text = decode(bytes).map_err(|error| DumpError(error.to_string()))?;
     // Files that were joined keep their byte order marks.
     let documents = documents(&text.replace('\u{feff}', ""))?;
     if documents.iter().all(Value::is_null) {
@@ -29,17 +28,6 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Snapshot, DumpError> {
         take(&document, None, &mut snapshot)?;
     }
     Ok(snapshot)
-}
-
-/// Windows PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => u16::from_be_bytes,
-        _ => return str::from_utf8(bytes).ok().map(Cow::Borrowed),
-    };
-    let (units, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(units.iter().copied().map(unit)).map(Result::ok).collect()
 }
 
 fn documents(text: &str) -> Result<Vec<Value>, DumpError> {
@@ -94,24 +82,39 @@ fn take(object: &Value, implied: Option<&str>, snapshot: &mut Snapshot) -> Resul
         let name = quote(object["metadata"]["name"].as_str().unwrap_or_default());
         DumpError(format!("{kind} {name}: {cause}"))
     };
+    if is_misspelled(kind) {
+        return Err(DumpError(format!("{} is no kind: write it as kubectl does", quote(kind))));
+    }
     // Knative has a Service too.
     let core = object["apiVersion"].as_str().is_none_or(|version| version == "v1");
     if kind == "Service" && core {
         check_annotations(object).map_err(bad)?;
-        let mut service = Service::deserialize(object).map_err(|error| bad(error.to_string()))?;
+        let mut service: Service = typed(object).map_err(bad)?;
         let Metadata { name, namespace, .. } = in_a_namespace(&mut service.metadata);
         if !is_name(name) || !is_name(namespace) {
             return Err(bad("its name and its namespace must be DNS labels".into()));
         }
         snapshot.services.insert(service.metadata.key(), service);
     } else if kind == "EndpointSlice" {
-        let mut slice = EndpointSlice::deserialize(object).map_err(|it| bad(it.to_string()))?;
+        let mut slice: EndpointSlice = typed(object).map_err(bad)?;
         if in_a_namespace(&mut slice.metadata).name.is_empty() {
             return Err(bad("it has no name".into()));
         }
         snapshot.slices.push(slice);
     }
     Ok(())
+}
+
+/// Such an object would be skipped like any other kind, and its routes would be missing in silence.
+fn is_misspelled(kind: &str) -> bool {
+    let singular = kind.trim_end_matches(['s', 'S']);
+    let resembles = |known: &str| kind != known && singular.eq_ignore_ascii_case(known);
+    let is_word = kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    !is_word || resembles("Service") || resembles("EndpointSlice")
+}
+
+fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(object).map_err(|error| error.to_string())
 }
 
 /// The API server would refuse `expose: true` as well, with a far less helpful message.

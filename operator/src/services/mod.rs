@@ -104,8 +104,8 @@ impl Rules {
 }
 
 impl FixedPorts {
-    /// The listener that has `port`.
-    fn user_of(&self, port: u16) -> Option<&'static str> {
+    /// The name of the listener that has `port`.
+    pub fn user_of(&self, port: u16) -> Option<&'static str> {
         let Self { sni, tunneling, health, metrics, admin } = *self;
         let names = ["SNI", "tunneling", "health", "metrics", "admin"];
         let mut listeners = [sni, tunneling, health, metrics, admin].into_iter().zip(names);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use seedgate_core::spec::HostName;
 
-use super::annotations::{self, PORT_MAPPING, quote};
+use super::annotations::{self, PORT_MAPPING, Ways, quote};
+use super::objects::{Metadata, Port};
 use super::{Catalog, Difference, DumpError, Exposure, Key, Plan, Rules, Service, Slice};
 use super::{EndpointSlice, dump, stock};
 use crate::balancer::{self, Outcome};
@@ -73,17 +74,21 @@ impl Snapshot {
     pub fn suspects(&self, wanted: &str, rules: &Rules) -> Vec<(String, String)> {
         let wanted = wanted.to_ascii_lowercase();
         let host = wanted.split(':').next().unwrap_or_default().trim_end_matches('.');
-        let services = self.services.iter().filter(|(key, service)| {
+        let suspect = |(key, service): (&Key, &Service)| {
             let (namespace, name) = key.parts();
-            let ports = &service.spec.ports;
-            host == key.to_string()
-                || format!("{host}.").starts_with(&format!("{name}.{namespace}."))
-                || host
-                    .parse()
-                    .is_ok_and(|port| ports.iter().any(|it| it.allocated() == Some(port)))
-                || maps(service, host)
-        });
-        services.map(|(key, service)| (key.to_string(), standing(service, rules))).collect()
+            let allocated = |port| service.spec.ports.iter().any(|it| it.allocated() == Some(port));
+            let needs = if host == key.to_string() {
+                None
+            } else if format!("{host}.").starts_with(&format!("{name}.{namespace}.")) {
+                Some("Tunneling")
+            } else if host.parse().is_ok_and(allocated) {
+                Some("NodePort")
+            } else {
+                Some(maps(service, host).then_some("SNI")?)
+            };
+            Some((key.to_string(), standing(service, needs, rules)))
+        };
+        self.services.iter().filter_map(suspect).collect()
     }
 
     fn watched(&self, rules: &Rules) -> impl Iterator<Item = &Service> {
@@ -105,20 +110,26 @@ fn maps(service: &Service, host: &str) -> bool {
     })
 }
 
-fn standing(service: &Service, rules: &Rules) -> String {
+/// What the Service says about exposure, where the question `needs` one way in.
+fn standing(service: &Service, needs: Option<&str>, rules: &Rules) -> String {
     let key = &rules.expose_key;
-    match service.annotation(key) {
-        _ if !rules.watches(&service.metadata.namespace) => "its namespace is not watched".into(),
-        None => format!("it has no {key} annotation"),
-        Some(value) => {
-            let ways = annotations::ways(key, value).unwrap_or_default();
-            let all =
-                [(ways.node_port, "NodePort"), (ways.sni, "SNI"), (ways.tunneling, "Tunneling")];
-            let absent: Vec<&str> = all.iter().filter(|way| !way.0).map(|way| way.1).collect();
-            match absent.join(" or ") {
-                absent if absent.is_empty() => format!("its {key} is {}", quote(value)),
-                absent => format!("its {key} is {}, which gives no {absent}", quote(value)),
-            }
+    if !rules.watches(&service.metadata.namespace) {
+        return "its namespace is not watched".into();
+    }
+    let Some(value) = service.annotation(key) else { return format!("it has no {key} annotation") };
+    let (Ways { node_port, sni, tunneling }, value) =
+        (annotations::ways(key, value).unwrap_or_default(), quote(value));
+    match needs {
+        Some("Tunneling") if tunneling => {
+            let (Metadata { name, namespace, .. }, domain) =
+                (&service.metadata, &rules.cluster_domain);
+            let ports = service.spec.ports.iter().filter_map(Port::tcp_number);
+            let ports: Vec<String> = ports.map(|port| port.to_string()).collect();
+            format!("its target is {name}.{namespace}.svc.{domain}:{}", ports.join(" or :"))
         }
+        Some("NodePort") if node_port => "it has this nodePort".into(),
+        Some("SNI") if sni => "its port mapping has this name".into(),
+        Some(way) => format!("its {key} is {value}, which does not give {way}"),
+        None => format!("its {key} is {value}"),
     }
 }
