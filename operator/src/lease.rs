@@ -1,7 +1,7 @@
 //! Leader election through a Lease.
 //!
-//! No two machines' clocks are compared: a Lease has expired when it has stayed unchanged for its
-//! duration on the local monotonic clock. Every write carries the `resourceVersion` that was read.
+//! No two machines' clocks are compared: a Lease has expired when it has stayed unchanged for most
+//! of its duration on the local monotonic clock. Each write carries the `resourceVersion` read.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -141,8 +141,9 @@ impl Election {
         let (_, since) = self.seen.get_or_insert_with(|| (version.clone(), Instant::now()));
         let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
         let duration = seconds.map_or(self.duration, Duration::from_secs);
-        // Polling sees both the last renewal and the expiry late, by up to one interval each.
-        since.elapsed() + 2 * poll_interval(duration) >= duration
+        // The holder gave up at two thirds. The last fifth pays for seeing the renewal and the expiry
+        // one poll late each, and for the requests, so that the handover ends within the duration.
+        since.elapsed() >= duration * 4 / 5
     }
 
     fn claim(&self, mut spec: LeaseSpec) -> LeaseSpec {

@@ -74,13 +74,16 @@ impl Writer<'_> {
     pub(super) async fn keep(&self) -> Infallible {
         let (mut claims, mut edits) =
             (self.view.claims.subscribe(), self.view.balancer_changes.subscribe());
-        let (mut backoff, mut uid) = (Backoff::default(), None);
+        let (mut backoff, mut uid, mut in_step) = (Backoff::default(), None, false);
         loop {
             claims.mark_unchanged();
             edits.mark_unchanged();
             let synced = self.sync(&mut uid).await;
             self.tell(&synced, uid.as_ref());
-            if synced.is_err() {
+            if !std::mem::replace(&mut in_step, synced.is_ok()) && in_step {
+                tracing::info!(service = %self.balancer.key(), "the LoadBalancer's ports are in step");
+            }
+            if !in_step {
                 sleep(backoff.next()).await;
                 continue;
             }
