@@ -1,1 +1,13 @@
 //! The proxy and its preflight against a real kube-apiserver.
+//!
+//! An apiserver takes seconds to start, so each test runs several named checks against one.
+
+mod annotations;
+mod balancer;
+mod election;
+mod kubectl;
+mod outage;
+mod preflight;
+mod routing;
+mod stock;
+mod support;

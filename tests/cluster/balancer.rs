@@ -1,0 +1,158 @@
+//! The LoadBalancer's ports when things go wrong: no wrong write, and no giving up.
+
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use http::Method;
+use seedgate_harness::cluster::{Cluster, Options};
+use seedgate_harness::{net, wait};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Leaves `healthz` as the only fixed entry.
+fn flags(more: &str) -> String {
+    format!("{LB_FLAGS} --sni-port 0 --tunneling-port 0 --leader-elect=false {more}")
+}
+
+async fn grant(cluster: &Cluster, verbs_on_services: &str) {
+    let slices = rule("discovery.k8s.io", "endpointslices", "list watch");
+    let rules = [rule("", "services", verbs_on_services), slices, rule("", "events", "create")];
+    cluster.grant("proxy", "", &rules).await;
+}
+
+#[test]
+fn nothing_is_written_from_a_list_that_is_not_complete() {
+    net::isolated(async {
+        let mut cluster = Cluster::start().await;
+        grant(&cluster, "get list watch update").await;
+        // A page of these lies between the two exposed Services.
+        cluster.put(by_port("a/first", 30_001)).await;
+        let filler = async |number| {
+            let filler = service(&format!("a/filler{number}"), None, &[]);
+            cluster.call(Method::POST, "/api/v1/namespaces/a/services", filler).await.unwrap();
+        };
+        futures::stream::iter(0..260).for_each_concurrent(4, filler).await;
+        cluster.put(by_port("z/last", 30_002)).await;
+        cluster.put(slice("z/last", greeter("last").await)).await;
+        let entries = [("healthz", 8002), ("one", 30_001), ("two", 30_002), ("stale", 1)];
+        cluster.put(balancer(LB, &entries)).await;
+
+        let (gate, start) = (Gate::start(&cluster, "proxy").await, Instant::now());
+        gate.stall(|request| request.line.contains("continue="));
+        let proxy = Replica::start(1, &gate.kubeconfig, &flags(""));
+        gate.sees(start, &["continue="]).await;
+        gate.sees(start, &["endpointslices", "watch=true"]).await;
+        assert!(!proxy.is_ready().await);
+        assert!(gate.requests(start, &["services/nodeport-proxy"]).is_empty());
+        gate.open();
+        let right = cluster.publishes(LB, &[8002, 30_001, 30_002]).await;
+
+        // A restart forces a new list, which stalls too, while an edit wakes the writer.
+        gate.stall(|request| request.line.contains("continue="));
+        let start = Instant::now();
+        cluster.kill().await;
+        cluster.restart().await;
+        gate.sees(start, &["continue="]).await;
+        let start = Instant::now();
+        let stray = json!({ "name": "stray", "port": 1 });
+        cluster
+            .patch("Service", LB, json!([{ "op": "add", "path": "/spec/ports/-", "value": stray }]))
+            .await;
+        gate.sees(start, &["GET", "services/nodeport-proxy"]).await;
+        assert_eq!(proxy.answer(Way::Port(30_002)).await.as_deref(), Some("last"));
+        assert!(gate.requests(start, &["PUT"]).is_empty());
+        gate.open();
+        assert_eq!(cluster.publishes(LB, &[8002, 30_001, 30_002]).await, right);
+    });
+}
+
+#[test]
+fn a_failed_update_is_reported_and_retried_while_traffic_goes_on() {
+    net::isolated(async {
+        // Ten nodePorts, for the LoadBalancer's entries and the tenants' Services together.
+        let range = ["--service-node-port-range=32000-32009"];
+        let cluster = Cluster::start_with(Options { flags: &range, ..Options::default() }).await;
+        grant(&cluster, "get list watch").await;
+        cluster.put(by_port("a/web", 32_009)).await;
+        cluster.put(slice("a/web", greeter("web").await)).await;
+        let gate = Gate::start(&cluster, "proxy").await;
+        let proxy = Replica::ready(&gate.kubeconfig, &flags("")).await;
+        let mut link = proxy.reaches(Way::Port(32_009), "web").await;
+
+        proxy.process.says("the LoadBalancer Service does not exist").await;
+        assert_eq!(writes(&cluster, "proxy", "services"), [], "it is never created");
+        a_refusal_is_an_event_and_the_pauses_grow(&cluster, &gate).await;
+        a_conflict_loses_nobodys_change(&cluster, &gate).await;
+        removals_free_node_ports_when_none_is_left(&cluster).await;
+        link.echoes().await;
+        assert!(proxy.is_ready().await);
+        drop(proxy);
+        a_budget_keeps_the_ports_that_are_there(&cluster).await;
+    });
+}
+
+async fn a_refusal_is_an_event_and_the_pauses_grow(cluster: &Cluster, gate: &Gate) {
+    let start = Instant::now();
+    cluster.put(balancer(LB, &[("healthz", 8002)])).await;
+    assert!(cluster.warns(LB, "LoadBalancerNotUpdated").await.contains("cannot update resource"));
+    let slow = |pair: &[Request]| pair[1].came - pair[0].came > Duration::from_millis(800);
+    let backed_off = async || gate.requests(start, &["PUT"]).windows(2).any(slow);
+    wait::until("the attempts slow down", backed_off).await;
+    assert_eq!(cluster.events(LB).await.len(), 1);
+    grant(cluster, "get list watch update").await;
+    cluster.publishes(LB, &[8002, 32_009]).await;
+}
+
+async fn a_conflict_loses_nobodys_change(cluster: &Cluster, gate: &Gate) {
+    let start = Instant::now();
+    gate.stall(|request| request.line.starts_with("PUT"));
+    cluster.delete("Service", "a/web").await;
+    gate.sees(start, &["PUT"]).await;
+    let labels = json!({ "set": "meanwhile" });
+    cluster
+        .patch("Service", LB, json!([{ "op": "add", "path": "/metadata/labels", "value": labels }]))
+        .await;
+    gate.open();
+    cluster.publishes(LB, &[8002]).await;
+    assert_eq!(cluster.get("Service", LB).await["metadata"]["labels"], labels);
+    assert!(writes(cluster, "proxy", "services").iter().any(|write| write.code == 409));
+}
+
+/// A Service with `count` ports, whose nodePorts Kubernetes chooses.
+async fn with_ports(cluster: &Cluster, id: &str, count: u16, expose: &str) -> Vec<u64> {
+    let mut service = service(id, Some(0), &[(EXPOSE, expose)]);
+    service["spec"]["ports"] =
+        (1..=count).map(|n| json!({ "name": format!("p{n}"), "port": n })).collect();
+    cluster.put(service).await;
+    let node_port = |entry: &Value| entry["nodePort"].as_u64().unwrap();
+    cluster.entries(id).await.values().map(node_port).collect()
+}
+
+fn with_healthz(ports: &[&[u64]]) -> Vec<u64> {
+    let mut ports = [ports.concat(), vec![8002]].concat();
+    ports.sort();
+    ports
+}
+
+async fn removals_free_node_ports_when_none_is_left(cluster: &Cluster) {
+    let waiting = with_ports(cluster, "a/waiting", 3, "false").await;
+    let leaving = with_ports(cluster, "a/leaving", 3, "true").await;
+    cluster.publishes(LB, &with_healthz(&[&leaving])).await;
+    with_ports(cluster, "a/waiting", 3, "true").await;
+    let full = |event: &Value| event["message"].as_str().unwrap().contains("range is full");
+    wait::until("the range is full", async || cluster.events(LB).await.iter().any(full)).await;
+    with_ports(cluster, "a/leaving", 3, "false").await;
+    cluster.publishes(LB, &with_healthz(&[&waiting])).await;
+    cluster.delete("Service", "a/leaving").await;
+}
+
+async fn a_budget_keeps_the_ports_that_are_there(cluster: &Cluster) {
+    let before = cluster.entries(LB).await;
+    let _proxy = Replica::start(2, &login(cluster, "proxy"), &flags("--lb-max-ports 2"));
+    let late = with_ports(cluster, "a/late", 1, "true").await;
+    assert!(cluster.warns("a/late", "PortBudgetExceeded").await.contains("--lb-max-ports"));
+    assert_eq!(cluster.entries(LB).await, before);
+    cluster.delete("Service", "a/waiting").await;
+    cluster.publishes(LB, &with_healthz(&[&late])).await;
+}

@@ -1,0 +1,143 @@
+//! Several replicas and one LoadBalancer.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+use seedgate_harness::cluster::Cluster;
+use seedgate_harness::{net, wait};
+use serde_json::Value;
+
+use crate::support::*;
+
+const LEASE: &str = "kubermatic/nodeport-proxy-ports";
+const FIXED: [(&str, u16); 3] =
+    [("sni-listener", 6443), ("healthz", 8002), ("tunneling-listener", 8088)];
+
+async fn seed(users: &[&str]) -> Cluster {
+    let cluster = Cluster::start().await;
+    let rules = [
+        rule("", "services", "get list watch update"),
+        rule("discovery.k8s.io", "endpointslices", "list watch"),
+        rule("coordination.k8s.io", "leases", "get create update"),
+    ];
+    for user in users {
+        cluster.grant(user, "", &rules).await;
+    }
+    cluster.put(balancer(LB, &FIXED)).await;
+    cluster
+}
+
+/// Exposes the `count`th Service, and waits for its entry. The other entries must stay as they are.
+async fn expose(cluster: &Cluster, count: u16) {
+    let (before, port) = (cluster.entries(LB).await, 30_000 + count);
+    cluster.put(by_port(&format!("a/web{count}"), port)).await;
+    let ports: Vec<u64> = before.keys().copied().chain([port.into()]).collect();
+    let mut after = cluster.publishes(LB, &ports).await;
+    after.remove(&port.into());
+    assert_eq!(after, before);
+}
+
+/// Who has changed the LoadBalancer, in order, once `count` changes are on record.
+async fn writers(cluster: &Cluster, count: usize) -> Vec<String> {
+    wait::until_some("the writes are on record", async || {
+        let done = writes(cluster, "replica", "services").into_iter().filter(|it| it.code == 200);
+        Some(done.map(|write| write.user).collect::<Vec<_>>()).filter(|all| all.len() >= count)
+    })
+    .await
+}
+
+#[test]
+fn one_of_three_replicas_writes_and_another_takes_over_within_the_lease() {
+    net::isolated(async {
+        let users = ["replica1", "replica2", "replica3"];
+        let cluster = seed(&users).await;
+        let flags = format!("{LB_FLAGS} --term-delay 5m");
+        let start = |(user, number)| Replica::start(number, &login(&cluster, user), &flags);
+        let mut replicas: Vec<Replica> = users.into_iter().zip(1..).map(start).collect();
+        for replica in &replicas {
+            replica.until_ready().await;
+        }
+        let index = |user: &str| users.iter().position(|known| *known == user).unwrap();
+        let time = |lease: &Value, field: &str| -> jiff::Timestamp {
+            lease["spec"][field].as_str().unwrap().parse().unwrap()
+        };
+        expose(&cluster, 1).await;
+        expose(&cluster, 2).await;
+        let first = writers(&cluster, 2).await.remove(0);
+
+        // Killed just after a renewal, when the Lease has its whole time left.
+        let renewed = time(&cluster.get("Lease", LEASE).await, "renewTime");
+        let again = async || time(&cluster.get("Lease", LEASE).await, "renewTime") > renewed;
+        wait::until("the Lease is renewed", again).await;
+        replicas[index(&first)].process.kill().await;
+        let killed = jiff::Timestamp::now();
+        expose(&cluster, 3).await;
+        let gap = time(&cluster.get("Lease", LEASE).await, "acquireTime").duration_since(killed);
+        assert!((10.0..=15.0).contains(&gap.as_secs_f64()), "handed over after {gap:#}");
+
+        // At shutdown the Lease is released, while the replica still takes new routes.
+        let second = writers(&cluster, 3).await.remove(2);
+        let (leaving, asked) = (&replicas[index(&second)], jiff::Timestamp::now());
+        cluster.put(slice("a/web4", greeter("four").await)).await;
+        leaving.process.signal(Signal::TERM);
+        leaving.until_unready("").await;
+        tokio::join!(expose(&cluster, 4), leaving.reaches(Way::Port(30_004), "four"));
+        let gap = time(&cluster.get("Lease", LEASE).await, "acquireTime").duration_since(asked);
+        assert!(gap.unsigned_abs() < Duration::from_secs(10), "handed over after {gap:#}");
+
+        let all = writers(&cluster, 4).await;
+        assert_eq!((all.len(), &all[1]), (4, &first), "one write for each change: {all:?}");
+        assert_eq!(BTreeSet::from_iter(&all).len(), 3, "{all:?}");
+    });
+}
+
+#[test]
+fn a_replica_that_is_behind_or_cut_off_undoes_nothing() {
+    net::isolated(async {
+        let cluster = seed(&["replica1", "replica2"]).await;
+        let gate = Gate::start(&cluster, "replica2").await;
+        without_election_a_stale_view_is_never_written(&cluster, &gate, "", 1).await;
+        // Here no event tells the stale replica how new the LoadBalancer is.
+        without_election_a_stale_view_is_never_written(&cluster, &gate, "--namespace a", 2).await;
+        a_leader_that_cannot_renew_steps_down(&cluster, &gate).await;
+    });
+}
+
+async fn without_election_a_stale_view_is_never_written(
+    cluster: &Cluster,
+    gate: &Gate,
+    scope: &str,
+    count: u16,
+) {
+    let flags = format!("{LB_FLAGS} --leader-elect=false {scope}");
+    let stale = Replica::start(10 + count as u8, &gate.kubeconfig, &flags);
+    stale.process.says("ports are in step").await;
+    let _fresh = Replica::start(20 + count as u8, &login(cluster, "replica1"), &flags);
+
+    // Only its watch on the LoadBalancer goes on, so it sees an entry for no Service that it knows.
+    let start = Instant::now();
+    gate.stall(|request| {
+        request.line.contains("watch=true") && !request.line.contains("fieldSelector")
+    });
+    cluster.put(slice(&format!("a/web{count}"), greeter("web").await)).await;
+    expose(cluster, count).await;
+    gate.sees(start, &["GET", "services/nodeport-proxy"]).await;
+    gate.open();
+    stale.reaches(Way::Port(30_000 + count), "web").await;
+    assert!(gate.requests(start, &["PUT"]).is_empty());
+    assert_eq!(writes(cluster, "replica", "leases"), []);
+}
+
+async fn a_leader_that_cannot_renew_steps_down(cluster: &Cluster, gate: &Gate) {
+    let flags = format!("{LB_FLAGS} --lease-duration 6s");
+    let cut_off = Replica::start(1, &gate.kubeconfig, &flags);
+    cut_off.process.says("now the leader").await;
+    let start = Instant::now();
+    gate.stall(|request| request.line.contains("leases"));
+    let rival = Replica::start(2, &login(cluster, "replica1"), &flags);
+    rival.process.says("now the leader").await;
+    assert!(cut_off.process.stderr().contains("no longer the leader"));
+    expose(cluster, 3).await;
+    assert!(gate.requests(start, &["PUT", "services"]).is_empty());
+}

@@ -1,0 +1,148 @@
+//! The API server refuses, dies, goes silent or forgets. Traffic goes on, and changes catch up.
+
+use std::time::{Duration, Instant};
+
+use http::Method;
+use seedgate_harness::cluster::{Cluster, Options};
+use seedgate_harness::{net, process, wait};
+use serde_json::Value;
+
+use crate::support::*;
+
+const KEPT: Way = Way::Sni("kept.test");
+const DOOMED: Way = Way::Sni("doomed.test");
+
+async fn two_services(cluster: &Cluster) {
+    for name in ["kept", "doomed"] {
+        cluster.put(by_name(&format!("tenant/{name}"), &format!("{name}.test"))).await;
+        cluster.put(slice(&format!("tenant/{name}"), greeter(name).await)).await;
+    }
+}
+
+async fn grant_reading(cluster: &Cluster, services: &str, slices: &str) {
+    let rules =
+        [rule("", "services", services), rule("discovery.k8s.io", "endpointslices", slices)];
+    cluster.grant("proxy", "", &rules).await;
+}
+
+#[test]
+fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
+    net::isolated(async {
+        let mut cluster = Cluster::start().await;
+        two_services(&cluster).await;
+        let proxy = Replica::start(1, &login(&cluster, "proxy"), "--namespace tenant");
+        for (services, slices, missing) in [
+            ("watch", "list watch", "cannot list services: forbidden"),
+            ("list watch", "list", "cannot watch endpointslices: forbidden"),
+        ] {
+            // Each watch may hold on to what it was allowed before, so this takes a new process.
+            grant_reading(&cluster, services, slices).await;
+            let number = 2 + u8::from(services == "watch");
+            let proxy = Replica::start(number, &login(&cluster, "proxy"), "--namespace tenant");
+            let reply = proxy.until_unready(missing).await;
+            assert!(!reply.contains("tenant"), "the health port is public: {reply}");
+            assert_eq!(proxy.answer(KEPT).await, None, "half a sync serves nothing");
+            proxy.process.says(r#"User "proxy" cannot"#).await;
+        }
+        grant_reading(&cluster, "list watch", "list watch").await;
+        proxy.until_ready().await;
+        let mut link = proxy.reaches(KEPT, "kept").await;
+
+        let logged = proxy.process.stderr().len();
+        cluster.kill().await;
+        let noticed = async || proxy.process.stderr()[logged..].contains("cannot list services");
+        wait::until("the proxy notices", noticed).await;
+        link.echoes().await;
+        assert_eq!(proxy.answer(DOOMED).await.as_deref(), Some("doomed"));
+        assert!(proxy.is_ready().await);
+        let latecomer = Replica::start(4, &login(&cluster, "proxy"), "");
+        latecomer.until_unready("no answer from the API server").await;
+
+        cluster.restart().await;
+        cluster.delete("Service", "tenant/doomed").await;
+        cluster.put(by_port("tenant/new", 30_001)).await;
+        cluster.put(slice("tenant/new", greeter("new").await)).await;
+        for proxy in [&proxy, &latecomer] {
+            proxy.reaches(Way::Port(30_001), "new").await;
+            proxy.loses(DOOMED).await;
+        }
+        link.echoes().await;
+    });
+}
+
+#[test]
+fn a_silent_watch_and_an_expired_version_lose_no_delete() {
+    net::isolated(async {
+        // Without its cache, the apiserver forgets a version as soon as etcd does.
+        let flags = ["--watch-cache=false", "--etcd-compaction-interval=1s"];
+        let cluster = Cluster::start_with(Options { flags: &flags, ..Options::default() }).await;
+        two_services(&cluster).await;
+        let start = Instant::now();
+        let (silent, expired) =
+            (Gate::start(&cluster, "proxy").await, Gate::start(&cluster, "proxy").await);
+        let proxies =
+            [(1, &silent), (2, &expired)].map(|(n, gate)| Replica::start(n, &gate.kubeconfig, ""));
+        pauses_grow_while_lists_fail(&silent, start).await;
+
+        grant_reading(&cluster, "list watch", "list watch").await;
+        let mut links = Vec::new();
+        for proxy in &proxies {
+            links.push(proxy.reaches(DOOMED, "doomed").await);
+        }
+        let now = Instant::now();
+        // One proxy's open watches go dead. The other's end in order, and can't resume in time.
+        silent.stall(move |request| request.came < now && request.line.contains("watch=true"));
+        expired.stall(move |request| request.came >= now);
+        expired.sees(now, &["/services", "watch=true"]).await;
+        cluster.delete("Service", "tenant/doomed").await;
+        until_forgotten(&cluster).await;
+        assert_eq!(proxies[1].answer(DOOMED).await.as_deref(), Some("doomed"));
+        expired.open();
+
+        for proxy in &proxies {
+            wait::until("the delete applies", async || {
+                assert_eq!(proxy.answer(KEPT).await.as_deref(), Some("kept"));
+                proxy.answer(DOOMED).await.is_none()
+            })
+            .await;
+        }
+        proxies[0].process.says("cannot watch services: the API server did not answer").await;
+        assert!(expired.saw_410());
+    });
+}
+
+async fn pauses_grow_while_lists_fail(gate: &Gate, start: Instant) {
+    let lists =
+        async || Some(gate.requests(start, &["/services"])).filter(|lists| lists.len() >= 7);
+    let lists = wait::until_some("seven lists have failed", lists).await;
+    assert!(lists[6].came - lists[5].came >= Duration::from_millis(1600), "{lists:?}");
+}
+
+/// Waits until no watch can resume from the present version, or an older one.
+async fn until_forgotten(cluster: &Cluster) {
+    let list = async |query: &str| {
+        cluster.call(Method::GET, &format!("/api/v1/services?{query}"), Value::Null).await
+    };
+    let version = list("").await.unwrap()["metadata"]["resourceVersion"].take();
+    let exact = format!("resourceVersionMatch=Exact&resourceVersion={}", version.as_str().unwrap());
+    wait::until("etcd has compacted", async || list(&exact).await.is_err()).await;
+}
+
+#[test]
+fn an_unusable_kubeconfig_or_flag_ends_the_process_with_its_cause() {
+    net::isolated(async {
+        let broken = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&broken, "clusters: [").unwrap();
+        for (flags, cause) in [
+            ("--kubeconfig /no/such/file", "/no/such/file"),
+            (&format!("--kubeconfig {}", broken.path().display()), "parse kubeconfig"),
+            ("-kubeconfig=", "found no cluster"),
+            ("--namespace Tenant_A", "lower-case"),
+            ("--lease-duration 1500ms", "whole seconds"),
+        ] {
+            let mut command = seedgate(&format!("serve {flags}"));
+            let done = process::output(command.env("HOME", "/no/such/home"), b"").await;
+            assert!(done.code == Some(2) && done.stderr.contains(cause), "{flags}: {done:?}");
+        }
+    });
+}

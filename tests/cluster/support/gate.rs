@@ -1,0 +1,132 @@
+//! Stands between the proxy and a real apiserver, to stall chosen requests.
+//!
+//! `kubectl proxy` takes the TLS off, so that the gate can read each request's first line.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use seedgate_harness::cluster::Cluster;
+use seedgate_harness::process::Process;
+use seedgate_harness::{ports, wait};
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+pub(crate) struct Gate {
+    /// Leads through the gate, as the user that it was started for.
+    pub(crate) kubeconfig: PathBuf,
+    shared: Arc<Shared>,
+    _kubectl: Process,
+}
+
+/// One request that came to the gate.
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub(crate) line: String,
+    pub(crate) came: Instant,
+}
+
+type Filter = Box<dyn Fn(&Request) -> bool + Send + Sync>;
+
+struct Shared {
+    stalled: watch::Sender<Filter>,
+    requests: Mutex<Vec<Request>>,
+    /// Whether any reply said that a version had expired.
+    gone: Mutex<bool>,
+}
+
+impl Gate {
+    pub(crate) async fn start(cluster: &Cluster, user: &str) -> Self {
+        let inner = SocketAddr::from((Ipv4Addr::LOCALHOST, ports::free()));
+        let mut command = cluster.kubectl_with(&super::login(cluster, user));
+        let kubectl = Process::start(command.args(["proxy", "--port", &inner.port().to_string()]));
+        kubectl.says("Starting to serve").await;
+
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let server = format!("http://{}", listener.local_addr().unwrap());
+        let config = json!({
+            "clusters": [{ "name": "gate", "cluster": { "server": server } }],
+            "contexts": [{ "name": "gate", "context": { "cluster": "gate" } }],
+            "current-context": "gate",
+        });
+        let kubeconfig = cluster.file(&format!("gate-{}", inner.port()), &config.to_string());
+        let stalled = watch::Sender::<Filter>::new(Box::new(|_| false));
+        let shared = Arc::new(Shared { stalled, requests: <_>::default(), gone: <_>::default() });
+        tokio::spawn(accept(listener, inner, Arc::clone(&shared)));
+        Self { kubeconfig, shared, _kubectl: kubectl }
+    }
+
+    /// From now on no byte of these requests or their replies passes, and no connection closes.
+    pub(crate) fn stall(&self, filter: impl Fn(&Request) -> bool + Send + Sync + 'static) {
+        _ = self.shared.stalled.send_replace(Box::new(filter));
+    }
+
+    /// Lets all pass again, with what was held back.
+    pub(crate) fn open(&self) {
+        self.stall(|_| false);
+    }
+
+    /// The requests since `start` whose line has all of `words`.
+    pub(crate) fn requests(&self, start: Instant, words: &[&str]) -> Vec<Request> {
+        let mut requests = self.shared.requests.lock().unwrap().clone();
+        requests.retain(|it| it.came >= start && words.iter().all(|word| it.line.contains(word)));
+        requests
+    }
+
+    /// Waits for such a request.
+    pub(crate) async fn sees(&self, start: Instant, words: &[&str]) {
+        let seen = async || !self.requests(start, words).is_empty();
+        wait::until(&format!("a request with {words:?} comes"), seen).await;
+    }
+
+    pub(crate) fn saw_410(&self) -> bool {
+        *self.shared.gone.lock().unwrap()
+    }
+}
+
+async fn accept(listener: TcpListener, inner: SocketAddr, shared: Arc<Shared>) {
+    while let Ok((mut client, _)) = listener.accept().await {
+        let shared = Arc::clone(&shared);
+        tokio::spawn(async move {
+            let mut server = TcpStream::connect(inner).await.unwrap();
+            let ((from_client, to_client), (from_server, to_server)) =
+                (client.split(), server.split());
+            let latest = Mutex::new(None);
+            tokio::select! {
+                _ = shared.pass(from_client, to_server, &latest) => {}
+                _ = shared.pass(from_server, to_client, &latest) => {}
+            }
+        });
+    }
+}
+
+impl Shared {
+    async fn pass(
+        &self,
+        mut from: impl AsyncRead + Unpin,
+        mut to: impl AsyncWrite + Unpin,
+        latest: &Mutex<Option<Request>>,
+    ) -> std::io::Result<()> {
+        let mut buffer = vec![0; 64 * 1024];
+        loop {
+            let count = from.read(&mut buffer).await?;
+            let text = String::from_utf8_lossy(&buffer[..count]);
+            if let Some(line) = text.lines().next().filter(|line| line.ends_with(" HTTP/1.1")) {
+                let request = Request { line: line.into(), came: Instant::now() };
+                self.requests.lock().unwrap().push(request.clone());
+                *latest.lock().unwrap() = Some(request);
+            }
+            *self.gone.lock().unwrap() |= text.contains(r#""code":410"#);
+            let request = latest.lock().unwrap().clone();
+            let passes = |stalled: &Filter| !request.as_ref().is_some_and(stalled);
+            _ = self.stalled.subscribe().wait_for(passes).await;
+            if count == 0 {
+                return Ok(());
+            }
+            to.write_all(&buffer[..count]).await?;
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Objects for a test cluster, and quick ways to write and read them.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use http::{Method, Request};
+use seedgate_harness::cluster::{Cluster, Write};
+use seedgate_harness::wait;
+use serde_json::{Value, json};
+
+pub(crate) const EXPOSE: &str = "nodeport-proxy.k8s.io/expose";
+pub(crate) const MAPPING: &str = "nodeport-proxy.k8s.io/port-mapping";
+
+/// The seed's LoadBalancer Service, as Kubermatic names it.
+pub(crate) const LB: &str = "kubermatic/nodeport-proxy";
+pub(crate) const LB_FLAGS: &str = "--lb-name nodeport-proxy --lb-namespace kubermatic";
+
+/// An object called `id`, which is `<namespace>/<name>` or only a name.
+pub(crate) fn object(kind: &str, id: &str, mut fields: Value) -> Value {
+    let (namespace, name) = id.split_once('/').unwrap_or(("", id));
+    fields["apiVersion"] = api_version(kind).into();
+    fields["kind"] = kind.into();
+    fields["metadata"]["name"] = name.into();
+    fields["metadata"]["namespace"] = namespace.into();
+    fields
+}
+
+/// A Service with the port `secure`, 443.
+pub(crate) fn service(id: &str, node_port: Option<u16>, annotations: &[(&str, &str)]) -> Value {
+    let annotations: BTreeMap<_, _> = annotations.iter().copied().collect();
+    let mut spec = json!({ "ports": [{ "name": "secure", "port": 443 }] });
+    if let Some(node_port) = node_port {
+        spec["type"] = "NodePort".into();
+        spec["ports"][0]["nodePort"] = node_port.into();
+    }
+    object("Service", id, json!({ "metadata": { "annotations": annotations }, "spec": spec }))
+}
+
+pub(crate) fn by_port(id: &str, node_port: u16) -> Value {
+    service(id, Some(node_port), &[(EXPOSE, "NodePort")])
+}
+
+pub(crate) fn by_name(id: &str, host: &str) -> Value {
+    service(id, None, &[(EXPOSE, "SNI"), (MAPPING, &json!({ "secure": host }).to_string())])
+}
+
+/// A Service with all three ways in, and further annotations.
+pub(crate) fn every_way(id: &str, host: &str, node_port: u16, more: &[(&str, &str)]) -> Value {
+    let mapping = json!({ "secure": host }).to_string();
+    let ways = [(EXPOSE, "NodePort,SNI,Tunneling"), (MAPPING, &mapping)];
+    service(id, Some(node_port), &[&ways, more].concat())
+}
+
+/// A slice of `service` with one endpoint, named after the endpoint's port.
+pub(crate) fn slice(service: &str, backend: SocketAddr) -> Value {
+    let labels = json!({ "kubernetes.io/service-name": service.split_once('/').unwrap().1 });
+    let fields = json!({
+        "metadata": { "labels": labels },
+        "addressType": if backend.is_ipv4() { "IPv4" } else { "IPv6" },
+        "ports": [{ "name": "secure", "port": backend.port() }],
+        "endpoints": [{ "addresses": [backend.ip()] }],
+    });
+    object("EndpointSlice", &format!("{service}-{}", backend.port()), fields)
+}
+
+/// A LoadBalancer Service. Its nodePorts count up from 32000, clear of those that tests choose.
+pub(crate) fn balancer(id: &str, entries: &[(&str, u16)]) -> Value {
+    let port = |(&(name, port), node_port): (&(&str, u16), u16)| json!({ "name": name, "port": port, "nodePort": node_port });
+    let ports: Vec<Value> = entries.iter().zip(32_000..).map(port).collect();
+    let selector = json!({ "app.kubernetes.io/name": "nodeport-proxy-envoy" });
+    let spec = json!({ "type": "LoadBalancer", "selector": selector, "ports": ports });
+    object("Service", id, json!({ "spec": spec }))
+}
+
+pub(crate) fn rule(group: &str, resource: &str, verbs: &str) -> Value {
+    let verbs: Vec<&str> = verbs.split(' ').collect();
+    json!({ "apiGroups": [group], "resources": [resource], "verbs": verbs })
+}
+
+/// Short ways to act as the cluster's admin.
+pub(crate) trait Admin {
+    async fn call(&self, method: Method, path: &str, body: Value) -> kube::Result<Value>;
+
+    /// Creates or replaces the object, and its namespace if need be.
+    async fn put(&self, object: Value) {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let (kind, namespace) = (text(&object["kind"]), text(&object["metadata"]["namespace"]));
+        if !namespace.is_empty() {
+            let namespace = json!({ "metadata": { "name": namespace } });
+            _ = self.call(Method::POST, "/api/v1/namespaces", namespace).await;
+        }
+        let path = path(&kind, &format!("{namespace}/{}", text(&object["metadata"]["name"])));
+        match self.call(Method::GET, &path, Value::Null).await {
+            Ok(_) => self.call(Method::PUT, &path, object).await.unwrap(),
+            Err(_) => {
+                self.call(Method::POST, path.rsplit_once('/').unwrap().0, object).await.unwrap()
+            }
+        };
+    }
+
+    async fn get(&self, kind: &str, id: &str) -> Value {
+        self.call(Method::GET, &path(kind, id), Value::Null).await.unwrap()
+    }
+
+    /// Applies a JSON patch.
+    async fn patch(&self, kind: &str, id: &str, patch: Value) {
+        self.call(Method::PATCH, &path(kind, id), patch).await.unwrap();
+    }
+
+    async fn delete(&self, kind: &str, id: &str) {
+        self.call(Method::DELETE, &path(kind, id), json!({})).await.unwrap();
+    }
+
+    /// Gives `user` exactly these rules in `namespace`, or everywhere if that is empty.
+    async fn grant(&self, user: &str, namespace: &str, rules: &[Value]) {
+        let (kind, id) = (
+            if namespace.is_empty() { "ClusterRole" } else { "Role" },
+            format!("{namespace}/{user}"),
+        );
+        self.put(object(kind, &id, json!({ "rules": rules }))).await;
+        let binding = json!({
+            "roleRef": { "kind": kind, "name": user },
+            "subjects": [{ "kind": "User", "name": user }],
+        });
+        self.put(object(&format!("{kind}Binding"), &id, binding)).await;
+    }
+
+    /// A LoadBalancer's entries, by port number.
+    async fn entries(&self, id: &str) -> BTreeMap<u64, Value> {
+        let service = self.get("Service", id).await;
+        let entries = service["spec"]["ports"].as_array().unwrap().iter();
+        entries.map(|entry| (entry["port"].as_u64().unwrap(), entry.clone())).collect()
+    }
+
+    /// Waits until a LoadBalancer has exactly these ports, in ascending order.
+    async fn publishes(&self, id: &str, ports: &[u64]) -> BTreeMap<u64, Value> {
+        let done = async || Some(self.entries(id).await).filter(|all| all.keys().eq(ports));
+        wait::until_some(&format!("{id} has the ports {ports:?}"), done).await
+    }
+
+    /// The Events about a Service.
+    async fn events(&self, id: &str) -> Vec<Value> {
+        let (namespace, name) = id.split_once('/').unwrap();
+        let path = path("Event", &format!("{namespace}/?fieldSelector=involvedObject.name={name}"));
+        let list = self.call(Method::GET, &path, Value::Null).await.unwrap();
+        list["items"].as_array().unwrap().clone()
+    }
+
+    /// Waits for an Event with `reason` on the Service, and returns its message.
+    async fn warns(&self, id: &str, reason: &str) -> String {
+        let found = async || self.events(id).await.into_iter().find(|it| it["reason"] == reason);
+        let event = wait::until_some(&format!("{id} has the Event {reason}"), found).await;
+        let uid = &self.get("Service", id).await["metadata"]["uid"];
+        assert_eq!((&event["type"], &event["involvedObject"]["uid"]), (&json!("Warning"), uid));
+        event["message"].as_str().unwrap().into()
+    }
+}
+
+impl Admin for Cluster {
+    async fn call(&self, method: Method, path: &str, body: Value) -> kube::Result<Value> {
+        let format = if method == Method::PATCH { "json-patch+json" } else { "json" };
+        let request = Request::builder().method(method).uri(path);
+        let request = request.header("content-type", format!("application/{format}"));
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        self.client().request(request.body(body).unwrap()).await
+    }
+}
+
+/// A kubeconfig for `user`, who may do only what is granted.
+pub(crate) fn login(cluster: &Cluster, user: &str) -> PathBuf {
+    cluster.save(&cluster.user(user))
+}
+
+/// The attempts of the users whose names start with `user` to write `resource`.
+pub(crate) fn writes(cluster: &Cluster, user: &str, resource: &str) -> Vec<Write> {
+    let all = cluster.writes().into_iter();
+    all.filter(|write| write.user.starts_with(user) && write.resource == resource).collect()
+}
+
+fn api_version(kind: &str) -> &'static str {
+    match kind {
+        "Service" | "Event" => "v1",
+        "EndpointSlice" => "discovery.k8s.io/v1",
+        "Lease" => "coordination.k8s.io/v1",
+        _ => "rbac.authorization.k8s.io/v1",
+    }
+}
+
+fn path(kind: &str, id: &str) -> String {
+    let (version, resource) = (api_version(kind), kind.to_lowercase() + "s");
+    let root = if version == "v1" { "api" } else { "apis" };
+    match id.split_once('/').unwrap() {
+        ("", name) => format!("/{root}/{version}/{resource}/{name}"),
+        (namespace, name) => format!("/{root}/{version}/namespaces/{namespace}/{resource}/{name}"),
+    }
+}

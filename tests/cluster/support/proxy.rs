@@ -1,0 +1,183 @@
+//! `seedgate serve` on its default ports, clients for each way in, and backends that say their name.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::Path;
+
+use seedgate_harness::net::LOCAL;
+use seedgate_harness::pki::Ca;
+use seedgate_harness::process::Process;
+use seedgate_harness::{ports, wait};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::process::Command;
+
+/// One replica, on an address of its own.
+pub(crate) struct Replica {
+    pub(crate) process: Process,
+    pub(crate) address: Ipv4Addr,
+}
+
+/// A way to a route.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Way<'a> {
+    Port(u16),
+    Sni(&'a str),
+    /// To port 443 of `<namespace>/<service>`.
+    Tunnel(&'a str),
+}
+
+/// A connection that has reached a backend.
+pub(crate) struct Link {
+    pub(crate) backend: String,
+    pub(crate) stream: BufReader<TcpStream>,
+}
+
+pub(crate) fn seedgate(words: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_seedgate"));
+    command.args(words.split_whitespace()).env_clear();
+    command
+}
+
+impl Replica {
+    /// Starts replica 1, and waits until it is ready.
+    pub(crate) async fn ready(kubeconfig: &Path, flags: &str) -> Self {
+        let replica = Self::start(1, kubeconfig, flags);
+        replica.until_ready().await;
+        replica
+    }
+
+    pub(crate) fn start(number: u8, kubeconfig: &Path, flags: &str) -> Self {
+        let address = Ipv4Addr::new(10, 250, 0, 100 + number);
+        let mut command = seedgate(&format!("serve {flags}"));
+        command.env("KUBECONFIG", kubeconfig).env("SEEDGATE_BIND", address.to_string());
+        command.env("SEEDGATE_ADMIN_PORT", (9100 + u16::from(number)).to_string());
+        command.env("SEEDGATE_WORKERS", "1").env("SEEDGATE_LOG_FORMAT", "text");
+        Self { process: Process::start(&mut command), address }
+    }
+
+    pub(crate) async fn until_ready(&self) {
+        wait::until("the proxy is ready", async || self.is_ready().await).await;
+    }
+
+    pub(crate) async fn is_ready(&self) -> bool {
+        self.get(8002, "/readyz").await.starts_with("HTTP/1.1 200")
+    }
+
+    /// Waits until it is unready, and gives `reason`.
+    pub(crate) async fn until_unready(&self, reason: &str) -> String {
+        let says = |reply: &String| reply.starts_with("HTTP/1.1 503") && reply.contains(reason);
+        let unready = async || Some(self.get(8002, "/readyz").await).filter(says);
+        wait::until_some(&format!("the proxy is unready: {reason}"), unready).await
+    }
+
+    /// The whole reply; empty if there is none.
+    pub(crate) async fn get(&self, port: u16, path: &str) -> String {
+        let mut reply = String::new();
+        if let Ok(mut stream) = TcpStream::connect((self.address, port)).await {
+            let request =
+                format!("GET {path} HTTP/1.1\r\nHost: proxy\r\nConnection: close\r\n\r\n");
+            _ = stream.write_all(request.as_bytes()).await;
+            _ = wait::within("the proxy answers", stream.read_to_string(&mut reply)).await;
+        }
+        reply
+    }
+
+    /// `None` if the connection reaches no [`greeter`].
+    pub(crate) async fn link_from(&self, source: Ipv4Addr, way: Way<'_>) -> Option<Link> {
+        let (port, opening) = match way {
+            Way::Port(port) => (port, Vec::new()),
+            Way::Sni(host) => (6443, hello(host)),
+            Way::Tunnel(id) => (8088, format!("CONNECT {} HTTP/1.0\r\n\r\n", target(id)).into()),
+        };
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind((source, 0).into()).unwrap();
+        let mut stream = BufReader::new(socket.connect((self.address, port).into()).await.ok()?);
+        stream.write_all(&opening).await.ok()?;
+        loop {
+            let mut line = String::new();
+            let read = wait::within("a backend or the proxy answers", stream.read_line(&mut line));
+            read.await.ok().filter(|&count| count > 0)?;
+            if let Some(name) = line.strip_prefix("I am ") {
+                return Some(Link { backend: name.trim().into(), stream });
+            }
+        }
+    }
+
+    pub(crate) async fn link(&self, way: Way<'_>) -> Option<Link> {
+        self.link_from(LOCAL, way).await
+    }
+
+    /// The name of the backend that one connection reaches.
+    pub(crate) async fn answer(&self, way: Way<'_>) -> Option<String> {
+        self.link(way).await.map(|link| link.backend)
+    }
+
+    /// Waits until `way` leads to `backend`.
+    pub(crate) async fn reaches(&self, way: Way<'_>, backend: &str) -> Link {
+        let linked = async || self.link(way).await.filter(|link| link.backend == backend);
+        wait::until_some(&format!("{way:?} reaches {backend}"), linked).await
+    }
+
+    /// Waits until `way` has led to each of `backends`, and checks that it leads to no other.
+    pub(crate) async fn reaches_all(&self, way: Way<'_>, backends: &[&str]) {
+        let mut answers = BTreeSet::new();
+        wait::until(&format!("{way:?} reaches {backends:?}"), async || {
+            answers.extend(self.answer(way).await);
+            answers.len() >= backends.len()
+        })
+        .await;
+        assert_eq!(Vec::from_iter(answers), backends);
+    }
+
+    /// Waits until `way` leads nowhere.
+    pub(crate) async fn loses(&self, way: Way<'_>) {
+        wait::until(&format!("{way:?} is gone"), async || self.link(way).await.is_none()).await;
+    }
+}
+
+impl Link {
+    /// Checks that bytes still travel both ways, and returns all that was echoed before them.
+    pub(crate) async fn echoes(&mut self) -> Vec<u8> {
+        let (word, mut echo) = (format!("{:032x}", fastrand::u128(..)), Vec::new());
+        self.stream.write_all(word.as_bytes()).await.unwrap();
+        while !echo.ends_with(word.as_bytes()) {
+            echo.push(wait::within("the echo comes", self.stream.read_u8()).await.unwrap());
+        }
+        echo[..echo.len() - word.len()].into()
+    }
+}
+
+/// The CONNECT target of port 443 of `<namespace>/<service>`.
+pub(crate) fn target(id: &str) -> String {
+    let (namespace, name) = id.split_once('/').unwrap();
+    format!("{name}.{namespace}.svc.cluster.local:443")
+}
+
+/// Starts a backend that says its name and then echoes.
+pub(crate) async fn greeter(name: &str) -> SocketAddr {
+    greeter_at(LOCAL.into(), name).await
+}
+
+pub(crate) async fn greeter_at(address: IpAddr, name: &str) -> SocketAddr {
+    let listener = TcpListener::bind((address, ports::free())).await.unwrap();
+    let (address, greeting) = (listener.local_addr().unwrap(), format!("I am {name}\n"));
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            _ = stream.write_all(greeting.as_bytes()).await;
+            tokio::spawn(async move {
+                let (mut from, mut to) = stream.split();
+                tokio::io::copy(&mut from, &mut to).await
+            });
+        }
+    });
+    address
+}
+
+fn hello(host: &str) -> Vec<u8> {
+    let name = host.to_owned().try_into().unwrap();
+    let mut client = rustls::ClientConnection::new(Ca::new("any").client_config(), name).unwrap();
+    let mut hello = Vec::new();
+    client.write_tls(&mut hello).unwrap();
+    hello
+}
