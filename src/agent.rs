@@ -29,7 +29,7 @@ pub(crate) struct Args {
     /// [default: the apiserver of the pod's cluster]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     target: Vec<Target>,
-    /// An HTTP proxy to reach the hubs through [default: HTTPS_PROXY, unless NO_PROXY says otherwise]
+    /// An HTTP proxy to reach the hubs through [default: by HTTPS_PROXY and NO_PROXY]
     // A string, because clap would quote a value that it refuses, password and all.
     #[arg(long, value_name = "URL", env = "SEEDGATE_HTTP_PROXY", hide_env_values = true)]
     http_proxy: Option<String>,
@@ -46,8 +46,9 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
     let mut stops = Stops::catch()?;
     let status = Status::serve(&args.common)?;
     let mut source = Source::open(&args.common)?;
+    let start = |files: &Files| Agent::start(settings.clone(), files.clone()).map(Arc::new);
     let (agent, stored) = tokio::select! {
-        started = source.first(|files| Agent::start(settings.clone(), files.clone()).map(Arc::new)) => started?,
+        started = source.first(start) => started?,
         _ = stops.next() => return Ok(()),
     };
     status.get_or_init(|| Status::Agent(Arc::clone(&agent)));
@@ -86,7 +87,9 @@ async fn keep_in_step(agent: &Agent, mut source: Source, stored: Files) {
         tokio::select! {
             biased;
             changed = source.next(|files| agent.configure(files.clone())) => {
-                let changed = changed.inspect_err(|error| tracing::warn!("going on as before: {error:#}"));
+                if let Err(error) = &changed {
+                    tracing::warn!("going on as before: {error:#}");
+                }
                 (stored, failures) = (changed.ok().map(|((), files)| files), 0);
             }
             renewed = renewal => match source.write(&renewed).await {
@@ -98,7 +101,7 @@ async fn keep_in_step(agent: &Agent, mut source: Source, stored: Files) {
                 Err(error) => {
                     // The first failure is mostly another agent, which was quicker.
                     if failures == 1 {
-                        tracing::warn!("cannot store the new certificate, which a restart would lose: {error:#}");
+                        tracing::warn!("cannot store the new certificate: {error:#}");
                     }
                     failures = failures.saturating_add(1);
                 }

@@ -25,7 +25,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Args {
-    /// The folder with ca.crt, tls.crt and tls.key, and for a hub clusters.json. Changes are followed
+    /// The folder with ca.crt, tls.crt and tls.key, and for a hub clusters.json
     #[arg(
         long,
         value_name = "FOLDER",

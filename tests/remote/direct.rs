@@ -45,7 +45,10 @@ fn a_registered_cluster_is_published_followed_and_withdrawn() {
 }
 
 async fn kubectl_reaches_it_by_sni_and_by_proxy_url(seed: &Seed, remote: &Cluster) {
-    let spec = json!({ "hostnames": ["edge.test", "alias.test"], "kubeconfigSecretRef": { "name": "edge" } });
+    let spec = json!({
+        "hostnames": ["edge.test", "alias.test"],
+        "kubeconfigSecretRef": { "name": "edge" },
+    });
     seed.declare(EDGE, spec).await;
     seed.reports(EDGE, "Ready", "SecretNotFound").await;
     // A user without any role is enough for the probes.
@@ -93,7 +96,8 @@ async fn a_restart_writes_nothing_and_drift_is_mended(seed: &mut Seed) {
 async fn a_bad_secret_is_reported_and_takes_nothing_from_users(seed: &Seed, remote: &Cluster) {
     let trace = seed.file("trace", "");
     let mut with_exec: Value = serde_json::from_str(&remote.admin().kubeconfig()).unwrap();
-    let exec = json!({ "apiVersion": "client.authentication.k8s.io/v1", "command": "rm", "args": [trace] });
+    let version = "client.authentication.k8s.io/v1";
+    let exec = json!({ "apiVersion": version, "command": "rm", "args": [trace] });
     with_exec["users"][0]["user"] = json!({ "exec": exec });
     for (kubeconfig, reason, cause) in [
         (
@@ -192,7 +196,11 @@ async fn the_api_refuses_what_cannot_work(seed: &Seed) {
         ("RemoteCluster a", json!({ "tunnel": {}, "allowFrom": ["office"] }), "must be a CIDR"),
         (
             "GlobalService a",
-            json!({ "clusterSelector": {}, "service": { "namespace": "a", "name": "a" }, "ports": [{ "port": 70000 }] }),
+            json!({
+                "clusterSelector": {},
+                "service": { "namespace": "a", "name": "a" },
+                "ports": [{ "port": 70000 }],
+            }),
             "65535",
         ),
         (

@@ -73,7 +73,7 @@ fn a_global_service_answers_from_both_members_and_fails_over() {
         seed.kubectl("label remotecluster west shop=yes").await;
         answers_from(&["east", "west"]).await;
 
-        // A member whose API is down keeps serving, also with an operator that has never seen it up.
+        // A member whose API is down keeps serving, also after a restart of the operator.
         seed.stop_operator().await;
         west.cluster.kill().await;
         seed.start_operator().await;

@@ -44,7 +44,9 @@ impl Nat {
 
     /// Gives the Proxy a hub with these certificate settings.
     pub(crate) async fn set_hub(&self, certificates: Value) {
-        let hub = json!({ "hostname": "hub.test", "address": format!("{LOCAL}:6443"), "certificates": certificates });
+        let address = format!("{LOCAL}:6443");
+        let hub =
+            json!({ "hostname": "hub.test", "address": address, "certificates": certificates });
         let patch = json!([{ "op": "add", "path": "/spec/hub", "value": hub }]);
         self.seed.kubectl(&format!("-n seed patch proxy door --type=json -p {patch}")).await;
     }
@@ -65,7 +67,12 @@ impl Nat {
         template["spec"]["nodeName"] = "node".into();
         self.seed.apply(&template.to_string()).await;
         let ready = [json!({ "type": "Ready", "status": "True" })];
-        let status = json!({ "status": { "phase": "Running", "podIP": host.address, "podIPs": [{ "ip": host.address }], "conditions": ready } });
+        let status = json!({ "status": {
+            "phase": "Running",
+            "podIP": host.address,
+            "podIPs": [{ "ip": host.address }],
+            "conditions": ready,
+        } });
         self.seed
             .kubectl(&format!(
                 "-n seed patch pod {name} --subresource=status --type=merge -p {status}"
@@ -90,7 +97,8 @@ impl Nat {
 
     /// Runs an agent as the Deployment from [`Self::join`] describes it.
     pub(crate) async fn start_agent(&self) -> Process {
-        let words = "-n seedgate-agent get deployment seedgate-agent -o jsonpath={.spec.template.spec.containers[0].args[*]}";
+        let words = "-n seedgate-agent get deployment seedgate-agent \
+            -o jsonpath={.spec.template.spec.containers[0].args[*]}";
         let arguments = self.remote_kubectl(words, "").await;
         let token = self.remote_kubectl("-n seedgate-agent create token seedgate-agent", "").await;
         let user = seedgate_harness::cluster::User::Token(token.trim().into());

@@ -86,7 +86,8 @@ impl Seed {
     /// Registers the cluster that `access` leads to as `<name>.test`.
     pub(crate) async fn register(&self, name: &str, access: &Access) {
         self.put_secret(name, &[("kubeconfig", &access.kubeconfig())]).await;
-        let spec = json!({ "hostnames": [format!("{name}.test")], "kubeconfigSecretRef": { "name": name } });
+        let hostname = format!("{name}.test");
+        let spec = json!({ "hostnames": [hostname], "kubeconfigSecretRef": { "name": name } });
         self.declare(&format!("RemoteCluster {name}"), spec).await;
     }
 
@@ -108,7 +109,8 @@ impl Seed {
     /// The addresses in the EndpointSlices of a Service, sorted.
     pub(crate) async fn endpoints(&self, service: &str) -> Vec<String> {
         let words = format!(
-            "get endpointslices -l kubernetes.io/service-name={service} -o jsonpath={{.items[*].endpoints[*].addresses[*]}}"
+            "get endpointslices -l kubernetes.io/service-name={service} \
+             -o jsonpath={{.items[*].endpoints[*].addresses[*]}}"
         );
         let mut addresses: Vec<_> =
             self.kubectl(&words).await.split_whitespace().map(String::from).collect();
@@ -171,7 +173,8 @@ pub(crate) fn by_connect(access: Access, name: &str) -> Access {
 pub(crate) fn resource(object: &str, spec: Value) -> Value {
     let (kind, namespace, name) = parts(object);
     let metadata = json!({ "namespace": namespace, "name": name });
-    json!({ "apiVersion": "seedgate.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec })
+    let version = "seedgate.io/v1alpha1";
+    json!({ "apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec })
 }
 
 /// An object such as `Secret seed/door-hub` or `Service edge`, or null if there is none.

@@ -134,7 +134,7 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
         };
         sees_a_new_namespace(&nat, &watching, "renewed").await;
 
-        // The agent has stored its renewals, so it comes back after a restart. The expired one doesn't.
+        // A restarted agent has stored its renewals, and comes back. An expired one doesn't.
         agent.kill().await;
         nat.seed.reports(EDGE, "Ready", "NoAgent").await;
         let mut command = seedgate();
@@ -164,7 +164,11 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
 ///
 /// Returns the agents' first files from that CA, and the time when they expire.
 async fn a_users_ca_takes_over(nat: &Nat) -> (TempDir, jiff::Timestamp) {
-    let with_ca = json!({ "lifetime": "30s", "additionalSANs": ["other.test", LOCAL], "caSecretRef": { "name": "ours" } });
+    let with_ca = json!({
+        "lifetime": "30s",
+        "additionalSANs": ["other.test", LOCAL],
+        "caSecretRef": { "name": "ours" },
+    });
     nat.set_hub(with_ca).await;
     nat.seed.reports(DOOR, "CertificatesReady", "SecretNotFound").await;
     let key = openssl("genrsa -traditional 2048", "").await;
@@ -225,7 +229,7 @@ async fn a_burst_of_clusters_takes_few_writes(nat: &Nat) {
         ports.insert(nat.seed.reports(&name, "Ready", "NoAgent").await.1["tunnel"]["port"].take());
     }
     assert_eq!(ports.len(), COUNT);
-    // Its key, its certificate, its Service, its status, and at most one change of the hub's Secret.
+    // For each a key, a certificate, a Service, a status, and at most one new registry.
     let writes = nat.seed.operator_writes().len() - before;
     assert!(writes <= 5 * COUNT, "{writes} writes");
     assert!(nat.is_reachable().await);

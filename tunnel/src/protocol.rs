@@ -19,7 +19,7 @@ const NOTICE_HEADER: &str = "notice";
 /// Room for dozens of CAs.
 pub(crate) const MAX_NOTICE: u32 = 64 << 10;
 
-/// The only target of a CONNECT. It is a word, not an address: the hub can't choose what is dialled.
+/// The only target of a CONNECT. It is no address: the hub can't choose what is dialled.
 pub(crate) const TARGET: &str = "apiserver:443";
 
 /// Unknown fields are ignored, so that hubs and agents can be upgraded apart.

@@ -1,4 +1,4 @@
-//! Mutual TLS 1.3. Sessions are never resumed, so each connection shows a certificate that is valid now.
+//! Mutual TLS 1.3. Sessions are never resumed, so each connection shows a valid certificate.
 
 use std::sync::Arc;
 

@@ -61,7 +61,8 @@ pub(crate) fn objects(
     // Another namespace may hold pods that the restricted standard would lock out.
     let mut objects = Vec::from_iter((join.namespace == Join::NAMESPACE).then(|| {
         let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
-        object(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": join.namespace, "labels": labels } }))
+        let metadata = json!({ "name": join.namespace, "labels": labels });
+        object(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }))
     }));
     objects.push(account(&part));
     // They store renewed certificates. Clients of the tunnel bring their own credentials.

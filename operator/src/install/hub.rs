@@ -45,7 +45,8 @@ pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec
         stops_within: TERM_DELAY + DRAIN_TIMEOUT,
     };
     let mut template = pod.template(&part);
-    template["spec"]["containers"][0]["env"] = json!([{ "name": "POD_NAME", "valueFrom": { "fieldRef": { "fieldPath": "metadata.name" } } }]);
+    let name = json!({ "fieldRef": { "fieldPath": "metadata.name" } });
+    template["spec"]["containers"][0]["env"] = json!([{ "name": "POD_NAME", "valueFrom": name }]);
 
     let mut objects = vec![account(&part)];
     objects.extend(grant(&part, Some(proxy.home()), &part.name, &rules));
@@ -55,7 +56,12 @@ pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec
 }
 
 fn service(part: &Part, spec: &HubSpec) -> DynamicObject {
-    let port = json!({ "name": "agents", "protocol": "TCP", "port": AGENTS_PORT, "targetPort": AGENTS_PORT });
+    let port = json!({
+        "name": "agents",
+        "protocol": "TCP",
+        "port": AGENTS_PORT,
+        "targetPort": AGENTS_PORT,
+    });
     let body =
         json!({ "spec": { "type": "ClusterIP", "selector": part.labels(), "ports": [port] } });
     let mut service = part.object("v1", "Service", body);

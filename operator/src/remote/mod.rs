@@ -1,6 +1,6 @@
 //! Clusters that are hosted elsewhere.
 //!
-//! Each becomes an ordinary Service with EndpointSlices, so the proxy needs to know nothing of them.
+//! Each becomes an ordinary Service with EndpointSlices, so the proxy knows nothing of them.
 
 mod api;
 mod cache;

@@ -15,7 +15,7 @@ use super::cache::Cache;
 use super::owned::call;
 use super::secret::{self, set_text, text};
 
-/// A report is repeated, because the operator removes one that comes from a pod it doesn't know yet.
+/// A report is repeated, because the operator removes one from a pod it doesn't know yet.
 const REPEAT: Duration = Duration::from_secs(5);
 /// The least time between two reports, so that a storm of agents makes few writes.
 const PACE: Duration = Duration::from_millis(200);
@@ -71,7 +71,7 @@ impl SecretFiles {
     }
 }
 
-/// Keeps the key `pod` of the ConfigMap `name` up to date with a hub's clusters, while the hub lives.
+/// Keeps the key `pod` of the ConfigMap `name` up to date with a hub's connected clusters.
 pub async fn report(
     client: Client,
     name: String,

@@ -88,7 +88,7 @@ impl Prober {
         });
         let results = join_all(ways.map(async |access| (access.probe().await, access))).await;
 
-        // A server that turns the operator away is still there for users with their own credentials.
+        // A server that turns the operator away is still there for its other users.
         let answered = |result: &Result<String, Fault>| {
             !result.as_ref().is_err_and(|fault| fault.reason != UNAUTHORIZED)
         };

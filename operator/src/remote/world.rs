@@ -158,7 +158,7 @@ impl World {
     ) -> Result<(), Fault> {
         let published = clusters.iter().map(|cluster| uid(&**cluster));
         let published = published.chain(globals.iter().map(|global| uid(&**global))).collect();
-        // A Proxy keeps its Secrets without a hub, so that agents can come back when it has one again.
+        // A Proxy keeps its Secrets without a hub, so that agents can come back to the next.
         let tunnelled = clusters.iter().filter(|cluster| cluster.spec.tunnel.is_some());
         let keyed = tunnelled
             .map(|cluster| uid(&**cluster))

@@ -41,7 +41,7 @@ pub struct AgentSettings {
     pub server_name: ServerName<'static>,
     /// A proxy to reach the hubs through.
     pub http_proxy: Option<HttpProxy>,
-    /// Addresses of one and the same service. Each stream goes to one that accepts, and to nothing else.
+    /// Addresses of one service. Each stream goes to one that accepts, and to nothing else.
     pub targets: Vec<Target>,
 }
 
@@ -93,7 +93,7 @@ impl Agent {
         Ok(Self { shared, _stop: stop.drop_guard() })
     }
 
-    /// Uses these files for new tunnels, unless they are bad or hold an older certificate for the same key.
+    /// Uses these files for new tunnels, unless they are bad or undo a renewal.
     pub fn configure(&self, files: Files) -> Result<(), BadFile> {
         let given = Keyring::read(files)?;
         self.shared.keyring.send_if_modified(|present| {

@@ -75,9 +75,10 @@ async fn converse(
     let accept = async {
         let (bridge, mut left) = (bridge::Session::default(), false);
         loop {
+            let retired = shared.leaving.run_until_cancelled(membership.replaced.cancelled());
             let exchange = tokio::select! {
                 exchange = connection.accept() => exchange,
-                _ = shared.leaving.run_until_cancelled(membership.replaced.cancelled()), if !left => {
+                _ = retired, if !left => {
                     connection.graceful_shutdown();
                     left = true;
                     continue;

@@ -21,7 +21,7 @@ use crate::tls::Identity;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The most unfinished handshakes. Beyond it the oldest goes, so idle sockets can't lock agents out.
+/// The most unfinished handshakes. Beyond it the oldest goes, so idle sockets lock nobody out.
 const MAX_HANDSHAKES: usize = 1024;
 
 /// Strangers may cause one warning in this time. The metrics count them all.
@@ -53,7 +53,7 @@ async fn admit(socket: TcpStream, evicted: Arc<Notify>, shared: Arc<Shared>) {
     let (socket, pulse) = Pulse::monitor(socket);
     let admitted = tokio::select! {
         admitted = Box::pin(handshake(socket, &shared)) => admitted,
-        () = tokio::time::sleep(HANDSHAKE_TIMEOUT) => Err(("timeout", "no handshake in time".into())),
+        () = tokio::time::sleep(HANDSHAKE_TIMEOUT) => Err(("timeout", "it is too slow".into())),
         () = evicted.notified() => Err(("evicted", "too many handshakes are under way".into())),
     };
     drop(evicted);

@@ -97,7 +97,7 @@ impl Port {
             } else if listener.is_none() {
                 let bound = link::listen(shared.bind, self.number);
                 if let (Err(error), false) = (&bound, warned) {
-                    tracing::warn!(cluster = self.name, port = self.number, %error, "cannot listen");
+                    tracing::warn!(cluster = self.name, "{error}");
                 }
                 warned = bound.is_err();
                 listener = bound.ok();

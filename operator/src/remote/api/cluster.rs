@@ -20,8 +20,7 @@ use crate::proxy::Cidr;
     derive = "PartialEq",
     attr = "allow(missing_docs)",
     doc = "A cluster hosted elsewhere, whose API is served through the proxy.",
-    validation = Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')")
-        .message("the name becomes a Service's: at most 63 lower-case letters, digits and '-', starting with a letter"),
+    validation = Rule::new(super::NAME_RULE).message(super::NAME_ADVICE),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
@@ -31,7 +30,8 @@ use crate::proxy::Cidr;
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.kubeconfigSecretRef) != has(self.tunnel)",
-    "message": "set exactly one of kubeconfigSecretRef and tunnel (write `tunnel: {}` for the defaults)",
+    "message": "set exactly one of kubeconfigSecretRef and tunnel \
+        (write `tunnel: {}` for the defaults)",
 }]))]
 pub struct RemoteClusterSpec {
     /// The names that lead to the cluster on the proxy's SNI port.

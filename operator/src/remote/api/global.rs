@@ -20,8 +20,7 @@ use crate::proxy::Cidr;
     derive = "PartialEq",
     attr = "allow(missing_docs)",
     doc = "One address for a LoadBalancer Service that runs in several RemoteClusters.",
-    validation = Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')")
-        .message("the name becomes a Service's: at most 63 lower-case letters, digits and '-', starting with a letter"),
+    validation = Rule::new(super::NAME_RULE).message(super::NAME_ADVICE),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Members", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].message"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")

@@ -15,6 +15,10 @@ pub use hub::HubSpec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const NAME_RULE: &str = "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')";
+const NAME_ADVICE: &str = "the name becomes a Service's: at most 63 lower-case letters, digits \
+    and '-', starting with a letter";
+
 /// A DNS name, or `*.` and a DNS name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
