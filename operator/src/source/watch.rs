@@ -6,7 +6,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use futures::{AsyncBufRead, AsyncBufReadExt};
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::{Request, Status};
@@ -111,8 +111,9 @@ pub(super) async fn list<K: Object>(
         text.clear();
         let page = within(REQUEST_DEADLINE, async {
             let request = scope.request::<K>().list(&params).map_err(kube::Error::BuildRequest)?;
-            let body = std::pin::pin!(client.request_stream(request).await?);
-            { body }.read_to_end(&mut text).await.map_err(kube::Error::ReadEvents)?;
+            let body = client.request_stream(request).await?;
+            // `read_to_end` would zero all spare room again for each small chunk that arrives.
+            futures::io::copy_buf(body, &mut text).await.map_err(kube::Error::ReadEvents)?;
             parse::<Page<K>>(&text)
         });
         let Page { metadata, items } = page.await.map_err(ReadError::of::<K>("list"))?;
