@@ -59,9 +59,8 @@ fn nothing_is_written_from_a_list_that_is_not_complete() {
         cluster
             .patch("Service", LB, json!([{ "op": "add", "path": "/spec/ports/-", "value": stray }]))
             .await;
-        gate.sees(start, &["GET", "services/nodeport-proxy"]).await;
+        gate.sees_a_read_but_no_write(start).await;
         assert_eq!(proxy.answer(Way::Port(30_002)).await.as_deref(), Some("last"));
-        assert!(gate.requests(start, &["PUT"]).is_empty());
         gate.open();
         assert_eq!(cluster.publishes(LB, &[8002, 30_001, 30_002]).await, right);
     });

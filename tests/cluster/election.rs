@@ -122,7 +122,7 @@ async fn without_election_a_stale_view_is_never_written(
     });
     cluster.put(slice(&format!("a/web{count}"), greeter("web").await)).await;
     expose(cluster, count).await;
-    gate.sees(start, &["GET", "services/nodeport-proxy"]).await;
+    gate.sees_a_read_but_no_write(start).await;
     gate.open();
     stale.reaches(Way::Port(30_000 + count), "web").await;
     assert!(gate.requests(start, &["PUT"]).is_empty());

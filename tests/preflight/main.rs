@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 const SEED: &str = include_str!("seed.yaml");
 
 async fn routes(words: &str, input: impl AsRef<[u8]>) -> Output {
-    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_seedgate"));
+    let mut command = seedgate_harness::proxy::seedgate("");
     command.arg("routes").args(words.split_whitespace()).env_clear();
     process::output(&mut command, input.as_ref()).await
 }

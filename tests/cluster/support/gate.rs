@@ -5,7 +5,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use seedgate_harness::cluster::Cluster;
 use seedgate_harness::process::Process;
@@ -80,6 +80,15 @@ impl Gate {
     pub(crate) async fn sees(&self, start: Instant, words: &[&str]) {
         let seen = async || !self.requests(start, words).is_empty();
         wait::until(&format!("a request with {words:?} comes"), seen).await;
+    }
+
+    /// Waits until the LoadBalancer is read, and checks that no write follows from it.
+    pub(crate) async fn sees_a_read_but_no_write(&self, start: Instant) {
+        self.sees(start, &["GET", "services/nodeport-proxy"]).await;
+        // A write would follow at once. No event marks that it has not.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let writes = self.requests(start, &["PUT"]);
+        assert!(writes.is_empty(), "{writes:?}");
     }
 
     pub(crate) fn saw_410(&self) -> bool {

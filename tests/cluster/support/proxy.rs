@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use seedgate_harness::net::LOCAL;
-use seedgate_harness::pki::Ca;
 use seedgate_harness::process::Process;
+use seedgate_harness::traffic::hello;
 use seedgate_harness::{ports, wait};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -34,7 +34,7 @@ pub(crate) struct Link {
 }
 
 pub(crate) fn seedgate(words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_seedgate"));
+    let mut command = seedgate_harness::proxy::seedgate("");
     command.args(words.split_whitespace()).env_clear();
     command
 }
@@ -172,12 +172,4 @@ pub(crate) async fn greeter_at(address: IpAddr, name: &str) -> SocketAddr {
         }
     });
     address
-}
-
-fn hello(host: &str) -> Vec<u8> {
-    let name = host.to_owned().try_into().unwrap();
-    let mut client = rustls::ClientConnection::new(Ca::new("any").client_config(), name).unwrap();
-    let mut hello = Vec::new();
-    client.write_tls(&mut hello).unwrap();
-    hello
 }
