@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use jiff::Timestamp;
 use seedgate_core::{End, Record};
 use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
 use crate::logging::STDOUT;
 
@@ -50,6 +51,14 @@ pub(super) struct Line<Text> {
     pub(super) reason: Option<&'static str>,
 }
 
+/// JSON allows raw characters that terminals obey and log shippers split at, such as U+2028.
+struct AsciiOnly;
+
+/// Writes `value` as one line of printable ASCII, without the newline.
+pub(super) fn write_json(out: &mut Vec<u8>, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut Serializer::with_formatter(out, AsciiOnly))?)
+}
+
 impl AccessLog {
     pub(super) fn new(format: Format) -> Self {
         Self { format, refusals: Mutex::default() }
@@ -70,7 +79,7 @@ impl AccessLog {
             buffer.clear();
             let written = match self.format {
                 Format::Text => line.write_text(buffer),
-                _ => serde_json::to_writer(&mut *buffer, &line).map_err(io::Error::from),
+                _ => write_json(buffer, &line),
             };
             written.expect("plain data into memory");
             buffer.push(b'\n');
@@ -115,5 +124,21 @@ impl Line<&str> {
         write!(out, " bytes_up={bytes_up} bytes_down={bytes_down} duration_ms={duration_ms}")?;
         let [by, reason] = [self.ended_by, self.reason].map(Option::unwrap_or_default);
         write!(out, " ended_by={by} reason={reason}")
+    }
+}
+
+impl Formatter for AsciiOnly {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.bytes().all(|byte| byte <= b'~') {
+            return out.write_all(text.as_bytes());
+        }
+        text.encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
+            Ok(byte @ ..=b'~') => out.write_all(&[byte]),
+            _ => write!(out, "\\u{unit:04x}"),
+        })
     }
 }

@@ -1,62 +1,52 @@
-//! The series of the whole proxy.
+//! The series that every Prometheus client exports about its process, and the build.
 
-use std::fmt;
+use std::time::{Duration, UNIX_EPOCH};
+use std::{fmt, fs};
 
-use seedgate_core::End;
+use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::writer::Writer;
+use crate::logging::{STDERR, STDOUT};
 use crate::serve::Server;
 
 pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
-    let (stats, usage) = (server.proxy.stats(), server.proxy.usage());
-    let refusals = End::ALL.iter().filter(|end| end.is_refusal());
+    let build = [("version", env!("CARGO_PKG_VERSION"))];
+    out.gauges("seedgate_build_info", "Always 1; the label names the build.", [(build, 1)])?;
     out.counters(
-        "seedgate_refusals",
-        "Connections and tunnels that reached no backend.",
-        refusals.map(|&end| ([("reason", end.as_str())], stats.ends.of(end).get())),
+        "seedgate_log_lines_dropped",
+        "Lines lost because nothing read the log.",
+        [([("log", "access")], STDOUT.dropped()), ([("log", "process")], STDERR.dropped())],
     )?;
-    out.gauge(
-        "seedgate_admitted_connections",
-        "Connections with a route.",
-        usage.connections as u64,
-    )?;
-    out.gauge("seedgate_max_connections", "The cap on those.", usage.max_connections as u64)?;
-    out.gauge(
-        "seedgate_pending_connections",
-        "Connections without a route.",
-        usage.pending as u64,
-    )?;
-    out.counter("seedgate_probes", "Connections that left without a byte.", stats.probes.get())?;
-    out.counter(
-        "seedgate_accept_failures",
-        "Failed calls to accept.",
-        stats.accept_failures.get(),
-    )?;
-    out.counter(
-        "seedgate_http2_errors",
-        "HTTP/2 connections closed for breaking the protocol or a flood guard.",
-        stats.http2_errors.get(),
-    )?;
-    out.counters(
-        "seedgate_relayed_bytes",
-        "Bytes passed on, by how they were moved.",
-        [
-            ([("method", "splice")], stats.spliced_bytes.get()),
-            ([("method", "copy")], stats.copied_bytes.get()),
-        ],
-    )?;
-    out.gauges(
-        "seedgate_pipes",
-        "Pipes for splicing.",
-        [
-            ([("state", "busy")], usage.pipes_busy as u64),
-            ([("state", "idle")], usage.pipes_idle as u64),
-        ],
-    )?;
-    out.counter(
-        "seedgate_pipe_fallbacks",
-        "Bulk reads copied for want of a pipe.",
-        usage.pipe_fallbacks,
-    )?;
-    out.gauge("seedgate_routes", "Routes in the table.", server.proxy.table().routes().len() as u64)
+
+    let started = server.started.duration_since(UNIX_EPOCH).unwrap_or_default();
+    out.gauge("process_start_time_seconds", "The start, as Unix time.", started.as_secs_f64())?;
+    let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+    out.counter("process_cpu_seconds", "User and system CPU time.", cpu.as_secs_f64())?;
+    // What the kernel does not tell is left out, not shown as zero.
+    for (name, help, value) in [
+        ("process_virtual_memory_bytes", "Virtual memory.", memory(0)),
+        ("process_resident_memory_bytes", "Resident memory.", memory(1)),
+        ("process_open_fds", "Open descriptors.", open_descriptors()),
+        ("process_max_fds", "The descriptor limit.", getrlimit(Resource::Nofile).current),
+    ] {
+        value.map(|value| out.gauge(name, help, value)).transpose()?;
+    }
+    Ok(())
+}
+
+/// A column of `statm`, in bytes.
+fn memory(column: usize) -> Option<u64> {
+    let line = fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: u64 = line.split(' ').nth(column)?.parse().ok()?;
+    Some(pages * rustix::param::page_size() as u64)
+}
+
+/// Since Linux 6.2 the folder's size is the count, which saves listing 100,000 entries.
+fn open_descriptors() -> Option<u64> {
+    const FOLDER: &str = "/proc/self/fd";
+    match fs::metadata(FOLDER).ok()?.len() {
+        0 => Some(fs::read_dir(FOLDER).ok()?.skip(1).count() as u64),
+        count => Some(count),
+    }
 }

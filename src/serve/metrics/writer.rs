@@ -4,14 +4,14 @@ use std::fmt;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
-    DescriptorEncoder, EncodeGaugeValue, EncodeLabelSet, NoLabelSet, prometheus_text,
+    DescriptorEncoder, EncodeCounterValue, EncodeGaugeValue, EncodeLabelSet, NoLabelSet,
+    prometheus_text,
 };
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use seedgate_core::stats::Latencies;
 
-/// For a sample that has no labels.
-pub(super) const PLAIN: [(&str, &str); 0] = [];
+const NO_LABELS: [(&str, &str); 0] = [];
 
 pub(super) struct Writer<'a>(DescriptorEncoder<'a>);
 
@@ -30,11 +30,11 @@ pub(super) fn encode(
 
 impl Writer<'_> {
     /// `_total` is added to the name.
-    pub(super) fn counters<Labels: EncodeLabelSet>(
+    pub(super) fn counters<Labels: EncodeLabelSet, Value: EncodeCounterValue>(
         &mut self,
         name: &str,
         help: &str,
-        samples: impl IntoIterator<Item = (Labels, u64)>,
+        samples: impl IntoIterator<Item = (Labels, Value)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
         samples.into_iter().try_for_each(|(labels, value)| {
@@ -48,10 +48,16 @@ impl Writer<'_> {
         help: &str,
         samples: impl IntoIterator<Item = (Labels, Value)>,
     ) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
-        samples
-            .into_iter()
-            .try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
+        self.plain(MetricType::Gauge, name, help, samples)
+    }
+
+    pub(super) fn untyped<Labels: EncodeLabelSet>(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Labels, u64)>,
+    ) -> fmt::Result {
+        self.plain(MetricType::Unknown, name, help, samples)
     }
 
     pub(super) fn histograms<'a, Labels: EncodeLabelSet>(
@@ -69,8 +75,13 @@ impl Writer<'_> {
         })
     }
 
-    pub(super) fn counter(&mut self, name: &str, help: &str, value: u64) -> fmt::Result {
-        self.counters(name, help, [(PLAIN, value)])
+    pub(super) fn counter(
+        &mut self,
+        name: &str,
+        help: &str,
+        value: impl EncodeCounterValue,
+    ) -> fmt::Result {
+        self.counters(name, help, [(NO_LABELS, value)])
     }
 
     pub(super) fn gauge(
@@ -79,7 +90,20 @@ impl Writer<'_> {
         help: &str,
         value: impl EncodeGaugeValue,
     ) -> fmt::Result {
-        self.gauges(name, help, [(PLAIN, value)])
+        self.gauges(name, help, [(NO_LABELS, value)])
+    }
+
+    fn plain<Labels: EncodeLabelSet, Value: EncodeGaugeValue>(
+        &mut self,
+        kind: MetricType,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Labels, Value)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, kind)?;
+        samples
+            .into_iter()
+            .try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
     }
 }
 

@@ -14,7 +14,12 @@ use hyper::body::Incoming;
 
 use super::args::Listeners;
 use super::{Server, metrics};
-use reply::Reply;
+use reply::{LargeBodies, Reply};
+
+/// A third of a worker's share of a contended core: an overloaded proxy must still be scraped.
+const REPORTS_NICENESS: i32 = 5;
+
+static SCRAPES: LargeBodies = LargeBodies::new(4);
 
 /// What one port offers.
 #[derive(Clone, Copy)]
@@ -32,7 +37,13 @@ pub(super) fn start(
     ports: &Listeners,
     max_connections: usize,
 ) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Large replies are made one at a time, on a thread that gives way to the workers.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(1)
+        .thread_name("reports")
+        .on_thread_start(|| _ = rustix::process::nice(REPORTS_NICENESS))
+        .enable_all()
+        .build()?;
     for (site, flag, address, port) in [
         (
             Site::Health,
@@ -64,7 +75,10 @@ impl Site {
             (_, "/healthz" | "/readyz") => health::ready(&server),
             (_, "/livez") => health::live(&server).await,
             (Self::Metrics, "/metrics") => {
-                reply::computed(metrics::CONTENT_TYPE, move || metrics::native(server)).await
+                SCRAPES.make(metrics::CONTENT_TYPE, move || metrics::native(server)).await
+            }
+            (Self::Metrics, "/stats/prometheus") => {
+                SCRAPES.make(metrics::CONTENT_TYPE, move || metrics::envoy(server)).await
             }
             _ => reply::text(StatusCode::NOT_FOUND, "not found"),
         }

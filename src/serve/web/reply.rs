@@ -8,8 +8,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub(super) type Reply = Response<Full<Bytes>>;
 
-/// The bodies that may be in the making or on their way at once. Each can be megabytes.
-static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
+/// Caps the bodies that are in the making or on their way at once. Each can be megabytes.
+pub(super) struct LargeBodies(Semaphore);
 
 struct LargeBody {
     text: String,
@@ -44,15 +44,22 @@ pub(super) fn wrong_method(allowed: &'static str) -> Reply {
     reply
 }
 
-/// Makes a body that grows with the table on another thread, so that health checks don't wait.
-pub(super) async fn computed(
-    content_type: &'static str,
-    make: impl FnOnce() -> String + Send + 'static,
-) -> Reply {
-    let permit = LARGE_BODIES.acquire().await.expect("never closed");
-    match tokio::task::spawn_blocking(|| LargeBody { text: make(), _permit: permit }).await {
-        Ok(body) => with(StatusCode::OK, content_type, Bytes::from_owner(body)),
-        Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, "internal error"),
+impl LargeBodies {
+    pub(super) const fn new(most: usize) -> Self {
+        Self(Semaphore::const_new(most))
+    }
+
+    /// Makes a body that grows with the table on another thread, so that health checks don't wait.
+    pub(super) async fn make(
+        &'static self,
+        content_type: &'static str,
+        make: impl FnOnce() -> String + Send + 'static,
+    ) -> Reply {
+        let permit = self.0.acquire().await.expect("never closed");
+        match tokio::task::spawn_blocking(|| LargeBody { text: make(), _permit: permit }).await {
+            Ok(body) => with(StatusCode::OK, content_type, Bytes::from_owner(body)),
+            Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, "internal error"),
+        }
     }
 }
 
