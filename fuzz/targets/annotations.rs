@@ -1,0 +1,64 @@
+//! Whatever one Service's annotations say, an older Service keeps its routes, no key is served
+//! twice, an allow-list never goes missing, and each problem is one line.
+//!
+//! The input is the annotations' values, separated by NUL.
+
+#![no_main]
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use libfuzzer_sys::fuzz_target;
+use seedgate_operator::services::{Plan, Rules, Snapshot};
+use serde_json::{Value, json};
+
+const KEYS: [&str; 5] = [
+    "nodeport-proxy.k8s.io/expose",
+    "nodeport-proxy.k8s.io/port-mapping",
+    "seedgate.io/allow-from",
+    "seedgate.io/max-connections",
+    "seedgate.io/send-proxy-protocol",
+];
+
+static ALONE: LazyLock<Plan> = LazyLock::new(|| plan(&[older()]));
+
+fuzz_target!(|text: &str| {
+    let values: Vec<&str> = text.split('\0').collect();
+    let plan = plan(&[service("newer", 2, &values), older()]);
+
+    assert_eq!(ALONE.routes.len(), 2);
+    assert!(ALONE.routes.iter().all(|route| plan.routes.contains(route)));
+    let mut hosts = HashSet::new();
+    for route in &plan.routes {
+        assert!(route.sni.iter().all(|host| hosts.insert(host)));
+        let has_list = route.name.starts_with("newer/") && values.len() > 2;
+        assert_eq!(route.allow_from.is_some(), has_list);
+    }
+    for problem in &plan.problems {
+        assert_eq!(problem.subject, "newer/api");
+        assert!(!problem.message.contains(char::is_control), "{problem:?}");
+    }
+});
+
+fn older() -> Value {
+    service("older", 1, &["NodePort,SNI,Tunneling", r#"{"secure": "a.example.com"}"#])
+}
+
+fn service(namespace: &str, number: u16, values: &[&str]) -> Value {
+    let annotations: Value = KEYS.into_iter().zip(values.iter().copied()).collect();
+    let created = format!("2025-01-0{number}T00:00:00Z");
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": { "namespace": namespace, "name": "api", "creationTimestamp": created, "annotations": annotations },
+        "spec": { "type": "NodePort", "ports": [
+            { "name": "secure", "port": 443, "nodePort": 30_000 + number },
+            { "name": "other", "port": 80, "nodePort": 31_000 + number },
+        ] },
+    })
+}
+
+fn plan(services: &[Value]) -> Plan {
+    let list = json!({ "apiVersion": "v1", "kind": "List", "items": services });
+    Snapshot::parse(list.to_string().as_bytes()).expect("a valid dump").plan(&Rules::default())
+}

@@ -1,0 +1,13 @@
+//! A routes file is refused with a reason, or can be written and read back as the same routes.
+
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use seedgate_core::file::{parse, render};
+
+fuzz_target!(|bytes: &[u8]| {
+    match parse(bytes) {
+        Ok(entries) => assert_eq!(parse(render(&entries).as_bytes()), Ok(entries)),
+        Err(error) => assert!(!error.to_string().is_empty()),
+    }
+});
