@@ -1,1 +1,8 @@
 //! The proxy among real clients and faulty networks.
+
+mod agent;
+mod chaos;
+mod curl;
+mod dead_peers;
+mod kernel_limits;
+mod silent_backend;

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use seedgate_harness::net::raise_descriptor_limit;
 use seedgate_harness::proxy::get;
 use seedgate_harness::traffic::{Peer, Refused, WAYS, Way};
 use tokio::io::AsyncWriteExt;
 
-use crate::{CROWD, Rig, assert_alive, raise_descriptor_limit};
+use crate::{CROWD, Rig, assert_alive};
 
 const FULL: [Refused; 4] =
     [Refused::Alert(80), Refused::Closed, Refused::Status(503), Refused::Status(503)];

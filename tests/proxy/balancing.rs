@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use seedgate_harness::net::raise_descriptor_limit;
 use seedgate_harness::proxy::Proxy;
 use seedgate_harness::traffic::{Backend, Client, Echo, Refused, Route, WAYS, Way};
 use seedgate_harness::wait;
 
-use crate::{CROWD, raise_descriptor_limit};
+use crate::CROWD;
 
 #[tokio::test]
 async fn one_dead_backend_of_two_costs_no_connection_and_is_used_again_on_its_return() {

@@ -1,9 +1,10 @@
 //! Many tunnels on one connection: no stream can hurt another.
 
 use futures::future::join_all;
+use seedgate_harness::net::raise_descriptor_limit;
 use seedgate_harness::traffic::{Pattern, Peer, Sender, Way};
 
-use crate::{CROWD, MIB, Rig, assert_alive, raise_descriptor_limit};
+use crate::{CROWD, MIB, Rig, assert_alive};
 
 async fn tunnels(rig: &Rig, count: usize) -> Vec<(Peer, Peer)> {
     let mut pairs = Vec::new();

@@ -64,13 +64,5 @@ async fn assert_alive(client: &mut Peer, server: &mut Peer) {
     assert_eq!(client.rx.exact(4).await.unwrap(), b"pong");
 }
 
-/// Lets this process hold both ends of thousands of connections.
-fn raise_descriptor_limit(needed: u64) {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let limits = getrlimit(Resource::Nofile);
-    assert!(limits.maximum.is_none_or(|limit| limit >= needed), "`ulimit -Hn` must be {needed}");
-    setrlimit(Resource::Nofile, Rlimit { current: limits.maximum, ..limits }).unwrap();
-}
-
 /// Tests with thousands of connections take turns, to stay within this process's descriptors.
 static CROWD: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

@@ -15,7 +15,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use h2::RecvStream;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::{CONNECTION_WINDOW, Session};
+use super::{CONNECTION_WINDOW, Session, lost};
 use crate::End;
 use crate::relay::{Leg, Moved};
 
@@ -108,7 +108,7 @@ impl Inbox {
             match self.recv.poll_data(cx) {
                 Poll::Ready(Some(Ok(frame))) if frame.is_empty() => {}
                 Poll::Ready(Some(Ok(frame))) => return Some(frame),
-                Poll::Ready(Some(Err(_))) => self.ended = Some(Err(End::ClientReset)),
+                Poll::Ready(Some(Err(error))) => self.ended = Some(Err(lost(error))),
                 Poll::Ready(None) => self.ended = Some(Ok(())),
                 Poll::Pending => break,
             }

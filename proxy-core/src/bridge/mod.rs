@@ -28,6 +28,7 @@ pub(crate) use link::Bridge;
 pub use outbox::Chunk;
 pub use wire::Wire;
 
+use crate::end::Side;
 use crate::live::Cut;
 use crate::relay::{self, Timeouts};
 use crate::sniff::connect::MAX_HEAD;
@@ -89,6 +90,11 @@ pub fn tune(socket: &TcpStream) -> io::Result<()> {
 
 pub(crate) fn shorten_queue(socket: &TcpStream) -> io::Result<()> {
     SockRef::from(socket).set_tcp_notsent_lowat(KERNEL_QUEUE)
+}
+
+/// The end that a stream's error stands for.
+fn lost(error: h2::Error) -> End {
+    error.get_io().map_or(End::ClientReset, |error| Side::Client.failed(error))
 }
 
 /// The memory that the streams of one connection share. Clones share it too.

@@ -11,8 +11,8 @@ use h2::{Reason, SendStream};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::PollSemaphore;
 
-use super::Session;
-use crate::end::{End, Side};
+use super::{Session, lost};
+use crate::End;
 use crate::relay::{Leg, Moved, charge};
 use crate::socket::SCRATCH_SIZE;
 use crate::tcp_info::Delivery;
@@ -93,10 +93,7 @@ impl Outbox {
     }
 
     pub(super) fn poll_reset(&mut self, cx: &mut Context<'_>) -> Poll<End> {
-        self.send.poll_reset(cx).map(|reset| match reset.as_ref().map_err(h2::Error::get_io) {
-            Err(Some(error)) => Side::Client.failed(error),
-            _ => End::ClientReset,
-        })
+        self.send.poll_reset(cx).map(|reset| reset.map_or_else(lost, |_| End::ClientReset))
     }
 
     pub(super) fn reset(&mut self, reason: Reason) {
@@ -116,7 +113,7 @@ impl Outbox {
                 return Poll::Ready(Ok(window));
             }
             let Some(Ok(_)) = ready!(self.send.poll_capacity(cx)) else {
-                return Poll::Ready(Err(End::ClientReset));
+                return self.poll_reset(cx).map(Err);
             };
         }
     }

@@ -66,6 +66,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
         .await
     }
 
+    /// Makes `h2`'s next call fail, and so all of its streams.
+    pub(crate) fn fail(&self, error: io::Error) {
+        self.0.lock().unwrap().failure = Some(error);
+    }
+
     pub(crate) fn with_transport<R>(&self, look: impl FnOnce(&T) -> R) -> R {
         look(&self.0.lock().unwrap().transport)
     }

@@ -119,9 +119,11 @@ impl Carrier<'_> {
                 }
                 () = &mut peer_check => {
                     let delivery = wire.with_transport(|socket| tcp_info::delivery(&**socket));
-                    let Some(wait) = next_peer_check(&delivery, keepalive) else {
-                        return End::ClientVanished;
-                    };
+                    let wait = next_peer_check(&delivery, keepalive).unwrap_or_else(|| {
+                        wire.fail(io::ErrorKind::TimedOut.into());
+                        end = End::ClientVanished;
+                        keepalive.interval
+                    });
                     peer_check.as_mut().reset(Instant::now() + wait);
                 }
                 request = connection.accept() => match request {

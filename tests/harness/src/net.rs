@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
 use std::{env, thread};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::process::Command;
 
@@ -75,6 +76,13 @@ fn inside(future: impl Future<Output = ()>) {
         ip(&format!("addr add {LOCAL_V6}/128 dev lo nodad")).await;
         future.await;
     });
+}
+
+/// Lets this process hold both ends of thousands of connections.
+pub fn raise_descriptor_limit(needed: u64) {
+    let limits = getrlimit(Resource::Nofile);
+    assert!(limits.maximum.is_none_or(|limit| limit >= needed), "`ulimit -Hn` must be {needed}");
+    setrlimit(Resource::Nofile, Rlimit { current: limits.maximum, ..limits }).unwrap();
 }
 
 /// Runs `ip` with these words in the test's network.

@@ -83,7 +83,7 @@ impl Proxy {
 
     /// Starts `serve` through `command`. `adjust` may redirect its streams.
     ///
-    /// `--bind=all` among the flags stands for no `--bind`.
+    /// `--bind=all` among the flags stands for no `--bind`, and a `--kubeconfig` replaces `routes`.
     pub fn launch(
         mut command: Command,
         routes: &str,
@@ -94,9 +94,10 @@ impl Proxy {
         fs::write(folder.path().join("routes.yaml"), routes).unwrap();
         let [sni, tunneling, health, metrics, admin] = [(); 5].map(|()| ports::free());
         let bind = if flags.contains("--bind=all") { "" } else { "--bind=127.0.0.1" };
+        let source = if flags.contains("--kubeconfig") { "" } else { "--routes=routes.yaml" };
         let flags = format!(
             "serve {bind} --sni-port={sni} --tunneling-port={tunneling} --health-port={health} \
-             --metrics-port={metrics} --admin-port={admin} --routes=routes.yaml {flags}"
+             --metrics-port={metrics} --admin-port={admin} {source} {flags}"
         );
         command.current_dir(&folder);
         command.args(flags.split_whitespace().filter(|&flag| flag != "--bind=all"));

@@ -1,0 +1,199 @@
+//! All faults at once, against a real apiserver, with every byte checked.
+//!
+//! `CHAOS_SECONDS` sets the length of the run and `CHAOS_SEED` its choices.
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::{Api, Patch, PatchParams};
+use seedgate_harness::cluster::Cluster;
+use seedgate_harness::net;
+use seedgate_harness::proxy::{Proxy, seedgate};
+use seedgate_harness::traffic::{Backend, Client, Echo, Peer, Route, WAYS};
+use seedgate_harness::wait;
+use serde_json::json;
+use tokio::time::sleep;
+
+/// Tenant 0's backends are never killed and its route never removed, so it may see no failure.
+const TENANTS: usize = 5;
+const CLIENTS: u64 = 16;
+
+#[derive(Debug, Default)]
+struct Tally {
+    whole: Cell<u64>,
+    cut: Cell<u64>,
+    refused: Cell<u64>,
+    bytes: Cell<u64>,
+}
+
+fn setting(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |value| value.parse().expect(variable))
+}
+
+fn route(tenant: usize) -> Route {
+    Route { port: 30_100 + tenant as u16, ..Route::new(&format!("t{tenant}.default"), &[]) }
+}
+
+fn echo(tenant: usize, backend: u8) -> Echo {
+    let address = SocketAddr::from(([10, 250, 0, 10 + backend], 7000 + tenant as u16));
+    Backend::at(address).echo(&route(tenant).name)
+}
+
+async fn publish(api: &kube::Client, tenant: usize, expose: &str, backends: &[u8]) {
+    let (name, route, params) = (format!("t{tenant}"), route(tenant), PatchParams::apply("chaos"));
+    let annotations = json!({
+        "nodeport-proxy.k8s.io/expose": expose,
+        "nodeport-proxy.k8s.io/port-mapping": json!({ "secure": route.host() }).to_string(),
+    });
+    let service = Patch::Apply(json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": { "name": name, "annotations": annotations },
+        "spec": { "type": "NodePort", "ports": [{ "name": "secure", "port": 443, "nodePort": route.port }] },
+    }));
+    let endpoints = backends
+        .iter()
+        .map(|backend| json!({ "addresses": [format!("10.250.0.{}", 10 + backend)] }));
+    let slice = Patch::Apply(json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+        "metadata": { "name": name, "labels": { "kubernetes.io/service-name": name } },
+        "ports": [{ "name": "secure", "port": 7000 + tenant }], "endpoints": endpoints.collect::<Vec<_>>(),
+    }));
+    Api::<Service>::default_namespaced(api.clone()).patch(&name, &params, &service).await.unwrap();
+    Api::<EndpointSlice>::default_namespaced(api.clone())
+        .patch(&name, &params, &slice)
+        .await
+        .unwrap();
+}
+
+/// One stream through an echo. `None` if the client itself broke it off, else whether it is whole.
+async fn stream(mut peer: Peer, rng: &mut Rng, tally: &Tally) -> Option<bool> {
+    let scale = rng.usize(4..23);
+    let (seed, size) = (rng.u64(..), rng.usize(..1 << scale));
+    let pause = Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..2000) } else { 0 });
+    let give_up =
+        Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..50) } else { u32::MAX.into() });
+    let send = async { peer.tx.pour(seed, size).await.and_then(|()| peer.tx.finish()) };
+    let receive = async {
+        sleep(pause).await;
+        peer.rx.drain(seed).await
+    };
+    let Ok((sent, (received, end))) =
+        tokio::time::timeout(give_up, async { tokio::join!(send, receive) }).await
+    else {
+        peer.reset();
+        return None;
+    };
+    tally.bytes.update(|bytes| bytes + received as u64);
+    // The kernel reports a reset once, to the write or to the read.
+    let clean = sent.is_ok() && end.is_ok();
+    assert!(!clean || received == size, "a clean end after {received} of {size} bytes");
+    Some(clean)
+}
+
+async fn traffic(client: &Client, mut rng: Rng, until: Instant, tally: &Tally) {
+    let routes: Vec<Route> = (0..TENANTS).map(route).collect();
+    while Instant::now() < until {
+        let (tenant, way) = (rng.usize(..TENANTS), WAYS[rng.usize(..4)]);
+        let count = match client.reach(way, &routes[tenant]).await {
+            Ok((peer, name)) => {
+                assert_eq!(name, routes[tenant].name, "another tenant answers");
+                match stream(peer, &mut rng, tally).await {
+                    Some(true) => &tally.whole,
+                    Some(false) => &tally.cut,
+                    None => continue,
+                }
+            }
+            Err(_) => &tally.refused,
+        };
+        assert!(
+            tenant != 0 || std::ptr::eq(count, &tally.whole),
+            "the steady tenant failed by {way:?}"
+        );
+        count.update(|count| count + 1);
+    }
+}
+
+async fn kill_backends(mut rng: Rng, until: Instant) {
+    let mut echoes: Vec<_> =
+        (2..2 * TENANTS).map(|slot| Some(echo(slot / 2, slot as u8 % 2))).collect();
+    while Instant::now() < until {
+        sleep(Duration::from_millis(rng.u64(..400))).await;
+        let slot = rng.usize(2..2 * TENANTS);
+        if let Some(old) = echoes[slot - 2].take() {
+            old.kill().await;
+        }
+        echoes[slot - 2] = (rng.u8(..4) > 0).then(|| echo(slot / 2, slot as u8 % 2));
+    }
+}
+
+/// Changes the table, with an outage of the API a third into the run and each minute after it.
+async fn churn(cluster: &mut Cluster, mut rng: Rng, until: Instant) {
+    let mut api = cluster.client();
+    let mut outage = Instant::now() + ((until - Instant::now()) / 3).min(Duration::from_secs(60));
+    while Instant::now() < until {
+        sleep(Duration::from_millis(rng.u64(..200))).await;
+        let tenant = rng.usize(..TENANTS);
+        let expose =
+            if tenant != 0 && rng.u8(..5) == 0 { "false" } else { "NodePort,SNI,Tunneling" };
+        publish(&api, tenant, expose, [&[0][..], &[1], &[0, 1]][rng.usize(..3)]).await;
+        if Instant::now() > outage {
+            cluster.kill().await;
+            sleep(Duration::from_secs(2)).await;
+            cluster.restart().await;
+            (api, outage) = (cluster.client(), Instant::now() + Duration::from_secs(60));
+        }
+    }
+}
+
+#[test]
+fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
+    net::isolated(async {
+        let (seconds, mut rng) =
+            (setting("CHAOS_SECONDS", 30), Rng::with_seed(setting("CHAOS_SEED", 1)));
+        let mut cluster = Cluster::start().await;
+        let restore = async |cluster: &Cluster| {
+            for tenant in 0..TENANTS {
+                publish(&cluster.client(), tenant, "NodePort,SNI,Tunneling", &[0, 1]).await;
+            }
+        };
+        restore(&cluster).await;
+        let _steady = [echo(0, 0), echo(0, 1)];
+        let flags = format!(
+            "--kubeconfig={} --workers=2 --revoke-after=300ms --access-log=off",
+            cluster.kubeconfig().display()
+        );
+        let proxy = Proxy::launch(seedgate(""), "", &flags, |_| ()).ready().await;
+        let (usage, client) = (proxy.usage(), Client::of(&proxy));
+        sleep(Duration::from_secs(1)).await;
+        let held = || (usage.descriptors("socket"), usage.descriptors("pipe"));
+        let ((sockets, pipes), memory) = (held(), usage.anonymous());
+
+        let (until, tally) = (Instant::now() + Duration::from_secs(seconds), Tally::default());
+        let clients = join_all((0..CLIENTS).map(|_| traffic(&client, rng.fork(), until, &tally)));
+        tokio::join!(
+            clients,
+            kill_backends(rng.fork(), until),
+            churn(&mut cluster, rng.fork(), until)
+        );
+        assert!(
+            [&tally.whole, &tally.cut, &tally.refused].iter().all(|count| count.get() > 0),
+            "{tally:?}"
+        );
+
+        client.http2().await.unwrap().task.abort();
+        restore(&cluster).await;
+        proxy.until_metric("seedgate_routes", TENANTS as u64).await;
+        for gauge in ["connections_open", "admitted_connections", "pending_connections", "pipes"] {
+            proxy.until_metric(&format!("seedgate_{gauge}"), 0).await;
+        }
+        wait::until("the descriptors are back", async || held().0 <= sockets && held().1 == pipes)
+            .await;
+        // Threads' stacks and buffers, once touched, stay.
+        wait::until("the memory is back", async || usage.anonymous() < memory + 3072).await;
+        println!("{tally:?}; KiB of memory before {memory}, after {}", usage.anonymous());
+    });
+}

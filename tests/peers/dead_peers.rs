@@ -1,0 +1,119 @@
+//! Peers that vanish without a word, behind a firewall that drops their packets.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use seedgate_harness::net::{self, Host};
+use seedgate_harness::proxy::Proxy;
+use seedgate_harness::traffic::{Backend, Client, Peer, Route, WAYS};
+use seedgate_harness::wait;
+use tokio::net::TcpSocket;
+
+/// A deadline of four seconds on each leg.
+const FLAGS: &str = "--bind=all --downstream-tcp-keepalive-time=2s --upstream-tcp-keepalive-time=2s \
+    --downstream-tcp-keepalive-interval=1s --upstream-tcp-keepalive-interval=1s \
+    --downstream-tcp-keepalive-probes=2 --upstream-tcp-keepalive-probes=2";
+
+/// The kernel's own retries would take a quarter of an hour.
+const SOON: Duration = Duration::from_secs(45);
+
+/// Clients on one host, the backend on another, and the proxy between them.
+struct Network {
+    proxy: Proxy,
+    route: Route,
+    backend: Backend,
+    hosts: [Arc<Host>; 2],
+}
+
+impl Network {
+    async fn start() -> Self {
+        let hosts = [Arc::new(Host::start(1).await), Arc::new(Host::start(2).await)];
+        let backend = hosts[1].enter(|| Backend::on(hosts[1].address.into()));
+        let route = Route::new("tenant", &[backend.address]);
+        Self { proxy: Proxy::start(&[&route], FLAGS).await, route, backend, hosts }
+    }
+
+    /// A client and a server on each way in, over an HTTP/2 connection of their own.
+    async fn pairs(&self) -> Vec<[Peer; 2]> {
+        let (mut client, host) = (Client::of(&self.proxy), Arc::clone(&self.hosts[0]));
+        client.proxy = host.gateway.into();
+        client.make_socket = Box::new(move |_| host.enter(TcpSocket::new_v4).unwrap());
+        let mut pairs = Vec::new();
+        for way in WAYS {
+            pairs.push(client.pair(way, &self.route, &self.backend).await.into());
+        }
+        pairs
+    }
+}
+
+async fn drop_packets(host: &Host, which: &str) {
+    let rule = format!("iifname {} {which} drop", host.link);
+    net::nft(&format!(
+        "table inet {} {{ chain input {{ type filter hook input priority 0; {rule}; }}; }}",
+        host.link
+    ))
+    .await;
+}
+
+async fn vanishes(gone: usize, reason: &str) {
+    let (network, stays) = (Network::start().await, 1 - gone);
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    let sockets = network.proxy.usage().descriptors("socket");
+    let (mut quiet, mut in_flight) = (network.pairs().await, network.pairs().await);
+    let (mut half_closed, mut paused) = (network.pairs().await, network.pairs().await);
+    for pair in &mut half_closed {
+        pair[gone].tx.finish().unwrap();
+        pair[stays].rx.ends().await;
+    }
+    join_all(paused.iter_mut().map(|pair| pair[stays].tx.fill(1))).await;
+
+    drop_packets(&network.hosts[gone], "").await;
+    let dropped = Instant::now();
+    for pair in &mut in_flight {
+        pair[stays].tx.send(b"anybody there?").await.unwrap();
+    }
+    for pair in quiet.iter_mut().chain(&mut in_flight) {
+        pair[stays].rx.is_reset().await;
+    }
+    network.proxy.until_ended(reason, 16).await;
+    // The survivors' HTTP/2 connections stay, if it is the backend that has gone.
+    let left = sockets + 4 * gone;
+    wait::until("both sockets are gone", async || {
+        network.proxy.usage().descriptors("socket") == left
+    })
+    .await;
+    assert!(dropped.elapsed() < SOON, "{:?}", dropped.elapsed());
+}
+
+#[test]
+fn a_vanished_client_is_found_whether_quiet_sent_to_half_closed_or_paused() {
+    net::isolated(vanishes(0, "client_vanished"));
+}
+
+#[test]
+fn a_vanished_backend_is_found_whether_quiet_sent_to_half_closed_or_paused() {
+    net::isolated(vanishes(1, "backend_vanished"));
+}
+
+#[test]
+fn packet_loss_on_both_legs_costs_no_byte() {
+    net::isolated(async {
+        let network = Network::start().await;
+        let mut pairs = network.pairs().await;
+        for host in &network.hosts {
+            drop_packets(host, "numgen inc mod 50 0").await;
+        }
+        join_all(pairs.iter_mut().map(async |[client, server]| {
+            let size = 3 << 20;
+            tokio::try_join!(
+                client.tx.pour(1, size),
+                server.tx.pour(2, size),
+                client.rx.expect(2, size),
+                server.rx.expect(1, size)
+            )
+            .unwrap();
+        }))
+        .await;
+    });
+}

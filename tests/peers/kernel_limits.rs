@@ -1,0 +1,86 @@
+//! Limits that a container's kernel sets.
+
+use std::fs;
+
+use rustix::pipe::{fcntl_setpipe_size, pipe};
+use seedgate_harness::process::run;
+use seedgate_harness::proxy::Proxy;
+use seedgate_harness::traffic::{Client, Echo, Route, Way};
+use seedgate_harness::{net, tools};
+
+/// In a user namespace even root has the budget. Other tests of this suite copy meanwhile.
+#[test]
+fn past_the_users_pipe_budget_data_is_copied_whole_and_that_is_counted() {
+    net::isolated(async {
+        let echo = Echo::start("a");
+        let route = Route::new("a", &[echo.address]);
+        let proxy = Proxy::start(&[&route], "").await;
+        let (mut peer, _) = Client::of(&proxy).reach(Way::Sni, &route).await.unwrap();
+
+        let large =
+            || Some(pipe().unwrap()).filter(|(end, _)| fcntl_setpipe_size(end, 1 << 20).is_ok());
+        let mut budget = Vec::new();
+        // Others may give pipes back meanwhile.
+        for _ in 0..20 {
+            budget.extend(std::iter::from_fn(large).take(400));
+            peer.echoes(1 << 20).await.unwrap();
+        }
+        assert!(
+            proxy.metric("seedgate_pipe_fallbacks_total").await > 0,
+            "is fs.pipe-user-pages-soft set?"
+        );
+
+        drop(budget);
+        let spliced =
+            async || proxy.metric(r#"seedgate_relayed_bytes_total{method="splice"}"#).await;
+        let before = spliced().await;
+        let recovered = async || peer.echoes(1 << 20).await.is_ok() && spliced().await > before;
+        seedgate_harness::wait::until("splicing resumes", recovered).await;
+    });
+}
+
+/// Only root can make a cgroup, so this lays the quota's files over the real ones.
+#[test]
+fn workers_follow_the_cgroups_quota() {
+    net::isolated(async {
+        let cores = std::thread::available_parallelism().unwrap().get();
+        assert!(cores > 1, "it takes two cores to tell the quota from the machine");
+        let unlimited = Proxy::start(&[], "").await;
+        let workers = async || unlimited.usage().threads("worker") == cores.min(16);
+        seedgate_harness::wait::until("each core has a worker", workers).await;
+
+        run(tools::command("mount").args(["-t", "tmpfs", "quota", "/sys/fs/cgroup"])).await;
+        for line in fs::read_to_string("/proc/self/cgroup").unwrap().lines() {
+            let group = line.splitn(3, ':').nth(2).unwrap();
+            for (hierarchy, file, content) in [
+                ("", "cgroup.controllers", "cpu"),
+                ("", "cpu.max", "50000 100000"),
+                ("cpu", "cpu.cfs_quota_us", "50000"),
+                ("cpu", "cpu.cfs_period_us", "100000"),
+            ] {
+                let folder = format!("/sys/fs/cgroup/{hierarchy}{group}");
+                fs::create_dir_all(&folder)
+                    .and_then(|()| fs::write(format!("{folder}/{file}"), content))
+                    .unwrap();
+            }
+        }
+        let limited = Proxy::start(&[], "").await;
+        assert_eq!(
+            (limited.usage().threads("worker"), limited.usage().threads("data-plane")),
+            (1, 0)
+        );
+    });
+}
+
+#[test]
+fn where_ipv6_is_off_it_serves_ipv4() {
+    net::isolated(async {
+        fs::write("/proc/sys/net/ipv6/conf/all/disable_ipv6", "1").unwrap();
+        let echo = Echo::start("a");
+        let route = Route::new("a", &["[fd00::1]:443".parse().unwrap(), echo.address]);
+        let proxy = Proxy::start(&[&route], "--bind=all").await;
+        for way in seedgate_harness::traffic::WAYS {
+            assert_eq!(Client::of(&proxy).answer(way, &route).await.unwrap(), "a");
+        }
+    });
+}

@@ -1,0 +1,75 @@
+//! A backend whose packets are dropped.
+
+use seedgate_harness::net;
+use seedgate_harness::proxy::Proxy;
+use seedgate_harness::traffic::{Backend, Client, Echo, Refused, Route, WAYS, Way, padded_hello};
+use tokio::io::AsyncWriteExt;
+
+async fn blackhole() -> std::net::SocketAddr {
+    let address = Backend::start().address;
+    let rule = format!("tcp dport {} drop", address.port());
+    net::nft(&format!(
+        "table inet wall {{ chain input {{ type filter hook input priority 0; {rule}; }}; }}"
+    ))
+    .await;
+    address
+}
+
+#[test]
+fn six_thousand_clients_wait_for_their_turn_to_dial_and_the_neighbour_does_not() {
+    net::isolated(async {
+        net::raise_descriptor_limit(8000);
+        let echo = Echo::start("neighbour");
+        let (silent, neighbour) =
+            (Route::new("silent", &[blackhole().await]), Route::new("neighbour", &[echo.address]));
+        let flags = "--handshake-timeout=1h --connect-timeout=1h --access-log=off";
+        let proxy = Proxy::start(&[&silent, &neighbour], flags).await;
+        let (client, hello) = (Client::of(&proxy), padded_hello(&silent.host(), 1400));
+
+        let mut waiting = Vec::new();
+        for number in 0..6000 {
+            waiting
+                .push_mut(client.dial(proxy.sni).await.unwrap())
+                .write_all(&hello)
+                .await
+                .unwrap();
+            if number % 50 == 0 {
+                assert!(client.answer(WAYS[number / 50 % 4], &neighbour).await.is_ok());
+            }
+        }
+        proxy.until_metric(r#"seedgate_connections_open{route="silent"}"#, 6000).await;
+        let dials = proxy.usage().descriptors("socket") - 6000;
+        assert!((256..280).contains(&dials), "{dials} sockets beside the clients'");
+    });
+}
+
+#[test]
+fn a_client_that_gets_no_turn_is_refused_at_the_handshake_deadline() {
+    net::isolated(async {
+        let route = Route::new("silent", &[blackhole().await]);
+        let proxy = Proxy::start(
+            &[&route],
+            "--max-dials-per-route=1 --connect-timeout=1h --handshake-timeout=2s",
+        )
+        .await;
+        let client = Client::of(&proxy);
+        let _first = client.open(Way::Port, &route).await.unwrap();
+        proxy.until_metric("seedgate_connections_open", 1).await;
+        assert_eq!(client.answer(Way::Connect, &route).await, Err(Refused::Status(503)));
+        proxy.until_refused("dial_queue_timeout", 1).await;
+    });
+}
+
+#[test]
+fn one_silent_backend_of_two_costs_no_connection() {
+    net::isolated(async {
+        let echo = Echo::start("alive");
+        let route = Route::new("pair", &[blackhole().await, echo.address]);
+        let proxy = Proxy::start(&[&route], "--connect-timeout=500ms").await;
+        let client = Client::of(&proxy);
+        for way in WAYS.into_iter().cycle().take(100) {
+            assert_eq!(client.answer(way, &route).await.unwrap(), "alive");
+        }
+        assert!((1..20).contains(&proxy.metric("seedgate_dial_failures_total").await));
+    });
+}
