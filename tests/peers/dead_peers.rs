@@ -48,12 +48,7 @@ impl Network {
 }
 
 async fn drop_packets(host: &Host, which: &str) {
-    let rule = format!("iifname {} {which} drop", host.link);
-    net::nft(&format!(
-        "table inet {} {{ chain input {{ type filter hook input priority 0; {rule}; }}; }}",
-        host.link
-    ))
-    .await;
+    net::drop_packets(&format!("iifname {} {which}", host.link)).await;
 }
 
 async fn vanishes(gone: usize, reason: &str) {

@@ -7,11 +7,7 @@ use tokio::io::AsyncWriteExt;
 
 async fn blackhole() -> std::net::SocketAddr {
     let address = Backend::start().address;
-    let rule = format!("tcp dport {} drop", address.port());
-    net::nft(&format!(
-        "table inet wall {{ chain input {{ type filter hook input priority 0; {rule}; }}; }}"
-    ))
-    .await;
+    net::drop_packets(&format!("tcp dport {}", address.port())).await;
     address
 }
 

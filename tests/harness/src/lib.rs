@@ -10,6 +10,7 @@ pub mod pki;
 pub mod ports;
 pub mod process;
 pub mod proxy;
+pub mod stats;
 pub mod tools;
 pub mod traffic;
 pub mod tunnel;

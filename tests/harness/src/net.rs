@@ -95,6 +95,12 @@ pub async fn nft(script: &str) {
     process::run(tools::command("nft").arg(script)).await;
 }
 
+/// Drops the incoming packets that match an nftables expression, until [`nft`] flushes the rules.
+pub async fn drop_packets(matching: &str) {
+    let chain = format!("chain input {{ type filter hook input priority 0; {matching} drop; }}");
+    nft(&format!("table inet wall {{ {chain}; }}")).await;
+}
+
 /// Another host: a network namespace, joined to the test's by a veth pair with a 1,500-byte MTU.
 pub struct Host {
     /// Its address, `10.251.<number>.2`.

@@ -1,0 +1,125 @@
+//! Starts one of the proxies, alone on its core.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use seedgate_harness::process::Process;
+use seedgate_harness::proxy::{Usage, binary};
+use seedgate_harness::{ports, tools, wait};
+use tempfile::TempDir;
+
+use crate::PROXY_CORE;
+use crate::configs::{self, Layout};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Seedgate,
+    Envoy,
+    HaProxy,
+    Nginx,
+    Bare,
+    /// No proxy at all.
+    Direct,
+}
+
+pub(crate) struct Contender {
+    pub(crate) sni: SocketAddr,
+    pub(crate) tunneling: SocketAddr,
+    process: Option<Process>,
+    _folder: TempDir,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Seedgate, Self::Envoy, Self::HaProxy, Self::Nginx, Self::Bare, Self::Direct];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["seedgate", "Envoy", "HAProxy", "nginx", "bare", "direct"][self as usize]
+    }
+}
+
+/// A command that runs `program` on the proxy's core.
+pub(crate) fn pinned(program: &Path) -> tokio::process::Command {
+    let mut command = tools::command("taskset");
+    command.args(["-c", &PROXY_CORE.to_string()]).arg(program);
+    command
+}
+
+impl Contender {
+    /// `routes` are server names with their backends. The first is also [`configs::TARGET`].
+    pub(crate) async fn start(
+        kind: Kind,
+        bare: &Path,
+        routes: &[(String, Vec<SocketAddr>)],
+        flags: &str,
+    ) -> Self {
+        let (folder, backend) = (TempDir::new().unwrap(), routes[0].1[0]);
+        let layout = Layout { sni: ports::free(), tunneling: ports::free(), routes };
+        let Layout { sni, tunneling, .. } = layout;
+        let (program, config, words) = match kind {
+            Kind::Seedgate => (
+                binary(),
+                configs::seedgate(&layout),
+                format!(
+                    "serve --routes=config --workers=1 --access-log=off --sni-port={sni} \
+                     --tunneling-port={tunneling} {flags}"
+                ),
+            ),
+            Kind::Envoy => (
+                tools::find("envoy"),
+                configs::envoy(&layout),
+                "-c config.json --concurrency 1 --disable-hot-restart -l error".into(),
+            ),
+            Kind::HaProxy => {
+                fs::write(folder.path().join("names"), configs::haproxy_names(&layout)).unwrap();
+                (tools::find("haproxy"), configs::haproxy(&layout), "-db -f config".into())
+            }
+            Kind::Nginx => {
+                (tools::find("nginx"), configs::nginx(&layout), "-e stderr -p . -c config".into())
+            }
+            Kind::Bare => {
+                (bare.into(), String::new(), format!("{sni} {} {}", backend.ip(), backend.port()))
+            }
+            Kind::Direct => {
+                return Self { sni: backend, tunneling: backend, process: None, _folder: folder };
+            }
+        };
+        // Envoy goes by the ending.
+        let file = if kind == Kind::Envoy { "config.json" } else { "config" };
+        fs::write(folder.path().join(file), config).unwrap();
+        let mut process =
+            Process::start(pinned(&program).args(words.split_whitespace()).current_dir(&folder));
+
+        let (usage, listening) = (Usage(process.id()), format!(":{sni:04X} "));
+        wait::until("it listens and has come to rest", async || {
+            assert!(process.is_running(), "{} has exited", kind.name());
+            let before = usage.cpu();
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let sockets = ["tcp", "tcp6"]
+                .map(|file| fs::read_to_string(format!("/proc/net/{file}")).unwrap());
+            usage.cpu() - before < Duration::from_millis(3) && sockets.concat().contains(&listening)
+        })
+        .await;
+        let [sni, tunneling] = [sni, tunneling].map(|port| (Ipv4Addr::LOCALHOST, port).into());
+        Self { sni, tunneling, process: Some(process), _folder: folder }
+    }
+
+    pub(crate) fn cpu(&self) -> Duration {
+        self.process.as_ref().map_or(Duration::ZERO, |process| Usage(process.id()).cpu())
+    }
+
+    /// In KiB.
+    pub(crate) fn resident(&self) -> f64 {
+        self.process.as_ref().map_or(0, |process| Usage(process.id()).resident()) as f64
+    }
+
+    /// Waits until it is gone, so that its ports are free and its teardown is nobody's cost.
+    pub(crate) async fn stop(self) {
+        if let Some(mut process) = self.process {
+            assert!(process.is_running(), "it has died");
+            process.kill().await;
+        }
+    }
+}

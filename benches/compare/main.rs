@@ -1,0 +1,72 @@
+//! seedgate beside Envoy, HAProxy, nginx and a bare relay. docs/performance.md has the method.
+//!
+//! Arguments choose works by name. `ROUNDS` and `SECONDS_EACH` set the effort, `ONLY` is a comma
+//! list of contenders, and `CHART` names an SVG file to write.
+
+mod chart;
+mod configs;
+mod contender;
+mod https;
+mod load;
+mod report;
+mod runs;
+mod works;
+
+use std::time::Duration;
+use std::{env, fs};
+
+use rustix::thread::{CpuSet, sched_setaffinity};
+use seedgate_harness::net;
+
+use report::Report;
+use works::WORKS;
+
+/// The proxy has one core to itself. The load, the backends and all else share the other.
+const PROXY_CORE: usize = 0;
+const LOAD_CORE: usize = 1;
+
+fn setting(variable: &str, default: f64) -> f64 {
+    env::var(variable).map_or(default, |value| value.parse().expect(variable))
+}
+
+fn main() {
+    net::isolated_main(async {
+        let mut cores = CpuSet::new();
+        cores.set(LOAD_CORE);
+        sched_setaffinity(None, &cores).expect("two cores");
+        net::raise_descriptor_limit(19_000);
+        // Otherwise each contender would search for free ports among its predecessors' leftovers.
+        fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "1000").unwrap();
+
+        let chosen: Vec<String> = env::args().skip(1).filter(|word| word != "--bench").collect();
+        let names = WORKS.map(|work| work.name);
+        assert!(chosen.iter().all(|name| names.contains(&&**name)), "the works are {names:?}");
+        let only = env::var("ONLY").map(|list| list.to_lowercase()).ok();
+        let (length, mut report) =
+            (Duration::from_secs_f64(setting("SECONDS_EACH", 2.0)), Report::default());
+        let bench = runs::Bench::prepare(length).await;
+
+        for work in
+            WORKS.iter().filter(|work| chosen.is_empty() || chosen.contains(&work.name.into()))
+        {
+            let mut kinds = work.contenders.to_vec();
+            kinds.retain(|kind| {
+                only.as_ref().is_none_or(|only| only.contains(&kind.name().to_lowercase()))
+            });
+            // Memory hardly varies.
+            let rounds = setting("ROUNDS", 5.0).min(if work.steady { 3.0 } else { f64::MAX });
+            for round in 1..=rounds as usize {
+                for &kind in &kinds {
+                    let figures = (work.run)(&bench, kind).await;
+                    eprintln!("{} round {round}, {}: {figures:.1?}", work.name, kind.name());
+                    report.add(work, kind, &figures);
+                }
+                kinds.rotate_left(1);
+            }
+        }
+        print!("{report}");
+        if let Ok(path) = env::var("CHART") {
+            fs::write(path, chart::draw(&report)).unwrap();
+        }
+    });
+}

@@ -1,0 +1,93 @@
+//! The figures, as a Markdown table, and the targets.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use seedgate_harness::stats::percentile;
+
+use crate::contender::Kind;
+use crate::works::{Target, Work};
+
+#[derive(Default)]
+pub(crate) struct Report {
+    pub(crate) rows: Vec<Row>,
+}
+
+pub(crate) struct Row {
+    pub(crate) title: &'static str,
+    pub(crate) targets: &'static [Target],
+    rounds: BTreeMap<Kind, Vec<f64>>,
+}
+
+impl Report {
+    /// A work's targets are for its first figure. NaN stands for one that doesn't apply.
+    pub(crate) fn add(&mut self, work: &Work, kind: Kind, figures: &[f64]) {
+        assert_eq!(figures.len(), work.titles.len());
+        for (index, (&title, &figure)) in work.titles.iter().zip(figures).enumerate() {
+            if !self.rows.iter().any(|row| row.title == title) {
+                let targets = if index == 0 { work.targets } else { &[] };
+                self.rows.push(Row { title, targets, rounds: BTreeMap::new() });
+            }
+            if let Some(row) =
+                self.rows.iter_mut().find(|row| row.title == title && !figure.is_nan())
+            {
+                row.rounds.entry(kind).or_default().push(figure);
+            }
+        }
+    }
+}
+
+impl Row {
+    pub(crate) fn median(&self, kind: Kind) -> Option<f64> {
+        self.rounds.get(&kind).map(|rounds| percentile(&mut rounds.clone(), 50))
+    }
+
+    /// The median, and half of the rounds' range.
+    fn cell(&self, kind: Kind) -> Option<String> {
+        let (median, mut rounds) = (self.median(kind)?, self.rounds[&kind].clone());
+        let spread = (percentile(&mut rounds, 100) - percentile(&mut rounds, 0)) / 2.0 / median;
+        Some(format!("{} ±{:.0}%", rounded(median), spread.abs() * 100.0))
+    }
+
+    fn verdict(&self, target: &Target) -> Option<String> {
+        let own = self.median(Kind::Seedgate)?;
+        let (figure, limit, of) = match *target {
+            Target::Ratio(limit, kind) => {
+                (own / self.median(kind)?, limit, format!(" × {}", kind.name()))
+            }
+            Target::AtMost(limit) => (own, limit, String::new()),
+        };
+        Some(format!(
+            "{figure:.2}{of} ({} {limit})",
+            if figure <= limit { "≤" } else { "**missed**:" }
+        ))
+    }
+}
+
+/// To three significant digits, or to a whole number.
+pub(crate) fn rounded(figure: f64) -> String {
+    let decimals = [100.0, 10.0].iter().filter(|&&bound| figure < bound).count();
+    format!("{figure:.decimals$}")
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "| Work | {} |\n|---|{}",
+            Kind::ALL.map(Kind::name).join(" | "),
+            "--:|".repeat(Kind::ALL.len())
+        )?;
+        for row in &self.rows {
+            let cells = Kind::ALL.map(|kind| row.cell(kind).unwrap_or_default());
+            writeln!(f, "| {} | {} |", row.title, cells.join(" | "))?;
+        }
+        writeln!(f, "\n| Work | seedgate, and its targets |\n|---|---|")?;
+        for row in self.rows.iter().filter(|row| !row.targets.is_empty()) {
+            let verdicts: Vec<_> =
+                row.targets.iter().filter_map(|target| row.verdict(target)).collect();
+            writeln!(f, "| {} | {} |", row.title, verdicts.join(", "))?;
+        }
+        Ok(())
+    }
+}

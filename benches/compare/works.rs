@@ -1,0 +1,184 @@
+//! What is measured, for whom, and against which targets.
+
+use crate::contender::Kind::{self, Bare, Direct, Envoy, HaProxy, Nginx, Seedgate};
+use crate::runs::{Bench, Entrance};
+use Target::{AtMost, Ratio};
+
+pub(crate) struct Work {
+    pub(crate) name: &'static str,
+    /// One for each figure that `run` returns.
+    pub(crate) titles: &'static [&'static str],
+    pub(crate) contenders: &'static [Kind],
+    pub(crate) targets: &'static [Target],
+    /// A figure of memory, which needs few rounds.
+    pub(crate) steady: bool,
+    pub(crate) run: fn(&Bench, Kind) -> futures::future::LocalBoxFuture<'_, Vec<f64>>,
+}
+
+pub(crate) enum Target {
+    Ratio(f64, Kind),
+    AtMost(f64),
+}
+
+const PROXIES: &[Kind] = &[Seedgate, Envoy, HaProxy, Nginx];
+const AND_BARE: &[Kind] = &[Seedgate, Envoy, HaProxy, Nginx, Bare];
+const AND_DIRECT: &[Kind] = &[Seedgate, Envoy, HaProxy, Nginx, Direct];
+const HTTP2: &[Kind] = &[Seedgate, Envoy];
+
+const PLAIN: Work = Work {
+    name: "",
+    titles: &[],
+    contenders: PROXIES,
+    targets: &[],
+    steady: false,
+    run: |_, _| unreachable!(),
+};
+
+pub(crate) const WORKS: [Work; 18] = [
+    Work {
+        name: "bulk",
+        titles: &["SNI bulk, 4 connections: CPU ms/GiB"],
+        contenders: AND_BARE,
+        targets: &[Ratio(1.15, Bare), Ratio(0.45, Envoy), Ratio(0.65, HaProxy)],
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Sni, false)),
+        ..PLAIN
+    },
+    Work {
+        name: "trips",
+        titles: &["SNI 512-byte round trips, 64 connections: CPU µs"],
+        contenders: AND_BARE,
+        targets: &[Ratio(1.15, Bare), Ratio(0.75, Envoy), Ratio(1.0, HaProxy)],
+        run: |bench, kind| Box::pin(bench.round_trips(kind, Entrance::Sni)),
+        ..PLAIN
+    },
+    Work {
+        name: "new",
+        titles: &["New connection: CPU µs"],
+        contenders: AND_BARE,
+        targets: &[Ratio(1.25, Bare), Ratio(0.6, Envoy), Ratio(1.05, HaProxy)],
+        run: |bench, kind| Box::pin(bench.new_connections(kind, "")),
+        ..PLAIN
+    },
+    Work {
+        name: "logged",
+        titles: &["New connection with the JSON access log: CPU µs"],
+        contenders: &[Seedgate],
+        run: |bench, kind| Box::pin(bench.new_connections(kind, "--access-log=json")),
+        ..PLAIN
+    },
+    Work {
+        name: "idle",
+        titles: &["Idle connection, of 5,000: KiB"],
+        targets: &[Ratio(0.11, Envoy), Ratio(0.6, HaProxy)],
+        steady: true,
+        run: |bench, kind| Box::pin(bench.idle(kind, Entrance::Sni)),
+        ..PLAIN
+    },
+    Work {
+        name: "routes",
+        titles: &["2,000 routes of 3 backends: MiB"],
+        targets: &[Ratio(0.1, Envoy), Ratio(0.9, Nginx)],
+        steady: true,
+        run: |bench, kind| Box::pin(bench.many_routes(kind)),
+        ..PLAIN
+    },
+    Work {
+        name: "silent",
+        titles: &["6,000 hellos to a silent backend: MiB added"],
+        targets: &[AtMost(24.0)],
+        steady: true,
+        run: |bench, kind| Box::pin(bench.silent_backend(kind)),
+        ..PLAIN
+    },
+    Work {
+        name: "strangers",
+        titles: &["5,000 strangers with half a hello: MiB added"],
+        steady: true,
+        run: |bench, kind| Box::pin(bench.strangers(kind)),
+        ..PLAIN
+    },
+    Work {
+        name: "h2-bulk",
+        titles: &["HTTP/2 CONNECT bulk: CPU ms/GiB"],
+        contenders: HTTP2,
+        targets: &[Ratio(0.75, Envoy)],
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Agent, false)),
+        ..PLAIN
+    },
+    Work {
+        name: "h2-upload",
+        titles: &["HTTP/2 CONNECT bulk upload: CPU ms/GiB"],
+        contenders: HTTP2,
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Agent, true)),
+        ..PLAIN
+    },
+    Work {
+        name: "h2-trips",
+        titles: &["HTTP/2 CONNECT round trips: CPU µs"],
+        contenders: HTTP2,
+        targets: &[Ratio(0.7, Envoy)],
+        run: |bench, kind| Box::pin(bench.round_trips(kind, Entrance::Agent)),
+        ..PLAIN
+    },
+    Work {
+        name: "h2-idle",
+        titles: &["HTTP/2 CONNECT idle tunnel, of 5,000: KiB"],
+        contenders: HTTP2,
+        targets: &[Ratio(0.2, Envoy)],
+        steady: true,
+        run: |bench, kind| Box::pin(bench.idle(kind, Entrance::Agent)),
+    },
+    Work {
+        name: "veth",
+        titles: &["SNI bulk across veth pairs, MTU 1,500: CPU ms/GiB"],
+        contenders: AND_BARE,
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Veth, false)),
+        ..PLAIN
+    },
+    Work {
+        name: "mixed",
+        titles: &["Round trip beside a bulk transfer: p99 µs"],
+        contenders: AND_DIRECT,
+        run: |bench, kind| Box::pin(bench.beside_bulk(kind)),
+        ..PLAIN
+    },
+    Work {
+        name: "wrk",
+        titles: &[
+            "wrk, keep-alive: CPU µs/request",
+            "wrk, keep-alive: p50 µs",
+            "wrk, keep-alive: p99 µs",
+        ],
+        contenders: AND_DIRECT,
+        run: |bench, kind| Box::pin(bench.https(kind, Some("keep-alive"))),
+        ..PLAIN
+    },
+    Work {
+        name: "wrk-close",
+        titles: &[
+            "wrk, connection per request: CPU µs/request",
+            "wrk, connection per request: p50 µs",
+            "wrk, connection per request: p99 µs",
+        ],
+        contenders: AND_DIRECT,
+        run: |bench, kind| Box::pin(bench.https(kind, Some("close"))),
+        ..PLAIN
+    },
+    Work {
+        name: "h2load",
+        titles: &["h2load: CPU µs/request", "h2load: p50 µs", "h2load: p99 µs"],
+        contenders: AND_DIRECT,
+        run: |bench, kind| Box::pin(bench.https(kind, None)),
+        ..PLAIN
+    },
+    Work {
+        name: "tunnel",
+        titles: &[
+            "Reverse tunnel bulk, hub and agent together: CPU ms/GiB",
+            "Reverse tunnel round trip: p50 µs",
+        ],
+        contenders: &[Seedgate, Direct],
+        run: |bench, kind| Box::pin(bench.reverse_tunnel(kind)),
+        ..PLAIN
+    },
+];

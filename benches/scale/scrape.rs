@@ -1,0 +1,62 @@
+//! Whether scrapes of a large table delay traffic or health checks.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use seedgate_harness::proxy::{Proxy, get};
+use seedgate_harness::stats::percentile;
+use seedgate_harness::traffic::{Client, Echo, Route, Way};
+use seedgate_harness::{process, tools};
+
+use crate::millis;
+
+pub(crate) async fn run() {
+    let echo = Echo::start("a");
+    let route = Route::new("a", &[echo.address]);
+    let portless = route.with("port", None::<u16>);
+    let others: Vec<_> = (1..10_000)
+        .map(|number| Route { name: format!("c{number}"), ..portless.clone() })
+        .collect();
+    let proxy = Proxy::start(&others.iter().chain([&route]).collect::<Vec<_>>(), "").await;
+    let (mut peer, _) = Client::of(&proxy).reach(Way::Sni, &route).await.unwrap();
+    println!(
+        "\n| 10,000 routes | Round trip: p99 ms | Health check: p99 ms | Scrape: median ms |\n|---|--:|--:|--:|"
+    );
+
+    for scraping in [false, true] {
+        let (done, mut trips, mut checks, mut scrapes) =
+            (Cell::new(false), Vec::new(), Vec::new(), Vec::new());
+        let probe = async {
+            for _ in 0..2000 {
+                let started = Instant::now();
+                peer.echoes(512).await.unwrap();
+                trips.push(millis(started));
+                let started = Instant::now();
+                assert_eq!(get(proxy.health, "/healthz").await.unwrap().0, 200);
+                checks.push(millis(started));
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+            done.set(true);
+        };
+        // By curl, so that reading the reply doesn't delay the probes in this process.
+        let scrape = async {
+            let url = format!("http://127.0.0.1:{}/metrics", proxy.metrics);
+            while scraping && !done.get() {
+                let words = ["-fsS", "-o", "/dev/null", "-w", "%{time_total}", &url];
+                let seconds: f64 =
+                    process::run(tools::command("curl").args(words)).await.parse().unwrap();
+                scrapes.push(seconds * 1e3);
+            }
+        };
+        tokio::join!(probe, scrape);
+        let (title, scrape) = match scraping {
+            true => ("Scraped without pause", format!("{:.0}", percentile(&mut scrapes, 50))),
+            false => ("Not scraped", String::new()),
+        };
+        println!(
+            "| {title} | {:.2} | {:.2} | {scrape} |",
+            percentile(&mut trips, 99),
+            percentile(&mut checks, 99)
+        );
+    }
+}
