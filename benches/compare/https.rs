@@ -66,7 +66,7 @@ impl Site {
         let output = run(wrk.arg(format!("https://localhost:{port}/"))).await;
         let summary = output.split_once("summary").expect(&output).1.split_whitespace();
         match summary.map(|figure| figure.parse().unwrap()).collect::<Vec<f64>>()[..] {
-            [requests @ 1.0.., median, tail, 0.0] => [requests, median, tail],
+            [requests, median, tail, 0.0] if requests > 0.0 => [requests, median, tail],
             _ => panic!("wrk had errors: {output}"),
         }
     }
