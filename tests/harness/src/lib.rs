@@ -11,6 +11,7 @@ pub mod ports;
 pub mod process;
 pub mod proxy;
 pub mod stats;
+pub mod stranger;
 pub mod tools;
 pub mod traffic;
 pub mod tunnel;

@@ -1,0 +1,16 @@
+//! A client that asks for a name which no route has.
+
+use crate::proxy::Proxy;
+use crate::traffic::{Client, Peer, hello};
+
+/// Sends a ClientHello whose server name is any text, and waits for the alert that refuses it.
+pub async fn ask_for(proxy: &Proxy, name: &str) {
+    // rustls writes only valid names, so this one takes the place of another as long.
+    let stand_in = "x".repeat(name.len());
+    let mut bytes = hello(&stand_in);
+    let at = bytes.windows(name.len()).position(|part| part == stand_in.as_bytes()).unwrap();
+    bytes[at..at + name.len()].copy_from_slice(name.as_bytes());
+    let mut peer = Peer::tcp(Client::of(proxy).dial(proxy.sni).await.unwrap());
+    peer.tx.send(&bytes).await.unwrap();
+    assert_eq!(peer.rx.exact(1).await.unwrap(), [21], "a TLS alert");
+}

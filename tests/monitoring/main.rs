@@ -1,0 +1,29 @@
+//! The monitoring files and the status page, against real Prometheus, promtool and Chromium.
+
+mod browser;
+mod page;
+mod prometheus;
+mod promtool;
+
+use std::path::{Path, PathBuf};
+
+use seedgate_harness::{process, tools};
+use serde_json::Value;
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn read_yaml(path: &str) -> Value {
+    serde_saphyr::from_str(&std::fs::read_to_string(repository(path)).unwrap()).unwrap()
+}
+
+/// The JSON that curl gets with these arguments.
+async fn curl(arguments: &[&str]) -> Value {
+    let reply = process::run(tools::command("curl").arg("-sS").args(arguments)).await;
+    serde_json::from_str(&reply).unwrap_or_else(|_| panic!("not JSON: {reply}"))
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,48 @@
+//! What Prometheus' own checker says.
+
+use seedgate_harness::proxy::Proxy;
+use seedgate_harness::traffic::{Client, Echo, Route, WAYS};
+use seedgate_harness::{process, tools};
+use serde_json::json;
+
+use crate::{list, read_yaml, repository};
+
+const RULES: &str = "deploy/monitoring/alerts.yaml";
+const TESTS: &str = "tests/monitoring/alerts.test.yaml";
+
+#[tokio::test]
+async fn the_native_metrics_pass_the_lint_whatever_a_route_is_called() {
+    let echo = Echo::start("echo");
+    let used = Route::new("a", &[echo.address]).with("name", "a\"} 1 \\n\\<b>é");
+    let closed = Route::new("b", &[]).with("name", "\"\\").with("allowFrom", json!([]));
+    let proxy = Proxy::start(&[&used, &closed], "").await;
+    let client = Client::of(&proxy);
+    for way in WAYS {
+        client.answer(way, &used).await.unwrap();
+        client.answer(way, &closed).await.unwrap_err();
+    }
+
+    let text = proxy.scrape().await;
+    assert!(text.contains(r#"seedgate_backends{route="a\"} 1 \\n\\<b>é"} 1"#), "{text}");
+    let mut promtool = tools::command("promtool");
+    let done = process::output(promtool.args(["check", "metrics"]), text.as_bytes()).await;
+    assert_eq!((done.code, done.stderr.trim()), (Some(0), ""));
+}
+
+#[tokio::test]
+async fn each_alert_fires_in_a_unit_test_and_those_pass() {
+    for (words, file) in [(["check", "rules"], RULES), (["test", "rules"], TESTS)] {
+        let mut promtool = tools::command("promtool");
+        let done = process::output(promtool.args(words).arg(repository(file)), b"").await;
+        assert_eq!(done.code, Some(0), "{}{}", done.stdout, done.stderr);
+    }
+
+    let (rules, tests) = (read_yaml(RULES), read_yaml(TESTS));
+    let cases = list(&tests["tests"]).iter().flat_map(|test| list(&test["alert_rule_test"]));
+    let firing = cases.filter(|case| !list(&case["exp_alerts"]).is_empty());
+    let fired: Vec<_> = firing.map(|case| &case["alertname"]).collect();
+    assert!(!fired.is_empty());
+    for rule in list(&rules["groups"]).iter().flat_map(|group| list(&group["rules"])) {
+        assert!(fired.contains(&&rule["alert"]), "no test makes {} fire", rule["alert"]);
+    }
+}
