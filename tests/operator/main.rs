@@ -4,4 +4,5 @@ mod front;
 mod manifests;
 mod objects;
 mod seed;
+mod settings;
 mod validation;

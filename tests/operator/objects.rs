@@ -34,7 +34,11 @@ fn objects_follow_the_spec_and_go_with_their_proxy() {
         permissions_shrink_with_the_scope(&seed).await;
         a_missing_namespace_is_reported_until_it_exists(&seed).await;
         a_strangers_object_is_left_alone(&seed).await;
+        seed.propose("orphan", json!({})).await;
+        seed.run("delete proxy orphan --cascade=orphan").await;
         plain_manifests_are_taken_over_and_cleaned_up(&seed).await;
+        let needed = seed.get("clusterrole/seedgate:seed:orphan").await;
+        assert!(needed.is_object(), "orphaned pods keep their permissions");
     });
 }
 

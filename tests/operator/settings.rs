@@ -1,0 +1,89 @@
+//! The arguments and the RBAC in the manifests are those that `seedgate serve` needs.
+
+use seedgate_harness::cluster::Cluster;
+use seedgate_harness::net::isolated;
+use seedgate_harness::process::Process;
+use seedgate_harness::wait;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::seed::{SEEDGATE, manifests, proxy};
+
+#[test]
+fn serve_takes_every_setting_and_needs_only_roles_when_confined() {
+    isolated(async {
+        let cluster = Cluster::start().await;
+        cluster.kubectl("create namespace seed").await;
+        cluster.kubectl("create namespace tenant").await;
+        let mut listed = every_setting().await;
+        listed["namespaces"] = json!(["tenant"]);
+        let own = json!({ "namespaced": true });
+
+        for (name, serve, watched, port) in
+            [("listed", listed, "tenant", 30001), ("own", own, "seed", 30002)]
+        {
+            let printed =
+                manifests("-f -", &proxy(name, json!({ "serve": serve })).to_string()).await;
+            assert!(!printed.stdout.contains("ClusterRole"), "{}", printed.stderr);
+            cluster.apply(&printed.stdout).await;
+            let path = "{.spec.template.spec.containers[0].args[*]}";
+            let args =
+                cluster.kubectl(&format!("-n seed get deploy {name} -o jsonpath={path}")).await;
+            let kubeconfig = cluster.save(&cluster.service_account("seed", name).await);
+            let mut pod = Process::start(
+                Command::new(SEEDGATE).args(args.split(' ')).env("KUBECONFIG", kubeconfig),
+            );
+
+            for words in [
+                &format!("create service nodeport api --tcp=443 --node-port={port}"),
+                "annotate service api nodeport-proxy.k8s.io/expose=true",
+                "create service clusterip odd --tcp=443",
+                "annotate service odd nodeport-proxy.k8s.io/expose=sometimes",
+            ] {
+                cluster.kubectl(&format!("-n {watched} {words}")).await;
+            }
+            for (words, expected) in [
+                (format!("-n seed get service {name} -o yaml"), format!("{watched}-api-{port}")),
+                (
+                    format!("-n seed get lease {name}-ports -o yaml --ignore-not-found"),
+                    "holder".into(),
+                ),
+                (format!("-n {watched} get events"), "service/odd".into()),
+            ] {
+                wait::until(&format!("{words} shows {expected}"), async || {
+                    assert!(pod.is_running());
+                    cluster.kubectl(&words).await.contains(&expected)
+                })
+                .await;
+            }
+            assert!(!pod.stderr().contains("forbidden"), "{}", pod.stderr());
+            pod.kill().await;
+        }
+    });
+}
+
+/// A value for each field of `spec.serve` in the schema, so that a new field is tested too.
+async fn every_setting() -> Value {
+    let definitions: Vec<Value> =
+        serde_saphyr::from_multiple(&manifests("--crds", "").await.stdout).unwrap();
+    let proxy = definitions.iter().find(|it| it["spec"]["names"]["kind"] == "Proxy").unwrap();
+    let spec = &proxy["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    let fields = spec["properties"]["serve"]["properties"].as_object().unwrap();
+    let values = fields.iter().zip(7000..).map(|((name, schema), port)| {
+        let value = match (name.as_str(), schema["type"].as_str().unwrap()) {
+            ("exposeAnnotationKey", _) => json!("nodeport-proxy.k8s.io/expose"),
+            ("clusterDomain", _) => json!("example.internal"),
+            ("extraArgs", _) => json!(["--lease-duration=20s"]),
+            ("logLevel", _) => json!("debug"),
+            _ if schema["enum"].is_array() => schema["enum"][0].clone(),
+            _ if name.ends_with("Port") => json!(port),
+            _ if name.ends_with("IdleTimeout") => json!("off"),
+            (_, "boolean") => json!(false),
+            (_, "integer") => json!(8),
+            (_, "array") => json!(["192.0.2.0/24", "2001:db8::/32"]),
+            _ => json!("1m30s"),
+        };
+        (name.clone(), value)
+    });
+    values.collect()
+}
