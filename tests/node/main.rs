@@ -6,3 +6,4 @@ mod install;
 mod migration;
 mod seed;
 mod steady;
+mod tunnel;

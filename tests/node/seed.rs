@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 pub(crate) const FRONT: Ipv4Addr = Ipv4Addr::new(10, 252, 0, 1);
 pub(crate) const HOST_NAME: &str = "a.seed.example.com";
 pub(crate) const TUNNEL_HOST: &str = "apiserver-external.cluster-a.svc.cluster.local";
+pub(crate) const REMOTE_NAME: &str = "edge.seed.example.com";
 pub(crate) const NODE_PORT: u16 = 30443;
 
 /// Several rollouts on a busy machine.
@@ -28,7 +29,7 @@ pub(crate) struct Seed {
 
 impl Seed {
     pub(crate) async fn start() -> Self {
-        let node = Node::start(&[HOST_NAME, TUNNEL_HOST, &FRONT.to_string()]).await;
+        let node = Node::start(&[HOST_NAME, TUNNEL_HOST, REMOTE_NAME, &FRONT.to_string()]).await;
         let (address, port) = (node.address.ip(), node.address.port());
         node.apply(&format!(
             r#"
@@ -122,13 +123,18 @@ spec:
             Access { server: format!("https://{FRONT}:{NODE_PORT}"), ..self.admin() },
         ];
         for access in ways {
-            let mut kubectl = self.client.command(tools::find("kubectl"));
-            kubectl.env("KUBECONFIG", self.save(&access)).env("HOME", self.folder.path());
-            kubectl.args(["get", "--raw=/api/v1/namespaces/cluster-a", "--request-timeout=3s"]);
-            let answers =
-                async || process::output(&mut kubectl, b"").await.stdout.contains("cluster-a");
-            wait::until(&format!("kubectl reaches {}", access.server), answers).await;
+            self.kubectl_reaches(&access).await;
         }
+    }
+
+    /// Waits until kubectl, on the client's host, gets an answer with `access`.
+    pub(crate) async fn kubectl_reaches(&self, access: &Access) {
+        let mut kubectl = self.client.command(tools::find("kubectl"));
+        kubectl.env("KUBECONFIG", self.save(access)).env("HOME", self.folder.path());
+        kubectl.args(["get", "--raw=/api/v1/namespaces/cluster-a", "--request-timeout=3s"]);
+        let answers =
+            async || process::output(&mut kubectl, b"").await.stdout.contains("cluster-a");
+        wait::until(&format!("kubectl reaches {}", access.server), answers).await;
     }
 
     /// What must never change on a LoadBalancer Service: its UID and its ports.
