@@ -39,7 +39,7 @@ impl Browser {
         let mut browser = Self { session, _driver: driver, _folder: folder };
         let created = browser.post("", json!({ "capabilities": { "alwaysMatch": options } })).await;
         browser.session += &format!("/{}", created["sessionId"].as_str().unwrap());
-        browser.resize(1280, 800).await;
+        browser.resize(1280, 940).await;
         browser
     }
 
@@ -47,6 +47,10 @@ impl Browser {
     pub(crate) async fn open(&self, proxy: &proxy::Proxy, path: &str) {
         self.post("/url", json!({ "url": format!("http://localhost:{}{path}", proxy.admin) }))
             .await;
+    }
+
+    pub(crate) async fn reload(&self) {
+        self.post("/refresh", json!({})).await;
     }
 
     /// The value of a JavaScript expression.

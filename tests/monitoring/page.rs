@@ -2,10 +2,11 @@
 
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use seedgate_harness::proxy::{self, Proxy};
 use seedgate_harness::traffic::{Backend, Client, Route, Way};
-use seedgate_harness::{net, stranger, wait};
+use seedgate_harness::{net, stranger};
 use serde_json::json;
 
 use crate::browser::Browser;
@@ -66,19 +67,24 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
         let elements = browser.evaluate("document.querySelectorAll('*').length").await;
         assert!(elements.as_u64() < Some(2000), "the page grows with the table: {elements}");
 
-        // Rates appear without a reload.
-        wait::until("a route's traffic shows", async || {
-            for (index, peer) in held.iter_mut().enumerate() {
-                peer.echoes(1000 << (index % 9)).await.unwrap();
+        let traffic = async {
+            loop {
+                for (index, peer) in held.iter_mut().enumerate() {
+                    peer.echoes(1000 << (index % 9)).await.unwrap();
+                }
+                tokio::time::sleep(Duration::from_millis(200)).await;
             }
-            browser.texts("#routes td").await.iter().any(|cell| cell.ends_with("iB/s"))
-        })
-        .await;
-        browser.click("#pause").await;
-        browser.click(NAMES).await;
-        browser.mentions(".details", "last dial failed").await;
-        photograph(&browser).await;
-        browser.click("#pause").await;
+        };
+        let watch = async {
+            browser.click(NAMES).await;
+            browser.mentions(".details", "last dial failed").await;
+            browser.mentions("#routes td", "iB/s").await;
+            photograph(&browser).await;
+        };
+        tokio::select! {
+            () = traffic => {}
+            () = watch => {}
+        }
 
         browser.click("#routes [data-offset='50']").await;
         browser.mentions("#routes .heading", "51–100 of 2,000").await;
@@ -86,7 +92,7 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
         browser.click("[data-sort=open]").await;
         browser.mentions("#routes tbody tr:first-child", name(&routes[4])).await;
         browser.click(NAMES).await;
-        browser.mentions(".details", "Busiest connections, of 18").await;
+        browser.mentions(".details", "the busiest of 18").await;
         browser.click("[data-state=down]").await;
         browser.shows(NAMES, &[name(failing), name(empty)]).await;
         browser.click("[data-state='']").await;
@@ -96,7 +102,7 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
         browser.search(&format!("https://{}:6443", empty.host())).await;
         browser.shows(NAMES, &[name(empty)]).await;
         browser.shows(REASONS, &["no_backend"]).await;
-        browser.evaluate("location.reload()").await;
+        browser.reload().await;
         browser.shows(NAMES, &[name(empty)]).await;
 
         browser.resize(400, 800).await;
@@ -148,6 +154,10 @@ fn names_stay_text_and_the_page_follows_the_proxy_to_its_end() {
         assert_eq!(browser.evaluate(inject).await, "TypeError");
 
         browser.search("").await;
+        browser.shows(NAMES, &[MARKUP, "plain"]).await;
+        browser.click("#pause").await;
+        browser.shows("#pause", &["Resume"]).await;
+        browser.click("#pause").await;
         proxy.set_routes(&[&plain]).await;
         browser.shows(NAMES, &["plain"]).await;
         proxy::http(proxy.admin, "POST /healthcheck/fail HTTP/1.0\r\n\r\n").await.unwrap();

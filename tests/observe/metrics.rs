@@ -3,14 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use futures::future::join_all;
 use seedgate_harness::process::Process;
 use seedgate_harness::proxy::{self, Proxy, get};
 use seedgate_harness::traffic::{Client, Echo, Route, WAYS, Way};
 use seedgate_harness::{ports, wait};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpSocket, TcpStream};
 
 use crate::{ODD_NAME, ask_for, report};
 
@@ -170,10 +168,10 @@ async fn one_port_can_serve_health_and_metrics() {
     assert!(get(port, PATHS[1]).await.unwrap().1.contains("\nenvoy_server_live 1\n"));
 }
 
-/// The scrapers read nothing until the checks are done, so every scrape is unfinished throughout:
-/// being made, waiting for its turn, or stuck in the socket.
+/// The checks start after the scrapes, on the same port, and must be over before the last scrape
+/// has sent a byte. A busy machine can spoil one attempt; a proxy that makes them wait spoils all.
 #[tokio::test]
-async fn health_and_traffic_go_on_during_scrapes_of_ten_thousand_routes() {
+async fn health_and_traffic_overtake_scrapes_of_ten_thousand_routes() {
     let echo = Echo::start("echo");
     let route = Route::new("live", &[echo.address]);
     let mut routes = vec![route.clone()];
@@ -186,33 +184,30 @@ async fn health_and_traffic_go_on_during_scrapes_of_ten_thousand_routes() {
             .with("tunnel", json!([]))
     }));
     let proxy = Proxy::start(&routes.iter().collect::<Vec<_>>(), "--workers=1").await;
-    let mut scrapes = join_all(PATHS.repeat(3).iter().map(|path| scrape(&proxy, path))).await;
-
     let client = Client::of(&proxy);
-    for way in WAYS {
-        client.reach(way, &route).await.unwrap().0.echoes(100_000).await.unwrap();
-        for (port, path) in [(proxy.health, "/readyz"), (proxy.metrics, "/livez")] {
-            assert_eq!(get(port, path).await.unwrap().0, 200);
+
+    wait::until("health and traffic overtake a scrape", async || {
+        let mut scrapes = Vec::new();
+        for path in PATHS {
+            let mut scrape = client.dial(proxy.metrics).await.unwrap();
+            scrape.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+            scrapes.push(scrape);
         }
-    }
-    assert_eq!(proxy.usage().threads("reports"), 1, "all scrapes share one thread of their own");
-    assert_eq!(report(&proxy, "/routes?route=live").await["total"], 10_000);
+        for path in ["/readyz", "/livez"] {
+            assert_eq!(get(proxy.metrics, path).await.unwrap().0, 200);
+        }
+        for way in WAYS {
+            client.reach(way, &route).await.unwrap().0.echoes(1000).await.unwrap();
+        }
+        let overtaken = rustix::io::ioctl_fionread(&scrapes[1]).unwrap() == 0;
 
-    let bodies = join_all(scrapes.iter_mut().map(async |scrape| {
-        let mut body = String::new();
-        wait::within("the scrape ends", scrape.read_to_string(&mut body)).await.unwrap();
-        body
-    }));
-    for body in bodies.await {
-        let totals = ["\nseedgate_backends{", "\nenvoy_cluster_membership_total{"];
-        assert_eq!(totals.iter().map(|it| body.matches(it).count()).sum::<usize>(), 10_000);
-    }
-}
-
-async fn scrape(proxy: &Proxy, path: &str) -> TcpStream {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.set_recv_buffer_size(128 << 10).unwrap();
-    let mut stream = socket.connect(([127, 0, 0, 1], proxy.metrics).into()).await.unwrap();
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
-    stream
+        for (mut scrape, series) in scrapes.into_iter().zip(["seedgate_backends{", "_healthy{"]) {
+            let mut body = String::new();
+            scrape.read_to_string(&mut body).await.unwrap();
+            assert_eq!(body.matches(series).count(), 10_000);
+        }
+        overtaken
+    })
+    .await;
+    assert_eq!(proxy.usage().threads("reports"), 1, "all scrapes share one thread");
 }

@@ -73,6 +73,7 @@ export function routes(listing, view, rates, connections) {
 }
 
 export function refusals(listing, proxy) {
+  if (listing.matched === 0) return [];
   const row = (line) =>
     el("tr", {},
       cell(el("time", { title: line.time }, `${span((Date.parse(proxy.time) - Date.parse(line.time)) / 1000)} ago`)),
@@ -80,10 +81,7 @@ export function refusals(listing, proxy) {
       cell(code(line.source)), cell(WAYS[line.way]),
       cell(code(line.name ?? "–"), "name"), cell(code(line.route ?? "–"), "name"));
   const head = ["When", "Reason", "Source", "Way in", "Asked for", "Route"].map((title) => th(title));
-  return [
-    heading("Recent refusals", listing),
-    listing.matched > 0 ? table(head, listing.items.map(row)) : empty("None."),
-  ];
+  return [heading("Recent refusals", listing), table(head, listing.items.map(row))];
 }
 
 function routeRow(route, open, rate) {
@@ -121,11 +119,12 @@ function details(route, connections) {
   const busiest = connections.items.map((line) =>
     el("tr", {}, cell(code(line.source)), cell(WAYS[line.way]), cell(code(line.backend ?? "dialling")),
       figure(line.bytes_up + line.bytes_down, size), cell(span(line.duration_ms / 1000), "number")));
+  const cut = busiest.length < connections.matched ? `: the busiest of ${count(connections.matched)}` : "";
   return el("tr", { class: "details" }, el("td", { colspan: 8 },
     route.problems.map(({ reason, message }) => notice("impaired", `${reason}: ${message}`)),
     el("div", { class: "parts" },
       part("Backends", backends), part("How connections ended", ends), part("Settings", settings),
-      part(`Busiest connections, of ${count(connections.matched)}`, busiest))));
+      part(`Open connections${cut}`, busiest))));
 }
 
 function heading(title, { total, matched, offset, items }, ...controls) {
