@@ -11,6 +11,7 @@ use std::{env, fs};
 
 use serde_json::json;
 use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster::{Cluster, Options};
 use crate::net::{self, LOCAL};
@@ -33,7 +34,16 @@ const SYSCTLS: [(&str, &str); 6] = [
 pub fn isolated(test: impl Future<Output = ()>) {
     assert!(rustix::process::geteuid().is_root(), "a node needs root: run scripts/test-node");
     let _cgroup = (!net::is_inside()).then(cgroup::Cgroup::claim);
-    net::isolated_as_root(test);
+    net::isolated_as_root(async {
+        // The first process of a namespace is deaf to signals that it doesn't catch.
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()];
+        let [mut interrupt, mut terminate] = kinds.map(|kind| signal(kind).unwrap());
+        tokio::select! {
+            () = test => {}
+            _ = interrupt.recv() => panic!("interrupted"),
+            _ = terminate.recv() => panic!("terminated"),
+        }
+    });
 }
 
 /// A control plane with one node, which has the images that `scripts/test-node` has built.
