@@ -4,6 +4,7 @@ pub mod balancer;
 pub mod client;
 pub mod controller;
 pub mod install;
+mod lean;
 pub mod lease;
 pub mod proxy;
 pub mod remote;

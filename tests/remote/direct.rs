@@ -25,6 +25,7 @@ fn a_registered_cluster_is_published_followed_and_withdrawn() {
         remote.kubectl("create namespace landmark").await;
 
         kubectl_reaches_it_by_sni_and_by_proxy_url(&seed, &remote).await;
+        odd_managed_fields_hold_up_nobody(&seed).await;
         a_restart_writes_nothing_and_drift_is_mended(&mut seed).await;
         a_bad_secret_is_reported_and_takes_nothing_from_users(&seed, &remote).await;
         denied_addresses_are_never_dialled(&seed, &remote).await;
@@ -82,6 +83,27 @@ async fn kubectl_reaches_it_by_sni_and_by_proxy_url(seed: &Seed, remote: &Cluste
     .await;
     seed.kubectl(r#"patch remotecluster edge --type=merge -p {"spec":{"allowFrom":null}}"#).await;
     seed.kubectl_reaches(&access, "landmark").await;
+}
+
+/// The operator watches these objects, and the restart that follows has to list them.
+async fn odd_managed_fields_hold_up_nobody(seed: &Seed) {
+    let nested = |depth| (0..depth).fold(json!({}), |inner, _| json!({ "f:a": inner }));
+    for (name, fields, time) in
+        [("deep", nested(200), "2020-01-01T00:00:00Z"), ("late", nested(1), "9999-12-31T23:59:59Z")]
+    {
+        let entry = json!({
+            "manager": "tenant", "operation": "Update", "apiVersion": "v1", "time": time,
+            "fieldsType": "FieldsV1", "fieldsV1": fields,
+        });
+        let labels = json!({ "seedgate.io/remote": "true" });
+        let metadata = json!({ "name": name, "labels": labels, "managedFields": [entry] });
+        let object = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata });
+        let file = seed.file(name, &object.to_string());
+        let path = "/api/v1/namespaces/default/configmaps";
+        seed.kubectl(&format!("create --raw {path} -f {}", file.display())).await;
+        let stored = seed.kubectl(&format!("get --raw {path}/{name}")).await;
+        assert!(stored.contains(time) && stored.contains(&fields.to_string()), "{stored}");
+    }
 }
 
 async fn a_restart_writes_nothing_and_drift_is_mended(seed: &mut Seed) {

@@ -22,6 +22,7 @@ use kube::{Api, Client, ResourceExt};
 
 use crate::client::{REQUEST_DEADLINE, RequestError, within};
 use crate::install::Installation;
+use crate::lean::Lean;
 use crate::proxy::Proxy;
 use objects::Keeper;
 use status::{Finding, Report};
@@ -44,8 +45,8 @@ pub async fn run(client: Client, default_image: String) {
         .with_config(controller::Config::default().debounce(DEBOUNCE).concurrency(8));
 
     let known = proxies.store();
-    let services = Api::<Service>::all(client.clone());
-    let mut proxies = proxies.watches(services, watch(), move |service| {
+    let services = Api::<Lean<Service>>::all(client.clone());
+    let mut proxies = proxies.watches(services, watch(), move |Lean(service)| {
         let fronted = |proxy: &&Arc<Proxy>| {
             proxy.namespace() == service.namespace() && proxy.service_name() == service.name_any()
         };
@@ -59,7 +60,7 @@ pub async fn run(client: Client, default_image: String) {
     for kind in objects::kinds() {
         let api = Api::all_with(client.clone(), &kind);
         let ours = watch().labels(&objects::selector(None));
-        proxies = proxies.watches_with(api, kind, ours, |object| objects::proxy_of(&object));
+        proxies = proxies.watches_with(api, kind, ours, |Lean(object)| objects::proxy_of(&object));
     }
 
     let context = Arc::new(Context { client: client.clone(), default_image });

@@ -14,6 +14,7 @@ use super::status::{Finding, NAME_TAKEN};
 use super::{ask, despite_conflicts, seal};
 use crate::client::RequestError;
 use crate::install::{INSTANCE_LABEL, NAME_LABEL};
+use crate::lean::Lean;
 use crate::proxy::Proxy;
 
 const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
@@ -160,10 +161,12 @@ pub(super) async fn list(
     let (mut all, params) = (Vec::new(), ListParams::default().labels(&selector(proxy)));
     for kind in kinds() {
         let found =
-            ask(Api::<DynamicObject>::all_with(client.clone(), &kind).list(&params)).await?;
+            ask(Api::<Lean<DynamicObject>>::all_with(client.clone(), &kind).list(&params)).await?;
         // The items of a list don't say their kind.
         let types = Some(TypeMeta { api_version: kind.api_version, kind: kind.kind });
-        all.extend(found.into_iter().map(|item| DynamicObject { types: types.clone(), ..item }));
+        all.extend(
+            found.into_iter().map(|Lean(item)| DynamicObject { types: types.clone(), ..item }),
+        );
     }
     Ok(all)
 }

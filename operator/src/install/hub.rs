@@ -10,8 +10,8 @@ use super::pod::Pod;
 use super::rbac::{account, grant, named, rule};
 use super::{Part, workload};
 use crate::proxy::Proxy;
-use crate::remote::{self, HubSpec};
-use crate::services::DEFAULT_EXPOSE_KEY;
+use crate::remote::HubSpec;
+use crate::services::{DEFAULT_EXPOSE_KEY, PORT_MAPPING};
 
 /// On the hub's Service, from which Kubernetes copies it to the EndpointSlices.
 pub(crate) const SERVICE_LABEL: &str = "seedgate.io/hub";
@@ -70,7 +70,7 @@ fn service(part: &Part, spec: &HubSpec) -> DynamicObject {
         part.proxy.spec.serve.expose_annotation_key.as_deref().unwrap_or(DEFAULT_EXPOSE_KEY);
     service.annotations_mut().extend([
         (expose.into(), "SNI".into()),
-        (remote::PORT_MAPPING.into(), json!({ "agents": spec.hostname }).to_string()),
+        (PORT_MAPPING.into(), json!({ "agents": spec.hostname }).to_string()),
     ]);
     service
 }

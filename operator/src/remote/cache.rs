@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use super::fault::root_cause;
 use crate::backoff::Backoff;
 use crate::client::REQUEST_DEADLINE;
+use crate::lean::Lean;
 
 /// The server ends each watch after this many seconds, so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 60;
@@ -137,7 +138,7 @@ impl<K: Kind> Cache<K> {
         }
     }
 
-    fn start(api: Api<K>, config: watcher::Config, changed: &Arc<Notify>) -> Self {
+    fn start(api: Api<Lean<K>>, config: watcher::Config, changed: &Arc<Notify>) -> Self {
         let client = api.clone().into_client();
         let state = State { objects: BTreeMap::new(), synced: false, outage: None };
         let state = Arc::new(Mutex::new(state));
@@ -154,7 +155,7 @@ impl<K: Kind> Cache<K> {
 
 /// Lists again after every error: only a list tells that an outage is over.
 async fn follow<K: Kind>(
-    api: Api<K>,
+    api: Api<Lean<K>>,
     config: watcher::Config,
     state: Arc<Mutex<State<K>>>,
     changed: Arc<Notify>,
@@ -179,7 +180,7 @@ async fn follow<K: Kind>(
 }
 
 async fn watch<K: Kind>(
-    api: Api<K>,
+    api: Api<Lean<K>>,
     config: watcher::Config,
     state: &Mutex<State<K>>,
     changed: &Notify,
@@ -199,7 +200,9 @@ async fn watch<K: Kind>(
         let mut state = state.lock().unwrap();
         match event {
             Event::Init => listed = Some(BTreeMap::new()),
-            Event::InitApply(object) => listed.get_or_insert_default().extend([keyed(object)]),
+            Event::InitApply(Lean(object)) => {
+                listed.get_or_insert_default().extend([keyed(object)])
+            }
             Event::InitDone => {
                 *state = State {
                     objects: listed.take().unwrap_or_default(),
@@ -207,8 +210,8 @@ async fn watch<K: Kind>(
                     outage: None,
                 };
             }
-            Event::Apply(object) => state.objects.extend([keyed(object)]),
-            Event::Delete(object) => _ = state.objects.remove(&keyed(object).0),
+            Event::Apply(Lean(object)) => state.objects.extend([keyed(object)]),
+            Event::Delete(Lean(object)) => _ = state.objects.remove(&keyed(object).0),
         }
         if listed.as_ref().unwrap_or(&state.objects).len() > room {
             state.objects.clear();

@@ -27,7 +27,6 @@ use seedgate_core::spec::AllowList;
 pub use api::{GlobalService, HubSpec, RemoteCluster};
 pub use join::{Join, JoinError};
 pub use pod::{SecretError, SecretFiles, report};
-pub(crate) use publish::PORT_MAPPING;
 
 /// The operator's settings for remote clusters.
 #[derive(Clone, Debug)]

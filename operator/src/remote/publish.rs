@@ -15,9 +15,8 @@ use super::fault::Fault;
 use super::owned::{self, NAME_TAKEN};
 use super::world::World;
 use crate::proxy::Cidr;
+use crate::services::{ALLOW_FROM, PORT_MAPPING};
 
-pub(crate) const PORT_MAPPING: &str = "nodeport-proxy.k8s.io/port-mapping";
-const ALLOW_FROM: &str = "seedgate.io/allow-from";
 pub(super) const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
 /// All that is published for one resource, under its name.

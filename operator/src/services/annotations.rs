@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::Service;
 
-pub(super) const PORT_MAPPING: &str = "nodeport-proxy.k8s.io/port-mapping";
-pub(super) const ALLOW_FROM: &str = "seedgate.io/allow-from";
+pub(crate) const PORT_MAPPING: &str = "nodeport-proxy.k8s.io/port-mapping";
+pub(crate) const ALLOW_FROM: &str = "seedgate.io/allow-from";
 pub(super) const MAX_CONNECTIONS: &str = "seedgate.io/max-connections";
 pub(super) const SEND_PROXY_PROTOCOL: &str = "seedgate.io/send-proxy-protocol";
 

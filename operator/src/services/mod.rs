@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use seedgate_core::spec::{Problem, RouteSpec};
 
+pub(crate) use annotations::{ALLOW_FROM, PORT_MAPPING};
 pub(crate) use backends::Slice;
 pub(crate) use catalog::Catalog;
 pub use dump::DumpError;
