@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 use seedgate_harness::tunnel::Tunnel;
-use seedgate_harness::{process, tools, wait};
+use seedgate_harness::{process, proxy, wait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -37,17 +37,21 @@ async fn the_folders_are_followed_and_readiness_follows_the_tunnel() {
     let target = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let tunnel = Tunnel::start(seedgate, target.local_addr().unwrap()).await;
     let [hub, agent] = tunnel.folders.each_ref().map(|folder| folder.path());
-    let answers = async |end: usize, path: &str, text: &str| {
-        let url = format!("http://127.0.0.1:{}{path}", tunnel.health_ports[end]);
-        let says =
-            async || process::run(tools::command("curl").args(["-si", &url])).await.contains(text);
-        wait::until(&format!("{url} says {text}"), says).await;
+    let answers = async |end: usize, path: &str, status: u16, text: &str| {
+        let says = async || {
+            let reply = proxy::get(tunnel.health_ports[end], path).await;
+            reply.is_some_and(|reply| reply.0 == status && reply.1.contains(text))
+        };
+        wait::until(&format!("{path} says {status} {text}"), says).await;
     };
-    answers(0, "/metrics", r#"seedgate_hub_agents{cluster="cluster"} 1"#).await;
-    answers(1, "/readyz", "200 OK").await;
+    answers(0, "/metrics", 200, r#"seedgate_hub_agents{cluster="cluster"} 1"#).await;
+    answers(1, "/readyz", 200, "").await;
 
     let trust = tunnel.ca.pem() + &seedgate_harness::pki::Ca::new("next").pem();
-    fs::write(hub.join("ca.crt"), &trust).unwrap();
+    // As Windows PowerShell's `>` saves it.
+    let saved: Vec<u8> =
+        format!("\u{feff}{trust}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(hub.join("ca.crt"), saved).unwrap();
     wait::until("the agent has stored the new CA", async || {
         fs::read_to_string(agent.join("ca.crt")).unwrap() == trust
     })
@@ -55,10 +59,10 @@ async fn the_folders_are_followed_and_readiness_follows_the_tunnel() {
 
     fs::write(hub.join("clusters.json"), "{").unwrap();
     tunnel.hub.says("clusters.json: EOF while parsing").await;
-    answers(0, "/metrics", r#"seedgate_hub_agents{cluster="cluster"} 1"#).await;
+    answers(0, "/metrics", 200, r#"seedgate_hub_agents{cluster="cluster"} 1"#).await;
     fs::write(hub.join("clusters.json"), r#"{"clusters": []}"#).unwrap();
-    answers(1, "/readyz", "503").await;
-    answers(1, "/livez", "200 OK").await;
+    answers(1, "/readyz", 503, "").await;
+    answers(1, "/livez", 200, "").await;
 }
 
 #[tokio::test]

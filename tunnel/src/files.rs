@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::{fs, process};
 
+use seedgate_core::file::decode;
+
 /// The CAs that the other side's certificate may come from, in PEM.
 pub const CA: &str = "ca.crt";
 /// This side's certificate, in PEM.
@@ -36,8 +38,11 @@ pub fn read(folder: &Path) -> Result<Files, BadFile> {
     fs::metadata(folder).map_err(|error| BadFile::new(&folder.to_string_lossy(), error))?;
     let mut files = Files::new();
     for name in [CA, CERTIFICATE, KEY, REGISTRY] {
-        match fs::read_to_string(folder.join(name)) {
-            Ok(text) => _ = files.insert(name.into(), text),
+        match fs::read(folder.join(name)) {
+            Ok(bytes) => {
+                let text = decode(&bytes).map_err(|error| BadFile::new(name, error))?;
+                files.insert(name.into(), text.into());
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(BadFile::new(name, error)),
         }
@@ -61,9 +66,9 @@ pub fn write(folder: &Path, files: &Files) -> Result<(), BadFile> {
     Ok(())
 }
 
-/// The text of the file `name`, without a byte order mark.
+/// The text of the file `name`, which must have some.
 pub(crate) fn text<'a>(files: &'a Files, name: &str) -> Result<&'a str, BadFile> {
-    let text = files.get(name).map(|text| text.trim_start_matches('\u{feff}'));
+    let text = files.get(name).map(String::as_str);
     text.filter(|text| !text.trim().is_empty())
         .ok_or_else(|| BadFile::new(name, "missing or empty"))
 }

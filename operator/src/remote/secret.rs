@@ -1,9 +1,11 @@
 //! Reading and writing the keys of Secrets.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
+use seedgate_core::file::decode;
 
 use super::cache::Cache;
 use super::fault::Fault;
@@ -27,10 +29,24 @@ pub(super) fn bytes<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
 }
 
 /// The text under `key`, which is empty if there is none.
-pub(super) fn text<'a>(secret: &'a Secret, key: &str) -> &'a str {
-    bytes(secret, key).and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default()
+pub(super) fn text<'a>(secret: &'a Secret, key: &str) -> Cow<'a, str> {
+    bytes(secret, key).and_then(|bytes| decode(bytes).ok()).unwrap_or_default()
 }
 
 pub(super) fn set_text(secret: &mut Secret, key: &str, text: String) {
     secret.data.get_or_insert_default().insert(key.into(), ByteString(text.into()));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_made_from_a_file_saved_on_windows_is_text() {
+        let marked = "\u{feff}PEM";
+        for saved in [marked.into(), marked.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+            let data = Some([("tls.crt".into(), ByteString(saved))].into());
+            assert_eq!(text(&Secret { data, ..Secret::default() }, "tls.crt"), "PEM");
+        }
+    }
 }

@@ -20,14 +20,14 @@ pub(in crate::remote) fn agent_secret(cluster: &str) -> String {
 pub(super) async fn key(world: &World, cluster: &RemoteCluster) -> Result<KeyPair, Fault> {
     let name = agent_secret(&cluster.name_any());
     let stored = world.secrets.put(cluster, &name, |secret| {
-        if KeyPair::from_pem(text(secret, KEY)).is_err()
+        if KeyPair::from_pem(&text(secret, KEY)).is_err()
             && let Ok(key) = new_key()
         {
             secret.data = None;
             set_text(secret, KEY, key.serialize_pem());
         }
     });
-    let key = KeyPair::from_pem(text(&*stored.await?, KEY));
+    let key = KeyPair::from_pem(&text(&*stored.await?, KEY));
     key.map_err(|_| Fault::new("SigningFailed", "cannot make a key"))
 }
 

@@ -36,7 +36,7 @@ pub(super) async fn signer(
         }
         None => own(world, proxy, now).await,
     };
-    Some(found.and_then(|ca| Signer::load(text(&ca, CERTIFICATE), text(&ca, KEY), now)))
+    Some(found.and_then(|ca| Signer::load(&text(&ca, CERTIFICATE), &text(&ca, KEY), now)))
 }
 
 async fn follow(client: Client, (namespace, name): (String, String), reporter: Reporter<Found>) {
@@ -51,7 +51,7 @@ async fn follow(client: Client, (namespace, name): (String, String), reporter: R
 /// It has a Secret of its own, which the hub may not read.
 async fn own(world: &World, proxy: &Proxy, now: Timestamp) -> Found {
     let (name, mut made) = (format!("{}-ca", install::hub::name(proxy)), Ok(()));
-    let renew = |ca: &mut Secret| match self_signed(text(ca, CERTIFICATE), text(ca, KEY), now) {
+    let renew = |ca: &mut Secret| match self_signed(&text(ca, CERTIFICATE), &text(ca, KEY), now) {
         Ok((certificate, key)) => {
             set_text(ca, CERTIFICATE, certificate);
             set_text(ca, KEY, key);

@@ -72,11 +72,11 @@ impl Bundle {
     /// Whatever can't be read is made anew.
     pub(super) fn read(secret: &Secret) -> Self {
         Self {
-            trust: Certificate::all_from_pem(text(secret, CA)).collect(),
-            certificate: Certificate::from_pem(text(secret, CERTIFICATE)),
+            trust: Certificate::all_from_pem(&text(secret, CA)).collect(),
+            certificate: Certificate::from_pem(&text(secret, CERTIFICATE)),
             key: text(secret, KEY).into(),
-            registry: serde_json::from_str(text(secret, REGISTRY)).unwrap_or_default(),
-            notes: serde_json::from_str(text(secret, NOTES)).unwrap_or_default(),
+            registry: serde_json::from_str(&text(secret, REGISTRY)).unwrap_or_default(),
+            notes: serde_json::from_str(&text(secret, NOTES)).unwrap_or_default(),
         }
     }
 
@@ -146,8 +146,11 @@ impl Bundle {
             self.notes.last_port = used.iter().copied().max().unwrap_or_default();
         }
 
-        let (mut refused, mut size) = (BTreeMap::new(), 0);
-        for (applicant, port) in applicants.iter().zip(kept) {
+        // An older cluster that turns to a full hub must not push out one that is on it.
+        let mut queue: Vec<_> = applicants.iter().zip(kept).enumerate().collect();
+        queue.sort_by_key(|(_, (applicant, _))| !registered.contains_key(&*applicant.id));
+        let (mut admitted, mut refused, mut size) = (BTreeMap::new(), BTreeMap::new(), 0);
+        for (place, (applicant, port)) in queue {
             let present = registered
                 .get(&*applicant.id)
                 .and_then(|cluster| Certificate::from_pem(&cluster.certificate));
@@ -164,10 +167,11 @@ impl Bundle {
                 Ok(Cluster { id: id.clone(), name: name.clone(), port, certificate })
             });
             match entry {
-                Ok(cluster) => self.registry.clusters.push(cluster),
+                Ok(cluster) => _ = admitted.insert(place, cluster),
                 Err(fault) => _ = refused.insert(applicant.id.clone(), fault),
             }
         }
+        self.registry.clusters = admitted.into_values().collect();
         refused
     }
 

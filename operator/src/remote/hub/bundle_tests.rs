@@ -121,6 +121,15 @@ fn a_full_hub_refuses_the_newest_and_fits_its_secret() {
 }
 
 #[test]
+fn an_older_cluster_that_comes_late_to_a_full_hub_pushes_nobody_out() {
+    let large = |id| Applicant { name: "n".repeat(MAX_REGISTRY / 2), ..applicant(id) };
+    let (signer, clusters, mut bundle) = (signer(), ["old", "new"].map(large), Bundle::default());
+    pass(&mut bundle, Ok(&signer), 0, &clusters[1..]);
+    assert_eq!(pass(&mut bundle, Ok(&signer), 0, &clusters)["old"].reason, "HubFull");
+    assert_eq!(ports(&bundle), [("new", PORTS.start)]);
+}
+
+#[test]
 fn the_self_signed_ca_is_renewed_with_its_key() {
     let (certificate, key) = self_signed("", "", day(0)).unwrap();
     assert_eq!(self_signed(&certificate, &key, day(1800)).unwrap().0, certificate);

@@ -143,8 +143,7 @@ impl Certificate {
     }
 
     pub(super) fn all_from_pem(text: &str) -> impl Iterator<Item = Self> {
-        let blocks = CertificateDer::pem_slice_iter(text.trim_start_matches('\u{feff}').as_bytes())
-            .map_while(Result::ok);
+        let blocks = CertificateDer::pem_slice_iter(text.as_bytes()).map_while(Result::ok);
         blocks.filter(|der| x509_parser::parse_x509_certificate(der).is_ok()).map(Self)
     }
 
@@ -183,8 +182,7 @@ struct CaKey {
 impl CaKey {
     fn load(text: &str, ca: &Certificate) -> Result<Self, Fault> {
         let unusable = || bad_ca("tls.key holds no unencrypted RSA, P-256, P-384 or Ed25519 key");
-        let der = PrivateKeyDer::from_pem_slice(text.trim_start_matches('\u{feff}').as_bytes())
-            .map_err(|_| unusable())?;
+        let der = PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|_| unusable())?;
         let key = rustls::crypto::ring::sign::any_supported_type(&der).map_err(|_| unusable())?;
         let known = [
             (SignatureScheme::ECDSA_NISTP256_SHA256, &rcgen::PKCS_ECDSA_P256_SHA256),
