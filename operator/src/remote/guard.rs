@@ -79,7 +79,10 @@ impl Guard {
 /// The IPv4 address that a mapped, compatible or NAT64 address stands for.
 fn embedded(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
-        [0x64, 0xff9b, 0, 0, 0, 0, ..] => Some(Ipv4Addr::from_bits(address.to_bits() as u32)),
+        // The second prefix is for local use, and is the one that may lead to private addresses.
+        [0x64, 0xff9b, 0, 0, 0, 0, ..] | [0x64, 0xff9b, 1, _, 0, 0, ..] => {
+            Some(Ipv4Addr::from_bits(address.to_bits() as u32))
+        }
         _ => address.to_ipv4(),
     }
 }
@@ -96,9 +99,9 @@ mod tests {
     fn local_and_configured_addresses_are_refused_in_every_spelling() {
         let v4 =
             ["127.0.0.2", "169.254.7.7", "0.0.0.0", "224.0.0.1", "255.255.255.255", "198.51.100.9"];
-        let spellings = v4
-            .iter()
-            .flat_map(|v4| ["", "::ffff:", "::", "64:ff9b::"].map(|to| format!("{to}{v4}")));
+        let spellings = v4.iter().flat_map(|v4| {
+            ["", "::ffff:", "::", "64:ff9b::", "64:ff9b:1::"].map(|to| format!("{to}{v4}"))
+        });
         for address in spellings
             .chain(["::1", "::", "fe80::1", "ff02::1", "2001:db8:bad::1"].map(String::from))
         {
@@ -108,7 +111,14 @@ mod tests {
 
     #[test]
     fn private_and_public_addresses_pass() {
-        for address in ["10.0.0.1", "192.0.2.1", "fd00::1", "2001:db8::1", "64:ff9b::192.0.2.1"] {
+        for address in [
+            "10.0.0.1",
+            "192.0.2.1",
+            "fd00::1",
+            "2001:db8::1",
+            "64:ff9b::192.0.2.1",
+            "64:ff9b:1::10.0.0.1",
+        ] {
             assert!(guard().admits(address.parse().unwrap()), "{address}");
         }
     }
