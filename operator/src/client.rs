@@ -17,7 +17,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 pub enum ConnectError {
     /// The kubeconfig that was asked for is missing or broken.
     #[error("cannot use the kubeconfig: {0}")]
-    Kubeconfig(Box<KubeconfigError>),
+    Kubeconfig(String),
     /// Nothing names a cluster.
     #[error("found no cluster: pass --kubeconfig, set KUBECONFIG, or run in a pod ({0})")]
     NoCluster(String),
@@ -59,7 +59,13 @@ fn ambient() -> Result<Config, ConnectError> {
 
 impl From<KubeconfigError> for ConnectError {
     fn from(error: KubeconfigError) -> Self {
-        Self::Kubeconfig(error.into())
+        Self::Kubeconfig(match error {
+            // The parser would quote the lines around the fault, and these may hold a token.
+            KubeconfigError::Parse(error) => {
+                format!("it is malformed: {}", error.without_snippet())
+            }
+            error => error.to_string(),
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use http_body_util::Limited;
 use kube::client::{ClientBuilder, DynBody};
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
+use seedgate_core::file::decode;
 use tower::BoxError;
 use tower::util::AndThenLayer;
 
@@ -87,8 +88,11 @@ impl Credentials {
 }
 
 fn read(bytes: &[u8]) -> Result<Kubeconfig, Fault> {
-    // From a reader, the parser also takes the UTF-16 that PowerShell's `>` writes.
-    serde_saphyr::from_reader(bytes).map_err(|error| match error.location() {
+    let text = decode(bytes).map_err(|error| invalid(error.to_string()))?;
+    if text.trim().is_empty() {
+        return Err(invalid("it is empty"));
+    }
+    serde_saphyr::from_str(&text).map_err(|error| match error.location() {
         Some(at) => {
             invalid(format!("it is no kubeconfig: see line {}, column {}", at.line(), at.column()))
         }
@@ -145,6 +149,11 @@ fn invalid(message: impl AsRef<str>) -> Fault {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
     use super::*;
 
     fn kubeconfig(cluster: &str, user: &str) -> String {
@@ -211,7 +220,7 @@ mod tests {
     #[tokio::test]
     async fn a_syntax_error_gives_its_place_and_none_of_the_text() {
         assert!(refusal("users:\n- hunter2").contains("line 2"));
-        refusal("");
+        assert_eq!(refusal("\r\n"), "it is empty");
     }
 
     #[tokio::test]
@@ -221,5 +230,37 @@ mod tests {
         for bytes in [text.as_bytes(), &utf16] {
             assert_eq!(Credentials::parse(bytes).unwrap().host(), "api.example.com");
         }
+    }
+
+    #[tokio::test]
+    async fn a_reply_may_have_two_mebibytes_and_no_more() {
+        let credentials = Credentials::parse(kubeconfig(SERVER, "").as_bytes()).unwrap();
+        let fetch = async |length| {
+            let client = credentials.client(replying_with(length)).unwrap();
+            let reply = client.request_text(http::Request::get("/").body(Vec::new()).unwrap());
+            reply.await.map(|text| text.len()).map_err(|error| root_cause(&error))
+        };
+        assert_eq!(fetch(2 << 20).await, Ok(2 << 20));
+        assert_eq!(fetch((2 << 20) + 1).await, Err("length limit exceeded".into()));
+    }
+
+    /// A server that answers one request with `length` bytes.
+    #[expect(deprecated, reason = "ring is the only provider in the build")]
+    fn replying_with(length: usize) -> SocketAddr {
+        let made = rcgen::generate_simple_self_signed(["api.example.com".into()]).unwrap();
+        let (chain, key) = (vec![made.cert.der().clone()], made.signing_key.serialize_der());
+        let config = ServerConfig::builder().with_no_client_auth();
+        let config = config.with_single_cert(chain, key.try_into().unwrap()).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            let session = ServerConnection::new(config.into()).unwrap();
+            let mut stream = StreamOwned::new(session, listener.accept()?.0);
+            BufReader::new(&mut stream).lines().map_while(Result::ok).find(String::is_empty);
+            let body = "x".repeat(length);
+            write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n{body}")?;
+            stream.flush()
+        });
+        address
     }
 }

@@ -43,8 +43,8 @@ pub(super) struct Port {
 pub(super) struct Seat<'a>(&'a Port, &'a Arc<Session>);
 
 impl Port {
-    pub(super) fn open(cluster: &Cluster, shared: &Arc<Shared>) -> Arc<Self> {
-        let port = Arc::new(Self {
+    fn new(cluster: &Cluster, revoked: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
             id: cluster.id.clone(),
             name: cluster.name.clone(),
             number: cluster.port,
@@ -52,8 +52,12 @@ impl Port {
             clients: Tally::default(),
             outcomes: Outcomes::default(),
             ends: Outcomes::default(),
-            revoked: shared.stop.child_token(),
-        });
+            revoked,
+        })
+    }
+
+    pub(super) fn open(cluster: &Cluster, shared: &Arc<Shared>) -> Arc<Self> {
+        let port = Self::new(cluster, shared.stop.child_token());
         let serving = Arc::clone(&port).serve(Arc::clone(shared));
         tokio::spawn(port.revoked.clone().run_until_cancelled_owned(serving));
         port
@@ -201,5 +205,39 @@ impl Drop for Seat<'_> {
         self.0
             .sessions
             .send_modify(|sessions| sessions.retain(|session| !Arc::ptr_eq(session, self.1)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind;
+
+    use tokio::io::AsyncReadExt;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_over_the_cap_is_reset_and_counted_until_another_ends() {
+        let (id, name, certificate) = Default::default();
+        let port = Port::new(&Cluster { id, name, port: 1, certificate }, CancellationToken::new());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let connect = async || {
+            let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+            port.admit(link::accept(&listener).await);
+            client
+        };
+        // Tickets stand for all but the last, which would take too many descriptors.
+        let mut others: Vec<_> = (1..8192).map(|_| port.clients.ticket()).collect();
+        let _last = connect().await;
+        assert_eq!(port.connections(), 8192);
+
+        let refused = connect().await.read_u8().await;
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::ConnectionReset);
+        others.pop();
+        let _next = connect().await;
+        assert_eq!(port.connections(), 8192);
+        let counted = (vec![("outcome", "too_many_connections".to_owned())], 1);
+        assert_eq!(port.outcomes.samples(Vec::new()), [counted]);
     }
 }

@@ -67,17 +67,17 @@ pub(super) async fn run(
             streams: Tally::default(),
         });
         tokio::select! {
-                   ended = connection => {
-        ended?;
-        link::linger(wire.clone()).await;
-        Ok::<_, h2::Error>("closed".to_owned())
+            ended = connection => {
+                ended?;
+                link::linger(wire.clone()).await;
+                Ok::<_, h2::Error>("closed".to_owned())
+            }
+            silence = session.pulse.until_dead(pings) => Ok(silence.to_string()),
+            outcome = session.attend(&identity, &port, &shared) => {
+                shared.handshakes.count(outcome);
+                Ok(outcome.into())
+            }
         }
-                   silence = session.pulse.until_dead(pings) => Ok(silence.to_string()),
-                   outcome = session.attend(&identity, &port, &shared) => {
-                       shared.handshakes.count(outcome);
-                       Ok(outcome.into())
-                   }
-               }
     };
     let cause = match port.revoked.run_until_cancelled(wire.drive(serve)).await {
         Some(ended) => ended.unwrap_or_else(|error| error.to_string()),
