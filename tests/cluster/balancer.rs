@@ -81,6 +81,8 @@ fn a_failed_update_is_reported_and_retried_while_traffic_goes_on() {
 
         proxy.process.says("the LoadBalancer Service does not exist").await;
         assert_eq!(writes(&cluster, "proxy", "services"), [], "it is never created");
+        proxy.until_metric(r#"seedgate_load_balancer_updates_total{result="failed"}"#, 1..).await;
+        assert_eq!(proxy.metric(r#"seedgate_load_balancer_updates_total{result="ok"}"#).await, 0);
         a_refusal_is_an_event_and_the_pauses_grow(&cluster, &gate).await;
         a_conflict_loses_nobodys_change(&cluster, &gate).await;
         removals_free_node_ports_when_none_is_left(&cluster).await;

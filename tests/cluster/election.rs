@@ -11,6 +11,8 @@ use serde_json::Value;
 use crate::support::*;
 
 const LEASE: &str = "kubermatic/nodeport-proxy-ports";
+const LEADER: &str = "seedgate_leader";
+const UPDATES: &str = r#"seedgate_load_balancer_updates_total{result="ok"}"#;
 const FIXED: [(&str, u16); 3] =
     [("sni-listener", 6443), ("healthz", 8002), ("tunneling-listener", 8088)];
 
@@ -65,6 +67,11 @@ fn one_of_three_replicas_writes_and_another_takes_over_within_the_lease() {
         expose(&cluster, 1).await;
         expose(&cluster, 2).await;
         let first = writers(&cluster, 2).await.remove(0);
+        for (user, replica) in users.iter().zip(&replicas) {
+            let leads = u64::from(*user == first);
+            assert_eq!(replica.metric(LEADER).await, leads, "{user}");
+            replica.until_metric(UPDATES, 2 * leads..=2 * leads).await;
+        }
 
         // Killed just after a renewal, when the Lease has its whole time left.
         let renewed = time(&cluster.get("Lease", LEASE).await, "renewTime");
@@ -80,9 +87,11 @@ fn one_of_three_replicas_writes_and_another_takes_over_within_the_lease() {
         let second = writers(&cluster, 3).await.remove(2);
         let (leaving, asked) = (&replicas[index(&second)], jiff::Timestamp::now());
         cluster.put(slice("a/web4", greeter("four").await)).await;
+        assert_eq!(leaving.metric(LEADER).await, 1);
         leaving.process.signal(Signal::TERM);
         leaving.until_unready("").await;
         tokio::join!(expose(&cluster, 4), leaving.reaches(Way::Port(30_004), "four"));
+        assert_eq!(leaving.metric(LEADER).await, 0);
         let gap = time(&cluster.get("Lease", LEASE).await, "acquireTime").duration_since(asked);
         assert!(gap.unsigned_abs() < Duration::from_secs(10), "handed over after {gap:#}");
 

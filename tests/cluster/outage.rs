@@ -11,6 +11,7 @@ use crate::support::*;
 
 const KEPT: Way = Way::Sni("kept.test");
 const DOOMED: Way = Way::Sni("doomed.test");
+const STALE: &str = "seedgate_source_stale_seconds";
 
 async fn two_services(cluster: &Cluster) {
     for name in ["kept", "doomed"] {
@@ -48,10 +49,12 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
         proxy.until_ready().await;
         let mut link = proxy.reaches(KEPT, "kept").await;
 
+        assert_eq!(proxy.metric(STALE).await, 0);
         let logged = proxy.process.stderr().len();
         cluster.kill().await;
         let noticed = async || proxy.process.stderr()[logged..].contains("cannot list services");
         wait::until("the proxy notices", noticed).await;
+        proxy.until_metric(STALE, 1..).await;
         link.echoes().await;
         assert_eq!(proxy.answer(DOOMED).await.as_deref(), Some("doomed"));
         assert!(proxy.is_ready().await);
@@ -65,6 +68,7 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
         for proxy in [&proxy, &latecomer] {
             proxy.reaches(Way::Port(30_001), "new").await;
             proxy.loses(DOOMED).await;
+            proxy.until_metric(STALE, 0..=0).await;
         }
         link.echoes().await;
     });
@@ -132,10 +136,11 @@ async fn until_forgotten(cluster: &Cluster) {
 fn an_unusable_kubeconfig_or_flag_ends_the_process_with_its_cause() {
     net::isolated(async {
         let broken = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&broken, "clusters: [").unwrap();
+        std::fs::write(&broken, "users:\n- {name: u, user: {token: hunter2}}\nclusters: [")
+            .unwrap();
         for (flags, cause) in [
             ("--kubeconfig /no/such/file", "/no/such/file"),
-            (&format!("--kubeconfig {}", broken.path().display()), "parse kubeconfig"),
+            (&format!("--kubeconfig {}", broken.path().display()), "line 3"),
             ("-kubeconfig=", "found no cluster"),
             ("--namespace Tenant_A", "lower-case"),
             ("--lease-duration 1500ms", "whole seconds"),
@@ -143,6 +148,7 @@ fn an_unusable_kubeconfig_or_flag_ends_the_process_with_its_cause() {
             let mut command = seedgate(&format!("serve {flags}"));
             let done = process::output(command.env("HOME", "/no/such/home"), b"").await;
             assert!(done.code == Some(2) && done.stderr.contains(cause), "{flags}: {done:?}");
+            assert!(!done.stderr.contains("hunter2"), "{done:?}");
         }
     });
 }

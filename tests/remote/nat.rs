@@ -3,7 +3,7 @@
 use seedgate_harness::cluster::{Access, Cluster, Options};
 use seedgate_harness::net::{Host, LOCAL};
 use seedgate_harness::process::{self, Output, Process};
-use seedgate_harness::{tools, wait};
+use seedgate_harness::{proxy, tools, wait};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
@@ -136,9 +136,8 @@ impl Nat {
 impl HubPod {
     /// Waits until a line of its metrics has `text`.
     pub(crate) async fn counts(&self, text: &str) {
-        let url = format!("http://{}:8002/metrics", self.host.address);
-        let shows =
-            async || process::run(tools::command("curl").args(["-sf", &url])).await.contains(text);
+        let scrape = || proxy::get_at((self.host.address, 8002), "/metrics");
+        let shows = async || scrape().await.is_some_and(|(_, body)| body.contains(text));
         wait::until(&format!("{} counts {text}", self.name), shows).await;
     }
 }

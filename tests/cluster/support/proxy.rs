@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::ops::RangeBounds;
 use std::path::Path;
 
 use seedgate_harness::net::LOCAL;
 use seedgate_harness::process::Process;
+use seedgate_harness::proxy::{get_at, sum};
 use seedgate_harness::traffic::hello;
 use seedgate_harness::{ports, wait};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -61,26 +63,24 @@ impl Replica {
     }
 
     pub(crate) async fn is_ready(&self) -> bool {
-        self.get(8002, "/readyz").await.starts_with("HTTP/1.1 200")
+        matches!(get_at((self.address, 8002), "/readyz").await, Some((200, _)))
     }
 
     /// Waits until it is unready, and gives `reason`.
     pub(crate) async fn until_unready(&self, reason: &str) -> String {
-        let says = |reply: &String| reply.starts_with("HTTP/1.1 503") && reply.contains(reason);
-        let unready = async || Some(self.get(8002, "/readyz").await).filter(says);
-        wait::until_some(&format!("the proxy is unready: {reason}"), unready).await
+        let says = |(status, body): &(u16, String)| *status == 503 && body.contains(reason);
+        let unready = async || get_at((self.address, 8002), "/readyz").await.filter(says);
+        wait::until_some(&format!("the proxy is unready: {reason}"), unready).await.1
     }
 
-    /// The whole reply; empty if there is none.
-    pub(crate) async fn get(&self, port: u16, path: &str) -> String {
-        let mut reply = String::new();
-        if let Ok(mut stream) = TcpStream::connect((self.address, port)).await {
-            let request =
-                format!("GET {path} HTTP/1.1\r\nHost: proxy\r\nConnection: close\r\n\r\n");
-            _ = stream.write_all(request.as_bytes()).await;
-            _ = wait::within("the proxy answers", stream.read_to_string(&mut reply)).await;
-        }
-        reply
+    /// The present [`sum`] of `selector`.
+    pub(crate) async fn metric(&self, selector: &str) -> u64 {
+        sum(&get_at((self.address, 9002), "/metrics").await.unwrap().1, selector)
+    }
+
+    pub(crate) async fn until_metric(&self, selector: &str, wanted: impl RangeBounds<u64>) {
+        let reached = async || wanted.contains(&self.metric(selector).await);
+        wait::until(&format!("{selector} is from {:?}", wanted.start_bound()), reached).await;
     }
 
     /// `None` if the connection reaches no [`greeter`].

@@ -60,7 +60,11 @@ pub fn routes_file<'a>(routes: impl IntoIterator<Item = &'a Route>) -> String {
 
 /// Sends `request` as it is to a port on loopback, and returns the status and the whole reply.
 pub async fn http(port: u16, request: &str) -> Option<(u16, String)> {
-    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.ok()?;
+    exchange((Ipv4Addr::LOCALHOST, port), request).await
+}
+
+async fn exchange(address: impl Into<SocketAddr>, request: &str) -> Option<(u16, String)> {
+    let mut stream = TcpStream::connect(address.into()).await.ok()?;
     stream.write_all(request.as_bytes()).await.ok()?;
     let mut reply = String::new();
     wait::within("the reply is complete", stream.read_to_string(&mut reply)).await.ok()?;
@@ -69,9 +73,28 @@ pub async fn http(port: u16, request: &str) -> Option<(u16, String)> {
 
 /// The status and the body of a GET, if anything answers.
 pub async fn get(port: u16, path: &str) -> Option<(u16, String)> {
+    get_at((Ipv4Addr::LOCALHOST, port), path).await
+}
+
+/// Like [`get`], from any address.
+pub async fn get_at(address: impl Into<SocketAddr>, path: &str) -> Option<(u16, String)> {
     let (status, reply) =
-        http(port, &format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n")).await?;
+        exchange(address, &format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n")).await?;
     Some((status, reply.split_once("\r\n\r\n")?.1.to_owned()))
+}
+
+/// The sum of a metric's samples that have all the labels in `selector`, such as
+/// `seedgate_bytes_total{direction="up"}`. The metric must exist.
+pub fn sum(text: &str, selector: &str) -> u64 {
+    let (name, labels) = selector.trim_end_matches('}').split_once('{').unwrap_or((selector, ""));
+    let family = name.trim_end_matches("_count");
+    assert!(text.contains(&format!("# TYPE {family} ")), "there is no metric {name}");
+    let samples = text.lines().filter_map(|line| line.strip_prefix(name));
+    samples
+        .filter(|rest| rest.starts_with(['{', ' ']))
+        .filter(|rest| labels.split(',').all(|label| rest.contains(label)))
+        .map(|rest| rest.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64)
+        .sum()
 }
 
 impl Proxy {
@@ -145,20 +168,9 @@ impl Proxy {
         get(self.metrics, "/metrics").await.expect("the metrics port answers").1
     }
 
-    /// The sum of a metric's samples that have all the labels in `selector`, such as
-    /// `seedgate_bytes_total{direction="up"}`. The metric must exist.
+    /// The present [`sum`] of `selector`.
     pub async fn metric(&self, selector: &str) -> u64 {
-        let text = self.scrape().await;
-        let (name, labels) =
-            selector.trim_end_matches('}').split_once('{').unwrap_or((selector, ""));
-        let family = name.trim_end_matches("_count");
-        assert!(text.contains(&format!("# TYPE {family} ")), "there is no metric {name}");
-        let samples = text.lines().filter_map(|line| line.strip_prefix(name));
-        samples
-            .filter(|rest| rest.starts_with(['{', ' ']))
-            .filter(|rest| labels.split(',').all(|label| rest.contains(label)))
-            .map(|rest| rest.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64)
-            .sum()
+        sum(&self.scrape().await, selector)
     }
 
     /// Waits until [`Self::metric`] is `value`.
