@@ -10,6 +10,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{timeout, timeout_at};
 
+use crate::proxy::Shared;
 use crate::socket::{self, Socket};
 use crate::table::{Lease, Route, choose};
 use crate::{End, Settings};
@@ -21,9 +22,10 @@ const ATTEMPTS: usize = 3;
 /// The turns keep a route whose backends don't answer from tying up descriptors and ports.
 pub(crate) async fn dial(
     route: &Route,
-    settings: &Settings,
+    shared: &Shared,
     deadline: Instant,
 ) -> Result<(Socket, Lease), End> {
+    let settings = &shared.settings;
     let turns = route.state.dials.get_or_init(|| Semaphore::new(settings.max_dials_per_route));
     let _turn =
         timeout_at(deadline.into(), turns.acquire()).await.map_err(|_| End::DialQueueTimeout)?;
@@ -31,9 +33,7 @@ pub(crate) async fn dial(
     let mut tried = Vec::new();
     let mut refused = Vec::new();
     for _ in 0..ATTEMPTS {
-        // With none left untried, one that timed out may only have had a full backlog.
-        let choice = choose(&route.backends, &tried).or_else(|| choose(&route.backends, &refused));
-        let Some(backend) = choice else { break };
+        let Some(backend) = next_backend(route, shared, &tried, &refused) else { break };
         let started = Instant::now();
         match timeout(settings.connect_timeout, connect(backend.address(), settings)).await {
             Ok(Ok(stream)) => {
@@ -55,6 +55,19 @@ pub(crate) async fn dial(
         route.stats().dial_failures.add(1);
     }
     Err(if tried.is_empty() { End::NoBackend } else { End::DialFailed })
+}
+
+/// Chooses among the route's backends as they are now: during the wait they may have been replaced.
+fn next_backend(
+    route: &Route,
+    shared: &Shared,
+    tried: &[SocketAddr],
+    refused: &[SocketAddr],
+) -> Option<Lease> {
+    let table = shared.table.load();
+    let backends = &table.by_name(route.name()).map_or(route, |current| current).backends;
+    // With none left untried, one that timed out may only have had a full backlog.
+    choose(backends, tried).or_else(|| choose(backends, refused))
 }
 
 async fn connect(address: SocketAddr, settings: &Settings) -> io::Result<TcpStream> {

@@ -98,18 +98,18 @@ impl Count {
         self.0.fetch_sub(amount, Relaxed);
     }
 
-    /// Counts one for as long as the result lives.
-    pub(crate) fn hold(&self) -> Held<'_> {
-        self.add(1);
-        Held(self)
+    /// Counts `amount` for as long as the result lives.
+    pub(crate) fn hold(&self, amount: u64) -> Held<'_> {
+        self.add(amount);
+        Held(self, amount)
     }
 }
 
-pub(crate) struct Held<'a>(&'a Count);
+pub(crate) struct Held<'a>(&'a Count, u64);
 
 impl Drop for Held<'_> {
     fn drop(&mut self) {
-        self.0.sub(1);
+        self.0.sub(self.1);
     }
 }
 

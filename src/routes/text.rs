@@ -69,7 +69,7 @@ pub(super) fn remarks(survey: &Survey) -> String {
 
 pub(super) fn backends(entry: &Entry) -> Vec<String> {
     let addresses = entry.spec.backends.iter().map(ToString::to_string);
-    addresses.chain(entry.named_backends.iter().map(ToString::to_string)).collect()
+    addresses.chain(entry.named_backends.iter().cloned()).collect()
 }
 
 fn policy(spec: &RouteSpec) -> String {

@@ -13,26 +13,28 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::stream::{FuturesUnordered, StreamExt};
 use seedgate_core::file::{self, Entry};
-use seedgate_core::spec::{Problem, RouteSpec, Target};
+use seedgate_core::spec::{Problem, RouteSpec};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::feed::Feed;
 
 /// A change counts when the file looks the same twice in a row, so a half-written one doesn't.
 const POLL: Duration = Duration::from_millis(150);
+/// Long enough that a renamed backend leaves no gap, and short enough to reload within a second.
+const RESOLVE_PATIENCE: Duration = Duration::from_millis(400);
 const RESOLVE_EVERY: Duration = Duration::from_secs(10);
 
 /// What changes when a file does: device, inode, size and change time.
 type Stamp = Option<(u64, u64, u64, i64, i64)>;
 
-type Lookup = (Target, std::io::Result<Vec<SocketAddr>>);
+type Lookup = (String, std::io::Result<Vec<SocketAddr>>);
 
 /// The last good file, with its named backends as they were last resolved.
 #[derive(Default)]
 struct Routes {
-    routes: Vec<(Arc<RouteSpec>, Vec<Target>)>,
-    names: BTreeMap<Target, Resolution>,
+    routes: Vec<(Arc<RouteSpec>, Vec<String>)>,
+    names: BTreeMap<String, Resolution>,
 }
 
 #[derive(Default)]
@@ -51,11 +53,9 @@ pub(super) async fn follow(path: &Path, feed: &Feed, mut hangups: Signal) -> any
     let mut routes = Routes::default();
     let (mut seen, mut loaded) = (stamp(path), stamp(path));
     routes.replace(load(path)?, feed);
-    // Readiness waits for the first answers. Later, no resolver holds up a reload.
+    // Readiness waits for the first answers. A reload waits for them only briefly.
     let mut lookups: FuturesUnordered<_> = routes.names.keys().cloned().map(resolve).collect();
-    while let Some(lookup) = lookups.next().await {
-        routes.note(lookup);
-    }
+    routes.note_all(&mut lookups).await;
     routes.publish(feed);
 
     let [mut poll, mut resolve_again] = [POLL, RESOLVE_EVERY].map(interval);
@@ -89,15 +89,20 @@ pub(super) async fn follow(path: &Path, feed: &Feed, mut hangups: Signal) -> any
         match result {
             Ok(entries) => {
                 lookups.extend(routes.replace(entries, feed).into_iter().map(resolve));
+                _ = timeout(RESOLVE_PATIENCE, routes.note_all(&mut lookups)).await;
                 routes.publish(feed);
                 tracing::info!(routes = routes.routes.len(), "serving the routes file anew");
             }
-            Err(error) => refuse(path, &error, feed),
+            Err(error) => {
+                refuse(path, &error, feed);
+                // A read may work next time, although the file stays the same.
+                loaded = loaded.filter(|_| !error.is::<std::io::Error>());
+            }
         }
     }
 }
 
-pub(crate) fn load(path: &Path) -> anyhow::Result<Vec<Entry>> {
+fn load(path: &Path) -> anyhow::Result<Vec<Entry>> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     file::parse(&bytes).with_context(|| format!("{} is refused", path.display()))
 }
@@ -114,7 +119,7 @@ fn stamp(path: &Path) -> Stamp {
     Some((file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }
 
-pub(crate) async fn resolve(name: Target) -> Lookup {
+async fn resolve(name: String) -> Lookup {
     let found = tokio::net::lookup_host(name.as_str()).await;
     let found = found.map(|addresses| addresses.collect::<BTreeSet<_>>().into_iter().collect());
     (name, found)
@@ -122,7 +127,7 @@ pub(crate) async fn resolve(name: Target) -> Lookup {
 
 impl Routes {
     /// Takes a new file, and returns the names that it brings.
-    fn replace(&mut self, entries: Vec<Entry>, feed: &Feed) -> Vec<Target> {
+    fn replace(&mut self, entries: Vec<Entry>, feed: &Feed) -> Vec<String> {
         feed.report("load", entries.iter().flat_map(Entry::problems).collect());
         feed.set_outage(None);
 
@@ -131,9 +136,15 @@ impl Routes {
         let wanted: BTreeSet<_> = self.routes.iter().flat_map(|(_, names)| names).collect();
         self.names.retain(|name, _| wanted.contains(name));
         let new: Vec<_> =
-            wanted.into_iter().filter(|name| !self.names.contains_key(name)).cloned().collect();
+            wanted.into_iter().filter(|name| !self.names.contains_key(*name)).cloned().collect();
         self.names.extend(new.iter().map(|name| (name.clone(), Resolution::default())));
         new
+    }
+
+    async fn note_all(&mut self, lookups: &mut FuturesUnordered<impl Future<Output = Lookup>>) {
+        while let Some(lookup) = lookups.next().await {
+            self.note(lookup);
+        }
     }
 
     /// Whether the answer changes anything. A name that fails keeps its last addresses.

@@ -69,3 +69,46 @@ fn one_silent_backend_of_two_costs_no_connection() {
         assert!((1..20).contains(&proxy.metric("seedgate_dial_failures_total").await));
     });
 }
+
+#[test]
+fn those_who_wait_dial_the_routes_new_backend() {
+    net::isolated(async {
+        let (route, echo) = (Route::new("moved", &[blackhole().await]), Echo::start("new"));
+        let proxy = Proxy::start(
+            &[&route],
+            "--max-dials-per-route=1 --connect-timeout=3s --handshake-timeout=1h",
+        )
+        .await;
+        let client = Client::of(&proxy);
+        let replace = async {
+            proxy.until_metric("seedgate_connections_open", 4).await;
+            proxy.set_routes(&[&Route { backends: vec![echo.address], ..route.clone() }]).await;
+        };
+        let (answers, ()) = tokio::join!(
+            futures::future::join_all(WAYS.map(|way| client.answer(way, &route))),
+            replace
+        );
+        assert_eq!(answers, vec![Ok("new".to_owned()); 4]);
+    });
+}
+
+#[test]
+fn padded_hellos_wait_only_within_the_routes_budget() {
+    net::isolated(async {
+        let route = Route::new("silent", &[blackhole().await]);
+        let proxy = Proxy::start(&[&route], "--connect-timeout=1h").await;
+        let (client, hello, mut waiting) =
+            (Client::of(&proxy), padded_hello(&route.host(), 60_000), Vec::new());
+        for _ in 0..200 {
+            waiting
+                .push_mut(client.dial(proxy.sni).await.unwrap())
+                .write_all(&hello)
+                .await
+                .unwrap();
+        }
+        let fit = ((8 << 20) / hello.len()) as u64;
+        proxy.until_refused("route_full", 200 - fit).await;
+        let _usual = client.open(Way::Sni, &route).await.unwrap();
+        proxy.until_metric("seedgate_connections_open", fit + 1).await;
+    });
+}

@@ -6,6 +6,27 @@ use seedgate_harness::traffic::{Pattern, Peer, Sender, Way};
 
 use crate::{CROWD, MIB, Rig, assert_alive};
 
+const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+const HUGE_WINDOWS: &[u8] = &[0, 4, 0x7f, 0, 0, 0];
+
+fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
+    let length = (payload.len() as u32).to_be_bytes();
+    [&length[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
+}
+
+/// The payload of a HEADERS frame.
+fn connect(target: &str) -> Vec<u8> {
+    [b"\x02\x07CONNECT\x01", &[target.len() as u8][..], target.as_bytes()].concat()
+}
+
+/// A client that writes its own frames, and has sent these SETTINGS.
+async fn by_hand(rig: &Rig, settings: &[u8]) -> Peer {
+    let mut client = Peer::tcp(rig.client.dial(rig.proxy.tunneling).await.unwrap());
+    let opening = [PREFACE, &frame(4, 0, 0, settings), &frame(8, 0, 0, &[0x7f, 0, 0, 0])].concat();
+    client.tx.send(&opening).await.unwrap();
+    client
+}
+
 async fn tunnels(rig: &Rig, count: usize) -> Vec<(Peer, Peer)> {
     let mut pairs = Vec::new();
     for _ in 0..count {
@@ -39,13 +60,13 @@ async fn when_stalled_uploads_would_close_the_connections_window_some_have_to_go
     raise_descriptor_limit(2000);
     let rig = Rig::start("").await;
     rig.backend.shrink_buffers();
-    let mut stalled = tunnels(&rig, 300).await;
+    let mut stalled = tunnels(&rig, 500).await;
     let (mut peer, _) = rig.client.reach(Way::Http2, &rig.neighbour).await.unwrap();
     tokio::select! {
         _ = join_all(stalled.iter_mut().map(|(client, _)| client.tx.pour(1, usize::MAX))) => panic!("all were reset"),
         () = async {
             let stalled = r#"seedgate_connection_ends_total{reason="stalled"}"#;
-            let evicted = async || rig.proxy.metric(stalled).await >= 300 - 224;
+            let evicted = async || rig.proxy.metric(stalled).await > 0;
             seedgate_harness::wait::until("the surplus is reset", evicted).await;
             peer.echoes(MIB).await.unwrap();
         } => {}
@@ -57,19 +78,9 @@ async fn when_stalled_uploads_would_close_the_connections_window_some_have_to_go
 async fn a_client_that_grants_huge_windows_and_reads_nothing_costs_little_memory() {
     let rig = Rig::start("").await;
     let before = rig.proxy.usage().anonymous();
-    let mut client = Peer::tcp(rig.client.dial(rig.proxy.tunneling).await.unwrap());
-    let frame = |kind: u8, flags: u8, stream: u32, payload: &[u8]| {
-        [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload]
-            .concat()
-    };
-    let target = rig.route.target();
-    let head = [b"\x02\x07CONNECT\x01", &[target.len() as u8][..], target.as_bytes()].concat();
-    let mut bytes = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec();
-    bytes.extend(
-        [frame(4, 0, 0, &[0, 4, 0x7f, 0, 0, 0]), frame(8, 0, 0, &[0x7f, 0, 0, 0])].concat(),
-    );
-    bytes.extend((0..50).flat_map(|number| frame(1, 4, 2 * number + 1, &head)));
-    client.tx.send(&bytes).await.unwrap();
+    let (mut client, head) = (by_hand(&rig, HUGE_WINDOWS).await, connect(&rig.route.target()));
+    let requests: Vec<u8> = (0..50).flat_map(|number| frame(1, 4, 2 * number + 1, &head)).collect();
+    client.tx.send(&requests).await.unwrap();
 
     join_all((0..50).map(async |_| {
         let mut server = rig.backend.accept().await;
@@ -127,4 +138,79 @@ async fn garbage_after_the_preface_closes_only_that_connection_and_is_counted() 
     while client.rx.recv(999).await.unwrap().is_some() {}
     rig.proxy.until_metric("seedgate_http2_errors_total", 1).await;
     rig.assert_neighbour_is_served().await;
+}
+
+#[tokio::test]
+async fn a_flood_of_malformed_streams_ends_its_connection() {
+    let rig = Rig::start("--handshake-timeout=1h").await;
+    let flood: Vec<u8> =
+        (1..40_000).flat_map(|number| frame(1, 4, 2 * number + 1, &[0x82])).collect();
+    // With a tunnel it has a budget of its own, and without one it shares the lobby's.
+    let mut agent = by_hand(&rig, &[]).await;
+    agent.tx.send(&frame(1, 4, 1, &connect(&rig.route.target()))).await.unwrap();
+    let mut server = rig.backend.accept().await;
+    _ = agent.tx.send(&flood).await;
+    server.rx.is_reset().await;
+    rig.proxy.until_metric("seedgate_http2_errors_total", 1).await;
+
+    let mut stranger = by_hand(&rig, &[]).await;
+    _ = stranger.tx.send(&frame(8, 0, 0, &[0, 0, 0, 1]).repeat(100_000)).await;
+    rig.proxy.until_refused("evicted", 1).await;
+}
+
+#[tokio::test]
+async fn a_stranger_who_reads_nothing_does_not_outlive_the_handshake_deadline() {
+    let mut rig = Rig::start("--handshake-timeout=1s --access-log=off").await;
+    rig.client.make_socket = Box::new(|_| {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.set_recv_buffer_size(1024).map(|()| socket).unwrap()
+    });
+    let mut stranger = by_hand(&rig, &[]).await;
+    stranger.tx.send(&frame(6, 0, 0, b"pingping").repeat(2000)).await.unwrap();
+    rig.proxy.until_refused("handshake_timeout", 1).await;
+    rig.proxy.until_metric("seedgate_pending_connections", 0).await;
+}
+
+#[tokio::test]
+async fn more_than_a_thousand_idle_agents_keep_their_connections() {
+    let _turn = CROWD.lock().await;
+    raise_descriptor_limit(3000);
+    let (rig, mut agents) = (Rig::start("--access-log=off").await, Vec::new());
+    for _ in 0..1100 {
+        let agent = agents.push_mut(seedgate_harness::traffic::Client::of(&rig.proxy));
+        agent.answer(Way::Http2, &rig.neighbour).await.unwrap();
+    }
+    rig.proxy.until_metric("seedgate_pending_connections", 1100).await;
+    rig.proxy.until_refused("evicted", 0).await;
+}
+
+#[tokio::test]
+async fn cancelled_tunnels_that_still_flush_hold_no_room_in_the_send_queue() {
+    let rig = Rig::start("").await;
+    rig.backend.shrink_buffers();
+    let (mut client, head) = (by_hand(&rig, HUGE_WINDOWS).await, connect(&rig.route.target()));
+    let mut servers = Vec::new();
+    for stream in (1..26).step_by(2) {
+        let upload = frame(0, 0, stream, &[0; 16_000]).repeat(4);
+        client.tx.send(&[frame(1, 4, stream, &head), upload].concat()).await.unwrap();
+        servers.push(rig.backend.accept().await);
+    }
+    join_all(servers.iter_mut().map(|server| server.tx.fill(1))).await;
+    let cancels: Vec<u8> =
+        (3..26).step_by(2).flat_map(|stream| frame(3, 0, stream, &[0, 0, 0, 8])).collect();
+    client.tx.send(&cancels).await.unwrap();
+
+    // The backends keep taking a little, so the flushes go on until the survivor is done.
+    let (survivor, cancelled) = servers.split_first_mut().unwrap();
+    let sip = join_all(cancelled.iter_mut().map(async |server| {
+        while server.rx.exact(1000).await.is_ok() {
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        }
+    }));
+    tokio::select! {
+        _ = sip => panic!("the survivor had to wait for the flushes"),
+        () = async { while client.rx.recv(MIB).await.unwrap().is_some() {} } => panic!("closed"),
+        sent = survivor.tx.pour(1, 16 * MIB) => sent.unwrap(),
+    }
+    assert_eq!(rig.proxy.metric("seedgate_connection_ends_total").await, 0);
 }

@@ -85,6 +85,10 @@ impl Inbox {
         }
     }
 
+    pub(super) fn abandon(&mut self) {
+        self.discard(self.backlog.len());
+    }
+
     /// Writes the frames as they are, and keeps what the socket won't take.
     fn send_frames(
         &mut self,
@@ -146,7 +150,7 @@ impl Inbox {
                 || PROCESS_BACKLOG.load(Relaxed) > CROWDED_PROCESS
             {
                 // At once, so that no more streams go than have to.
-                self.discard(self.backlog.len());
+                self.abandon();
                 self.ended = Some(Err(End::Stalled));
                 return Poll::Ready(End::Stalled);
             }
@@ -158,6 +162,6 @@ impl Inbox {
 
 impl Drop for Inbox {
     fn drop(&mut self) {
-        self.discard(self.backlog.len());
+        self.abandon();
     }
 }

@@ -58,6 +58,13 @@ impl Link for Bridge<'_> {
         }
     }
 
+    fn abandon(&mut self, from: Side) {
+        match from {
+            Side::Client => self.inbox.abandon(),
+            Side::Backend => self.outbox.abandon(),
+        }
+    }
+
     fn delivery(&self, side: Side) -> Delivery {
         match side {
             Side::Client => self.outbox.delivery(),

@@ -50,7 +50,8 @@ const MAX_STREAMS: u32 = 10_000;
 // `h2`'s flood guards close the whole connection, so each is set where honest load can't reach it.
 /// Bookkeeping for frames under 256 bytes that no stream has collected yet: 65,000 of them.
 const SMALL_FRAME_BUDGET: usize = 16 << 20;
-/// Every stream may be cancelled at once, before we have seen it.
+/// Every stream may be cancelled at once, before we have seen it. As many malformed streams are
+/// borne in a connection's life: each queues a reset, which a peer that doesn't read piles up.
 const RESETS: usize = 2 * MAX_STREAMS as usize;
 
 /// Applies what `h2`'s two builders have in common.
@@ -66,8 +67,7 @@ macro_rules! tuned {
             .data_frame_budget(SMALL_FRAME_BUDGET)
             .max_pending_accept_reset_streams(RESETS)
             .max_concurrent_reset_streams(RESETS)
-            // This one counts over the connection's whole life, which may be months.
-            .max_local_error_reset_streams(None);
+            .max_local_error_reset_streams(Some(RESETS));
         builder
     }};
 }

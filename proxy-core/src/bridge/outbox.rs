@@ -17,6 +17,9 @@ use crate::relay::{Leg, Moved, charge};
 use crate::socket::SCRATCH_SIZE;
 use crate::tcp_info::Delivery;
 
+/// About what `h2` keeps for a queued frame, however short.
+const LEAST_CLAIM: usize = 256;
+
 /// The payload of a DATA frame. It holds its share of the send queue until `h2` has written it.
 #[derive(Debug, Default)]
 pub struct Chunk {
@@ -69,7 +72,9 @@ impl Outbox {
                     moved.copied += bytes.len();
                     charge(cx, bytes.len());
                     self.chunks += 1;
-                    let claim = room.split(bytes.len()).zip(Some(Arc::clone(&self.queued)));
+                    let claim = room
+                        .split(bytes.len().max(LEAST_CLAIM))
+                        .zip(Some(Arc::clone(&self.queued)));
                     self.send.send_data(Chunk { bytes, written: 0, _claim: claim }, false)
                 }
                 Poll::Ready(None) => {
@@ -86,6 +91,13 @@ impl Outbox {
             // A quiet stream keeps no part of the connection's window.
             self.send.reserve_capacity(0);
         }
+    }
+
+    /// A wait for room that is never polled again would still be granted it, and keep it.
+    pub(super) fn abandon(&mut self) {
+        self.queue = self.queue.clone();
+        self.send.reserve_capacity(0);
+        self.state = State::Finished;
     }
 
     pub(super) fn is_reading(&self) -> bool {

@@ -26,6 +26,7 @@ struct Inner<T> {
     transport: T,
     /// Was read from the transport before it became a wire.
     unread: Bytes,
+    received: usize,
     batch: Vec<u8>,
     sent: usize,
     unflushed: bool,
@@ -42,6 +43,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
     pub(crate) fn resume(transport: T, unread: Bytes) -> Self {
         let inner = Inner {
             transport,
+            received: unread.len(),
             unread,
             batch: Vec::new(),
             sent: 0,
@@ -64,6 +66,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
             poll
         })
         .await
+    }
+
+    /// The bytes that have come in since the last call.
+    pub(crate) fn take_received(&self) -> usize {
+        std::mem::take(&mut self.0.lock().unwrap().received)
     }
 
     /// Makes `h2`'s next call fail, and so all of its streams.
@@ -133,7 +140,10 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for Wire<T> {
             0 => inner.check()?,
             // Fourfold, so that streams get to collect their frames after each 256 KiB. Even if all
             // of those are tiny, they stay within the budget for small frames.
-            count => charge(cx, 4 * count),
+            count => {
+                charge(cx, 4 * count);
+                inner.received = inner.received.saturating_add(count);
+            }
         }
         poll.map(Ok)
     }

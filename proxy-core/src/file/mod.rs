@@ -22,7 +22,7 @@ pub struct Entry {
     /// The route, with those of its backends that are addresses.
     pub spec: RouteSpec,
     /// The backends that are `host:port`, and have yet to be resolved.
-    pub named_backends: Vec<Target>,
+    pub named_backends: Vec<String>,
 }
 
 /// Why a file is refused, with the line where that is known.
@@ -85,9 +85,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Entry>, BadFile> {
     };
     let options = serde_saphyr::options! { budget: budget, with_snippet: false };
     let mut documents: Vec<File> = serde_saphyr::from_multiple_with_options(&text, options)
-        .map_err(|error| {
-            BadFile(error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
-        })?;
+        .map_err(|error| explain(&error, &text))?;
     if documents.len() > 1 {
         return Err(BadFile("it holds several YAML documents: join their routes into one".into()));
     }
@@ -131,6 +129,17 @@ impl Entry {
             message: message.into(),
         })
     }
+}
+
+/// Quotes the line, which also shows what can't be seen in an editor, such as a no-break space.
+fn explain(error: &serde_saphyr::Error, text: &str) -> BadFile {
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let line =
+        error.location().and_then(|at| text.lines().nth((at.line() as usize).checked_sub(1)?));
+    BadFile(match line.map(str::trim_ascii).filter(|line| (1..=120).contains(&line.len())) {
+        Some(line) => format!("{message}: {line:?}"),
+        None => message,
+    })
 }
 
 /// Records the line that holds each of the route's keys, unless another holds one already.

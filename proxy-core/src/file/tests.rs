@@ -5,7 +5,7 @@ const FULL: &str = r#"routes:
     sni: [A.seed.example.com., "*.a.example.com"]
     tunnel: apiserver-external.cluster-a.svc.cluster.local:443
     port: 30443
-    backends: ["10.0.0.5:6443", "[fd00::5]:6443", "api.internal:6443"] # a comment
+    backends: ["10.0.0.5:6443", "[fd00::5]:6443", "api.internal.:6443"] # a comment
     allowFrom: [192.0.2.0/24]
     maxConnections: 5000
     sendProxyProtocol: v2
@@ -23,7 +23,7 @@ fn full() -> Entry {
         max_connections: Some(5000),
         send_proxy_protocol: Some(ProxyVersion::V2),
     };
-    Entry { spec, named_backends: vec!["api.internal:6443".parse().unwrap()] }
+    Entry { spec, named_backends: vec!["api.internal.:6443".into()] }
 }
 
 #[test]
@@ -72,6 +72,7 @@ fn a_fault_is_named_with_its_line() {
     let second = |field: &str| format!("v2\n  - {{name: b, backends: [], {field}}}");
     for (from, to, line, cause) in [
         ("sni:", "sin:", 3, "sin"),
+        ("name: ", "name:\u{a0}", 2, r"name:\u{a0}cluster-a"),
         ("A.seed", "A seed", 3, "has a character"),
         ("local:443", "local", 4, "has no port"),
         ("30443", "70000", 5, ""),

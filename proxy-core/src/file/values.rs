@@ -19,7 +19,7 @@ pub(super) struct List<T>(pub(super) Vec<T>);
 #[derive(PartialEq)]
 pub(super) enum Address {
     Numeric(SocketAddr),
-    Named(Target),
+    Named(String),
 }
 
 /// Tells a field that is there but null from one that is missing.
@@ -41,7 +41,8 @@ impl FromStr for Address {
         if text.bytes().all(|byte| byte.is_ascii_digit() || b".:".contains(&byte)) {
             return Err(format!("{text:?} has a bad IPv4 address"));
         }
-        Ok(Self::Named(target))
+        // As written: a trailing dot keeps the resolver from trying its search list.
+        Ok(Self::Named(text.to_owned()))
     }
 }
 

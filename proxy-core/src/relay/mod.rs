@@ -51,6 +51,9 @@ pub(crate) trait Link {
     /// Notices a failure of `side` at times when nothing reads from it.
     fn poll_failure(&mut self, cx: &mut Context<'_>, side: Side) -> Poll<End>;
 
+    /// Gives back what is held or reserved for `from`, of which nothing more will be passed on.
+    fn abandon(&mut self, from: Side);
+
     /// How it stands with what was passed on to `side`.
     fn delivery(&self, side: Side) -> Delivery;
 
@@ -124,6 +127,9 @@ async fn flush(link: &mut impl Link, end: End, finished: [bool; 2], count: impl 
     let broken = end.broken_side();
     // What a side sent before its reset can still be read.
     let mut unread = broken.filter(|&side| end == side.reset() && !finished[side as usize]);
+    for side in Side::BOTH.into_iter().filter(|&side| Some(side) != unread) {
+        link.abandon(side);
+    }
     let mut deadline = Instant::now() + CUT_PATIENCE;
     let mut last_progress = None;
     loop {

@@ -89,6 +89,10 @@ impl Link for Sockets<'_> {
         }
     }
 
+    fn abandon(&mut self, from: Side) {
+        self.flows[from as usize].held = None;
+    }
+
     fn delivery(&self, side: Side) -> Delivery {
         self.legs[side as usize].delivery()
     }

@@ -73,6 +73,10 @@ impl Greeting {
         route.map(Wish::Route).ok_or(End::UnknownName.into())
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// Whether the client itself has sent nothing.
     pub(super) fn is_silent(&self) -> bool {
         self.bytes.is_empty()

@@ -1,4 +1,4 @@
-//! An HTTP/2 connection on the tunneling port, and a task for each of its tunnels.
+//! An HTTP/2 connection on the tunneling port.
 //!
 //! The connection belongs to no route, so no change of the table touches it. Whenever it carries
 //! no tunnel, it has a seat in the lobby like any other stranger.
@@ -11,25 +11,28 @@ use std::time::Duration;
 
 use h2::RecvStream;
 use h2::server::SendResponse;
-use http::{Request, Response};
+use http::Request;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::ticket::{self, Ticket};
-use super::{Stranger, refusal};
+use super::{Stranger, stream};
 use crate::accept::Seat;
-use crate::bridge::{self, Bridge, Chunk, Inbox, Session, Wire};
+use crate::bridge::{self, Chunk, Session, Wire};
 use crate::live::Visit;
 use crate::proxy::Shared;
 use crate::relay::next_peer_check;
 use crate::sniff::{Refusal, connect};
-use crate::{End, Way, tcp_info};
+use crate::tcp_info::{self, Delivery};
+use crate::{End, Way};
 
-/// `h2`'s buffers and tables for one connection, which the lobby counts.
-const WEIGHT: usize = 32 << 10;
+/// What `h2` may keep for each byte of input: a frame of 13 bytes can leave a stream's state behind.
+const STATE_PER_BYTE: usize = 40;
+/// `h2`'s buffers and tables, which the lobby counts until the connection has had a tunnel.
+const STRANGERS_WEIGHT: usize = 32 << 10;
 
-/// How long a client without tunnels gets to acknowledge a GOAWAY.
+/// How long a client without tunnels gets to acknowledge a GOAWAY, or to take more of its data.
 const GOODBYE: Duration = Duration::from_secs(2);
 
 struct Carrier<'a> {
@@ -41,14 +44,16 @@ struct Carrier<'a> {
     /// Both are set while there is no tunnel.
     seat: Option<Seat>,
     deadline: Option<Instant>,
-    /// Whether it has ever made a request.
+    /// What the lobby counts for it.
+    weight: usize,
+    /// Whether it has ever made a request, and ever had a tunnel.
     spoke: bool,
+    proven: bool,
     leaving: bool,
 }
 
 pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
     let Stranger { mut socket, seat, visit, greeting } = *stranger;
-    seat.weigh(WEIGHT);
     // If this fails the client is gone, which the handshake finds out.
     _ = bridge::shorten_queue(&socket);
     let mut carrier = Carrier {
@@ -59,7 +64,9 @@ pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
         seat: Some(seat),
         deadline: Some((visit.started + shared.settings.handshake_timeout).into()),
         visit: Visit { way: Way::Http2, ..visit },
+        weight: STRANGERS_WEIGHT,
         spoke: false,
+        proven: false,
         leaving: false,
     };
 
@@ -68,10 +75,10 @@ pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
     drop(wire);
     // The tunnels see their streams fail, and flush to their backends before they end.
     carrier.tunnels.detach_all();
-    if !carrier.spoke {
+    if !carrier.spoke || end == End::Evicted {
         ticket::refuse(shared, carrier.visit.clone(), end.into());
     }
-    if !matches!(end, End::Evicted | End::ClientVanished) {
+    if end != End::Evicted && end != End::ClientVanished {
         // A late WINDOW_UPDATE would meet a closed socket, whose reset costs the client our tail.
         let seat = carrier.seat.unwrap_or_else(|| shared.admission.seat());
         tokio::select! {
@@ -97,7 +104,8 @@ impl Carrier<'_> {
         let mut peer_check = std::pin::pin!(sleep(keepalive.probing()));
         let mut draining = self.shared.draining.subscribe();
         let mut draining = std::pin::pin!(async { _ = draining.wait_for(|&yes| yes).await });
-        let mut end = End::Abandoned;
+        let delivery = || wire.with_transport(|socket| tcp_info::delivery(&**socket));
+        let (mut end, mut last_progress) = (End::Abandoned, None);
         loop {
             tokio::select! {
                 biased;
@@ -112,13 +120,20 @@ impl Carrier<'_> {
                     if !self.leaving {
                         connection.graceful_shutdown();
                         end = End::HandshakeTimeout;
-                    } else if !wire.with_transport(|socket| tcp_info::delivery(&**socket).unsent) {
-                        return end;
+                    } else {
+                        let Delivery { unsent, progress, .. } = delivery();
+                        if !self.proven || !unsent || last_progress.replace(progress) == Some(progress) {
+                            return end;
+                        }
                     }
                     self.leave();
                 }
                 () = &mut peer_check => {
-                    let delivery = wire.with_transport(|socket| tcp_info::delivery(&**socket));
+                    let delivery = delivery();
+                    if self.proven && !delivery.unsent {
+                        // All that its input caused has left, so an idle agent's pings don't add up.
+                        self.weight = 0;
+                    }
                     let wait = next_peer_check(&delivery, keepalive).unwrap_or_else(|| {
                         wire.fail(io::ErrorKind::TimedOut.into());
                         end = End::ClientVanished;
@@ -126,7 +141,17 @@ impl Carrier<'_> {
                     });
                     peer_check.as_mut().reset(Instant::now() + wait);
                 }
-                request = connection.accept() => match request {
+                request = poll_fn(|cx| {
+                    let request = connection.poll_accept(cx);
+                    if request.is_pending() {
+                        let received = wire.take_received();
+                        if let Some(seat) = &self.seat {
+                            self.weight += STATE_PER_BYTE * received;
+                            seat.weigh(self.weight);
+                        }
+                    }
+                    request
+                }) => match request {
                     Some(Ok((request, respond))) => self.open_tunnel(request, respond),
                     Some(Err(error)) if error.is_library() => {
                         tracing::debug!(source = %self.visit.source, %error, "HTTP/2 error");
@@ -143,11 +168,17 @@ impl Carrier<'_> {
         self.spoke = true;
         match self.admit(&request) {
             Ok(ticket) => {
-                (self.seat, self.deadline) = (None, None);
+                (self.seat, self.deadline, self.weight, self.proven) = (None, None, 0, true);
                 let (session, dialled) = (self.session.clone(), self.dialled);
-                self.tunnels.spawn(tunnel(ticket, request.into_body(), respond, session, dialled));
+                self.tunnels.spawn(stream::run(
+                    ticket,
+                    request.into_body(),
+                    respond,
+                    session,
+                    dialled,
+                ));
             }
-            Err(end) => refuse(&mut respond, end),
+            Err(end) => stream::refuse(&mut respond, end),
         }
     }
 
@@ -170,7 +201,7 @@ impl Carrier<'_> {
             let idle = self.shared.settings.http2_idle_timeout;
             let wait = if self.leaving { Some(GOODBYE) } else { idle };
             self.deadline = wait.map(|wait| Instant::now() + wait);
-            self.seat.insert(self.shared.admission.seat()).weigh(WEIGHT);
+            self.seat = Some(self.shared.admission.seat());
         }
     }
 
@@ -178,48 +209,6 @@ impl Carrier<'_> {
         self.leaving = true;
         self.deadline = self.tunnels.is_empty().then(|| Instant::now() + GOODBYE);
     }
-}
-
-async fn tunnel(
-    mut ticket: Ticket,
-    recv: RecvStream,
-    mut respond: SendResponse<Chunk>,
-    session: Session,
-    dialled: Option<SocketAddr>,
-) {
-    let mut inbox = Inbox::new(recv, &session);
-    let dial = Box::pin(ticket.dial(|| dialled.ok_or(io::ErrorKind::NotConnected.into())));
-    let backend = tokio::select! {
-        biased;
-        end = poll_fn(|cx| inbox.poll_wait(cx)) => Err(end),
-        backend = dial => backend,
-    };
-    let opened = backend.and_then(|backend| {
-        let send = respond.send_response(Response::new(()), false);
-        Ok((backend, send.map_err(|_| End::Abandoned)?))
-    });
-    let (mut backend, send) = match opened {
-        Ok(opened) => opened,
-        Err(end) => {
-            ticket.end(end);
-            return refuse(&mut respond, end);
-        }
-    };
-    drop(respond);
-
-    let mut bridge = Bridge::new(inbox, send, &backend, &session);
-    let end = ticket.relay(&mut bridge).await;
-    bridge.close(end);
-    if end.is_clean() {
-        backend.finish();
-    }
-}
-
-fn refuse(respond: &mut SendResponse<Chunk>, end: End) {
-    let mut response = Response::new(());
-    *response.status_mut() = refusal::status(end);
-    // The client may have cancelled the stream already.
-    _ = respond.send_response(response, true);
 }
 
 async fn eviction(seat: Option<&Seat>) -> End {

@@ -3,6 +3,7 @@
 mod greeting;
 mod http2;
 mod refusal;
+mod stream;
 mod ticket;
 
 use std::net::SocketAddr;
@@ -53,7 +54,7 @@ pub(crate) fn start(shared: &Arc<Shared>, stream: TcpStream, peer: SocketAddr, d
     });
     let shared = Arc::clone(shared);
     tokio::spawn(async move {
-        let _open = way.is_tunnel().then(|| shared.stats.tunneling_connections.hold());
+        let _open = way.is_tunnel().then(|| shared.stats.tunneling_connections.hold(1));
         // A task is as large as its largest step, for hours. The boxes keep the early ones out.
         let Some((ticket, client, greeting)) = Box::pin(route(&shared, stranger, door)).await
         else {
@@ -106,7 +107,7 @@ async fn connect(
     greeting: Greeting,
 ) -> Option<Connected> {
     let way = ticket.way();
-    match ticket.dial(|| greeting.dialled(&client)).await {
+    match ticket.dial(greeting.len(), || greeting.dialled(&client)).await {
         Ok(backend) => {
             if way == Way::Connect && client.send_all(CONNECTED).await.is_err() {
                 ticket.end(End::ClientReset);

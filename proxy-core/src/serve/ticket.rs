@@ -15,6 +15,11 @@ use crate::sniff::{Refusal, proxy_header};
 use crate::socket::Socket;
 use crate::table::{Lease, Route};
 
+/// The caps bound the memory of hellos up to this size. Larger ones share a budget for each route,
+/// so that padded hellos can't pile up in front of a silent backend.
+const USUAL_HELLO: usize = 4 << 10;
+const LARGE_HELLOS: u64 = 8 << 20;
+
 /// Dropping it gives everything back and reports the end.
 pub(super) struct Ticket {
     shared: Arc<Shared>,
@@ -51,15 +56,20 @@ impl Ticket {
         self.connection.visit.way
     }
 
-    /// Connects to a backend. `dialled` is asked only for a PROXY header.
+    /// Connects to a backend while `early` bytes wait for it. `dialled` is asked only for a PROXY header.
     pub(super) async fn dial(
         &mut self,
+        early: usize,
         dialled: impl FnOnce() -> io::Result<SocketAddr>,
     ) -> Result<Socket, End> {
         let (Connection { route, visit, .. }, settings) =
             (&*self.connection, &self.shared.settings);
+        let large = (early > USUAL_HELLO).then(|| route.state.waiting.hold(early as u64));
+        if large.is_some() && route.state.waiting.get() > LARGE_HELLOS {
+            return Err(End::RouteFull);
+        }
         let (backend, lease) =
-            dial(route, settings, visit.started + settings.handshake_timeout).await?;
+            dial(route, &self.shared, visit.started + settings.handshake_timeout).await?;
         if let Some(version) = route.spec.send_proxy_protocol {
             let dialled = dialled().map_err(|_| End::Abandoned)?;
             let header = proxy_header::encode(version, visit.source, dialled);

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 
 use super::Backend;
 use crate::spec::{AllowList, RouteSpec};
-use crate::stats::RouteStats;
+use crate::stats::{Count, RouteStats};
 
 /// One version of a route.
 #[derive(Debug)]
@@ -26,6 +26,8 @@ pub(crate) struct State {
     pub(crate) stats: RouteStats,
     /// The connections that count against the route's cap.
     pub(crate) admitted: AtomicUsize,
+    /// The bytes of large hellos that wait for a dial.
+    pub(crate) waiting: Count,
     /// The turns to dial.
     pub(crate) dials: OnceLock<Semaphore>,
 }
