@@ -1,6 +1,8 @@
 //! The `seedgate` command.
 
 mod agent;
+#[cfg(target_env = "gnu")]
+mod allocator;
 mod command_line;
 mod demo;
 mod flags;
@@ -44,6 +46,8 @@ enum Command {
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
+    #[cfg(target_env = "gnu")]
+    allocator::tune();
     let result = run(command_line::parse());
     logging::flush();
     result.unwrap_or_else(|error| {

@@ -29,7 +29,12 @@ pub(crate) async fn dial(
     let turns = route.state.dials.get_or_init(|| Semaphore::new(settings.max_dials_per_route));
     let _turn =
         timeout_at(deadline.into(), turns.acquire()).await.map_err(|_| End::DialQueueTimeout)?;
+    // Boxed, so that neither those who wait nor those who are connected have room for it.
+    Box::pin(attempts(route, shared)).await
+}
 
+async fn attempts(route: &Route, shared: &Shared) -> Result<(Socket, Lease), End> {
+    let settings = &shared.settings;
     let mut tried = Vec::new();
     let mut refused = Vec::new();
     for _ in 0..ATTEMPTS {

@@ -1,6 +1,6 @@
 //! A TCP connection that can't end cleanly by accident.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::io;
 use std::net::Shutdown;
@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use rustix::net::{RecvFlags, recv};
+use bytes::BufMut;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
@@ -23,7 +23,7 @@ const LINGER: Duration = Duration::from_secs(2);
 
 thread_local! {
     /// Reads land here, so that a connection at rest owns no buffer.
-    static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; SCRATCH_SIZE].into());
+    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
 /// Resets its peer when dropped, unless [`Self::finish`] said that the stream is whole.
@@ -64,7 +64,7 @@ impl Socket {
         let linger = async {
             self.send_all(words).await?;
             SockRef::from(&self.stream).shutdown(Shutdown::Write)?;
-            while poll_fn(|cx| poll_recv(self, cx, SCRATCH_SIZE, <[u8]>::len)).await? > 0 {}
+            while poll_fn(|cx| poll_recv(self, cx, SCRATCH_SIZE, |bytes| bytes.len())).await? > 0 {}
             io::Result::Ok(())
         };
         // The peer may be gone already; there is nobody to tell.
@@ -98,33 +98,37 @@ pub(crate) fn tune(socket: SockRef<'_>, keepalive: &Keepalive) -> io::Result<()>
     socket.set_tcp_nodelay(true)
 }
 
-/// Reads up to `limit` bytes, and lends them to `consume`. No bytes is the end of the stream.
+/// Reads up to `limit` bytes into the thread's buffer, which `consume` may borrow or take.
+///
+/// No bytes is the end of the stream.
 pub(crate) fn poll_recv<T>(
     stream: &TcpStream,
     cx: &mut Context<'_>,
     limit: usize,
-    consume: impl FnOnce(&[u8]) -> T,
+    consume: impl FnOnce(&mut Vec<u8>) -> T,
 ) -> Poll<io::Result<T>> {
+    let limit = limit.min(SCRATCH_SIZE);
     loop {
         ready!(stream.poll_read_ready(cx))?;
-        let mut length = None;
+        let mut scratch = SCRATCH.take();
+        scratch.clear();
+        scratch.reserve_exact(SCRATCH_SIZE);
         let result = stream.try_io(Interest::READABLE, || {
-            let limit = limit.min(SCRATCH_SIZE);
-            let (read, _) = SCRATCH.with_borrow_mut(|scratch| {
-                recv(stream, &mut scratch[..limit], RecvFlags::empty())
-            })?;
-            length = Some(read);
+            let read = stream.try_read_buf(&mut (&mut scratch).limit(limit))?;
             // A short read has emptied the socket. Telling tokio so saves the read that would only
             // return EAGAIN; more data raises a new edge, and a FIN stays ready.
             if (1..limit).contains(&read) { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(()) }
         });
-        if let Some(length) = length {
-            return Poll::Ready(Ok(SCRATCH.with_borrow(|scratch| consume(&scratch[..length]))));
-        }
-        if let Err(error) = result
-            && error.kind() != io::ErrorKind::WouldBlock
-        {
-            return Poll::Ready(Err(error));
+        match result {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
+                return Poll::Ready(Err(error));
+            }
+            Err(_) if scratch.is_empty() => SCRATCH.set(scratch),
+            _ => {
+                let value = consume(&mut scratch);
+                SCRATCH.set(scratch);
+                return Poll::Ready(Ok(value));
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Keepalive stays silent while data is in flight, and `TCP_USER_TIMEOUT` can't tell a dead peer
 //! from one that has paused reading. `TCP_INFO` can, and no safe wrapper offers it, so this module
-//! holds the project's only `unsafe`.
+//! holds the data plane's only `unsafe`.
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd};

@@ -23,7 +23,7 @@ const LEAST_CLAIM: usize = 256;
 /// The payload of a DATA frame. It holds its share of the send queue until `h2` has written it.
 #[derive(Debug, Default)]
 pub struct Chunk {
-    bytes: Box<[u8]>,
+    bytes: Vec<u8>,
     written: usize,
     _claim: Option<(OwnedSemaphorePermit, Arc<()>)>,
 }
@@ -66,14 +66,19 @@ impl Outbox {
             let mut room = room.expect("the queue is never closed");
             self.state = State::Reading;
 
-            let read = from.poll_recv(cx, window, |bytes| Box::<[u8]>::from(bytes));
+            // A buffer that is well filled is worth more than a copy of it.
+            let keep = |bytes: &mut Vec<u8>| match bytes.len() > SCRATCH_SIZE / 2 {
+                true => std::mem::take(bytes),
+                false => bytes.clone(),
+            };
+            let read = from.poll_recv(cx, window, keep);
             let sent = match read? {
                 Poll::Ready(Some(bytes)) => {
                     moved.copied += bytes.len();
                     charge(cx, bytes.len());
                     self.chunks += 1;
                     let claim = room
-                        .split(bytes.len().max(LEAST_CLAIM))
+                        .split(bytes.capacity().max(LEAST_CLAIM))
                         .zip(Some(Arc::clone(&self.queued)));
                     self.send.send_data(Chunk { bytes, written: 0, _claim: claim }, false)
                 }

@@ -41,9 +41,9 @@ impl<'a> Leg<'a> {
         &mut self,
         cx: &mut Context<'_>,
         limit: usize,
-        consume: impl FnOnce(&[u8]) -> T,
+        consume: impl FnOnce(&mut Vec<u8>) -> T,
     ) -> Poll<Result<Option<T>, End>> {
-        let consume = |bytes: &[u8]| (!bytes.is_empty()).then(|| consume(bytes));
+        let consume = |bytes: &mut Vec<u8>| (!bytes.is_empty()).then(|| consume(bytes));
         Poll::Ready(match ready!(socket::poll_recv(self.stream, cx, limit, consume)) {
             Ok(Some(value)) => Ok(Some(value)),
             Ok(None) => self.failure.map_or(Ok(None), Err),

@@ -73,8 +73,11 @@ impl Link for Sockets<'_> {
             .expect("the two sides");
         while !flow.finished {
             ready!(flow.poll_deliver(cx, to, moved))?;
-            ready!(from.stream.poll_read_ready(cx)).map_err(|error| from.fail(&error))?;
-            match self.pipes.filter(|_| flow.bulk_credit > 0).and_then(Pipes::lend) {
+            let pipes = self.pipes.filter(|_| flow.bulk_credit > 0);
+            if pipes.is_some() {
+                ready!(from.stream.poll_read_ready(cx)).map_err(|error| from.fail(&error))?;
+            }
+            match pipes.and_then(Pipes::lend) {
                 Some(pipe) => flow.splice(cx, from, pipe)?,
                 None => ready!(flow.poll_copy(cx, from, to, moved))?,
             }
@@ -158,7 +161,7 @@ impl<'a> Flow<'a> {
     ) -> Poll<Result<(), End>> {
         // The waker for the write is registered by the next delivery.
         let mut no_wait = Context::from_waker(std::task::Waker::noop());
-        let pass_on = |bytes: &[u8]| -> Result<usize, End> {
+        let pass_on = |bytes: &mut Vec<u8>| -> Result<usize, End> {
             let sent = match to.poll_send(&mut no_wait, |to| to.try_write(bytes))? {
                 Poll::Ready(sent) => sent,
                 Poll::Pending => 0,

@@ -102,7 +102,7 @@ impl Greeting {
                 self.bytes.shrink_to_fit();
                 return Ok(found);
             }
-            let mut keep = |bytes: &[u8]| {
+            let mut keep = |bytes: &mut Vec<u8>| {
                 self.bytes.extend_from_slice(bytes);
                 bytes.len()
             };

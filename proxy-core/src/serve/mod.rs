@@ -32,12 +32,11 @@ struct Stranger {
     greeting: Greeting,
 }
 
-/// A client that has a backend.
-struct Connected {
+/// A client that has a route.
+struct Guest {
     ticket: Ticket,
-    client: Socket,
-    backend: Socket,
-    early: Vec<u8>,
+    socket: Socket,
+    greeting: Greeting,
 }
 
 pub(crate) fn start(shared: &Arc<Shared>, stream: TcpStream, peer: SocketAddr, door: Door) {
@@ -56,21 +55,16 @@ pub(crate) fn start(shared: &Arc<Shared>, stream: TcpStream, peer: SocketAddr, d
     tokio::spawn(async move {
         let _open = way.is_tunnel().then(|| shared.stats.tunneling_connections.hold(1));
         // A task is as large as its largest step, for hours. The boxes keep the early ones out.
-        let Some((ticket, client, greeting)) = Box::pin(route(&shared, stranger, door)).await
-        else {
-            return;
-        };
-        let Some(mut connected) = connect(&shared, ticket, client, greeting).await else { return };
-        relay(&shared, &mut connected).await;
+        let Some(mut guest) = Box::pin(route(&shared, stranger, door)).await else { return };
+        match guest.connect().await {
+            Ok(mut backend) => guest.relay(&shared, &mut backend).await,
+            Err(end) => Box::pin(guest.refuse(&shared, end)).await,
+        }
     });
 }
 
 /// Finds the client's route. Without one, this is where the connection lives and ends.
-async fn route(
-    shared: &Arc<Shared>,
-    mut stranger: Box<Stranger>,
-    door: Door,
-) -> Option<(Ticket, Socket, Greeting)> {
+async fn route(shared: &Arc<Shared>, mut stranger: Box<Stranger>, door: Door) -> Option<Guest> {
     let Stranger { socket, seat, visit, greeting } = &mut *stranger;
     let deadline = visit.started + shared.settings.handshake_timeout;
     let wish = tokio::select! {
@@ -82,7 +76,9 @@ async fn route(
 
     let end = match wish {
         Ok(Wish::Route(route)) => match Ticket::issue(shared, route, visit.clone()) {
-            Ok(ticket) => return Some((ticket, stranger.socket, stranger.greeting)),
+            Ok(ticket) => {
+                return Some(Guest { ticket, socket: stranger.socket, greeting: stranger.greeting });
+            }
             Err(end) => end,
         },
         Ok(Wish::Http2) => {
@@ -100,36 +96,35 @@ async fn route(
     None
 }
 
-async fn connect(
-    shared: &Shared,
-    mut ticket: Ticket,
-    mut client: Socket,
-    greeting: Greeting,
-) -> Option<Connected> {
-    let way = ticket.way();
-    match ticket.dial(greeting.len(), || greeting.dialled(&client)).await {
-        Ok(backend) => {
-            if way == Way::Connect && client.send_all(CONNECTED).await.is_err() {
-                ticket.end(End::ClientReset);
-                return None;
-            }
-            Some(Connected { ticket, client, backend, early: greeting.into_bytes() })
+impl Guest {
+    async fn connect(&mut self) -> Result<Socket, End> {
+        let Self { ticket, socket, greeting } = self;
+        let backend = ticket.dial(greeting.len(), || greeting.dialled(socket)).await?;
+        if ticket.way() == Way::Connect {
+            socket.send_all(CONNECTED).await.map_err(|_| End::Abandoned)?;
         }
-        Err(end) => {
-            ticket.end(end);
-            drop((ticket, greeting));
-            Box::pin(refusal::send(&mut client, &shared.admission.seat(), way, end)).await;
-            None
+        Ok(backend)
+    }
+
+    async fn relay(&mut self, shared: &Shared, backend: &mut Socket) {
+        let pipes = shared.settings.splice.then_some(&shared.pipes);
+        let early = std::mem::take(&mut self.greeting).into_bytes();
+        if self
+            .ticket
+            .relay(&mut Sockets::new(&self.socket, backend, early, pipes))
+            .await
+            .is_clean()
+        {
+            self.socket.finish();
+            backend.finish();
         }
     }
-}
 
-async fn relay(shared: &Shared, connected: &mut Connected) {
-    let Connected { ticket, client, backend, early } = connected;
-    let pipes = shared.settings.splice.then_some(&shared.pipes);
-    let end = ticket.relay(&mut Sockets::new(client, backend, std::mem::take(early), pipes)).await;
-    if end.is_clean() {
-        client.finish();
-        backend.finish();
+    /// Gives its place back first, and lingers as a stranger.
+    async fn refuse(mut self, shared: &Shared, end: End) {
+        let way = self.ticket.way();
+        self.ticket.end(end);
+        drop((self.ticket, self.greeting));
+        refusal::send(&mut self.socket, &shared.admission.seat(), way, end).await;
     }
 }
