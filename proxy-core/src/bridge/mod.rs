@@ -12,6 +12,7 @@
 mod inbox;
 mod link;
 mod outbox;
+mod queue;
 mod wire;
 
 use std::io;
@@ -26,6 +27,7 @@ use tokio::sync::Semaphore;
 pub(crate) use inbox::Inbox;
 pub(crate) use link::Bridge;
 pub use outbox::Chunk;
+pub(crate) use queue::KernelQueue;
 pub use wire::Wire;
 
 use crate::end::Side;
@@ -41,8 +43,6 @@ const STREAM_WINDOW: u32 = 128 << 10;
 const CONNECTION_WINDOW: u32 = 32 << 20;
 /// The bound on a connection's outgoing data, whatever windows its peer grants.
 const SEND_QUEUE: usize = 512 << 10;
-/// What the kernel may hold unsent. A ping's answer waits behind this and the [`Wire`]'s batch.
-const KERNEL_QUEUE: u32 = 128 << 10;
 
 /// A node's agent opens a further connection when it needs more.
 const MAX_STREAMS: u32 = 10_000;
@@ -85,11 +85,7 @@ pub fn client() -> h2::client::Builder {
 /// Readies the socket under an HTTP/2 connection: no delay, keepalive, and a short send queue.
 pub fn tune(socket: &TcpStream) -> io::Result<()> {
     socket::tune(SockRef::from(socket), &Keepalive::default())?;
-    shorten_queue(socket)
-}
-
-pub(crate) fn shorten_queue(socket: &TcpStream) -> io::Result<()> {
-    SockRef::from(socket).set_tcp_notsent_lowat(KERNEL_QUEUE)
+    KernelQueue::start(socket).map(drop)
 }
 
 /// The end that a stream's error stands for.

@@ -86,8 +86,8 @@ impl Greeting {
         self.dialled.as_deref().map_or_else(|| socket.local_addr(), |&address| Ok(address))
     }
 
-    pub(super) fn into_bytes(self) -> Vec<u8> {
-        self.bytes
+    pub(super) fn take_bytes(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.bytes)
     }
 
     /// Each sniffer has a limit of its own, past which it refuses.

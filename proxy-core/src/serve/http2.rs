@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::ticket::{self, Ticket};
 use super::{Stranger, stream};
 use crate::accept::Seat;
-use crate::bridge::{self, Chunk, Session, Wire};
+use crate::bridge::{self, Chunk, KernelQueue, Session, Wire};
 use crate::live::Visit;
 use crate::proxy::Shared;
 use crate::relay::next_peer_check;
@@ -53,9 +53,7 @@ struct Carrier<'a> {
 }
 
 pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
-    let Stranger { mut socket, seat, visit, greeting } = *stranger;
-    // If this fails the client is gone, which the handshake finds out.
-    _ = bridge::shorten_queue(&socket);
+    let Stranger { mut socket, seat, visit, mut greeting } = *stranger;
     let mut carrier = Carrier {
         shared,
         dialled: greeting.dialled(&socket).ok(),
@@ -70,7 +68,7 @@ pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
         leaving: false,
     };
 
-    let wire = Wire::resume(socket.stream_mut(), greeting.into_bytes().into());
+    let wire = Wire::resume(socket.stream_mut(), greeting.take_bytes().into());
     let end = wire.drive(carrier.run(&wire)).await;
     drop(wire);
     // The tunnels see their streams fail, and flush to their backends before they end.
@@ -99,6 +97,9 @@ impl Carrier<'_> {
                 Err(_) => return End::Abandoned,
             },
             end = eviction(self.seat.as_ref()) => return end,
+        };
+        let Ok(mut queue) = wire.with_transport(|socket| KernelQueue::start(socket)) else {
+            return End::Abandoned;
         };
         let keepalive = &self.shared.settings.client_keepalive;
         let mut peer_check = std::pin::pin!(sleep(keepalive.probing()));
@@ -144,6 +145,7 @@ impl Carrier<'_> {
                 request = poll_fn(|cx| {
                     let request = connection.poll_accept(cx);
                     if request.is_pending() {
+                        wire.with_transport(|socket| queue.adapt(socket));
                         let received = wire.take_received();
                         if let Some(seat) = &self.seat {
                             self.weight += STATE_PER_BYTE * received;

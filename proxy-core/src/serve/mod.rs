@@ -56,9 +56,19 @@ pub(crate) fn start(shared: &Arc<Shared>, stream: TcpStream, peer: SocketAddr, d
         let _open = way.is_tunnel().then(|| shared.stats.tunneling_connections.hold(1));
         // A task is as large as its largest step, for hours. The boxes keep the early ones out.
         let Some(mut guest) = Box::pin(route(&shared, stranger, door)).await else { return };
-        match guest.connect().await {
-            Ok(mut backend) => guest.relay(&shared, &mut backend).await,
-            Err(end) => Box::pin(guest.refuse(&shared, end)).await,
+        let mut backend = match guest.connect().await {
+            Ok(backend) => backend,
+            Err(end) => return Box::pin(guest.refuse(&shared, end)).await,
+        };
+        let pipes = shared.settings.splice.then_some(&shared.pipes);
+        let end = guest
+            .ticket
+            .relay(&mut Sockets::new(&guest.socket, &backend, guest.greeting.take_bytes(), pipes))
+            .await;
+        guest.ticket.end(end);
+        if end.is_clean() {
+            guest.socket.finish();
+            backend.finish();
         }
     });
 }
@@ -77,7 +87,11 @@ async fn route(shared: &Arc<Shared>, mut stranger: Box<Stranger>, door: Door) ->
     let end = match wish {
         Ok(Wish::Route(route)) => match Ticket::issue(shared, route, visit.clone()) {
             Ok(ticket) => {
-                return Some(Guest { ticket, socket: stranger.socket, greeting: stranger.greeting });
+                return Some(Guest {
+                    ticket,
+                    socket: stranger.socket,
+                    greeting: stranger.greeting,
+                });
             }
             Err(end) => end,
         },
@@ -104,20 +118,6 @@ impl Guest {
             socket.send_all(CONNECTED).await.map_err(|_| End::Abandoned)?;
         }
         Ok(backend)
-    }
-
-    async fn relay(&mut self, shared: &Shared, backend: &mut Socket) {
-        let pipes = shared.settings.splice.then_some(&shared.pipes);
-        let early = std::mem::take(&mut self.greeting).into_bytes();
-        if self
-            .ticket
-            .relay(&mut Sockets::new(&self.socket, backend, early, pipes))
-            .await
-            .is_clean()
-        {
-            self.socket.finish();
-            backend.finish();
-        }
     }
 
     /// Gives its place back first, and lingers as a stranger.

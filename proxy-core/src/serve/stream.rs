@@ -43,6 +43,7 @@ pub(super) async fn run(
     let mut bridge = Bridge::new(inbox, send, &backend, &session);
     let end = ticket.relay(&mut bridge).await;
     bridge.close(end);
+    ticket.end(end);
     if end.is_clean() {
         backend.finish();
     }

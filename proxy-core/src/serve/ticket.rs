@@ -80,11 +80,9 @@ impl Ticket {
         Ok(backend)
     }
 
-    pub(super) async fn relay(&mut self, link: &mut impl Link) -> End {
+    pub(super) fn relay(&self, link: &mut impl Link) -> impl Future<Output = End> {
         let timeouts = &self.shared.timeouts[self.way() as usize];
-        let count = |from: Side, moved: Moved| self.count(from, moved);
-        self.end = relay::run(link, timeouts, &self.connection.cut, count).await;
-        self.end
+        relay::run(link, timeouts, &self.connection.cut, |from, moved| self.count(from, moved))
     }
 
     pub(super) fn end(&mut self, end: End) {
