@@ -49,13 +49,16 @@ impl Row {
         Some(format!("{} ±{:.0}%", rounded(median), spread.abs() * 100.0))
     }
 
+    /// The median of each round's ratio, which a machine that drifts disturbs least.
+    fn ratio(&self, kind: Kind) -> Option<f64> {
+        let rounds = self.rounds.get(&Kind::Seedgate)?.iter().zip(self.rounds.get(&kind)?);
+        Some(percentile(&mut rounds.map(|(own, other)| own / other).collect::<Vec<_>>(), 50))
+    }
+
     fn verdict(&self, target: &Target) -> Option<String> {
-        let own = self.median(Kind::Seedgate)?;
         let (figure, limit, of) = match *target {
-            Target::Ratio(limit, kind) => {
-                (own / self.median(kind)?, limit, format!(" × {}", kind.name()))
-            }
-            Target::AtMost(limit) => (own, limit, String::new()),
+            Target::Ratio(limit, kind) => (self.ratio(kind)?, limit, format!(" × {}", kind.name())),
+            Target::AtMost(limit) => (self.median(Kind::Seedgate)?, limit, String::new()),
         };
         Some(format!(
             "{figure:.2}{of} ({} {limit})",

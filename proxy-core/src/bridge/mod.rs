@@ -9,6 +9,7 @@
 //! 2. Await the handshake, and then the `h2` connection, through [`Wire::drive`].
 //! 3. Make one [`Session`] for the connection, and call [`Session::relay`] for each stream.
 
+mod batch;
 mod inbox;
 mod link;
 mod outbox;

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use h2::{Reason, SendStream};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::PollSemaphore;
 
-use super::{Session, lost};
+use super::{Session, batch, lost};
 use crate::End;
 use crate::relay::{Leg, Moved, charge};
 use crate::socket::SCRATCH_SIZE;
@@ -23,8 +23,7 @@ const LEAST_CLAIM: usize = 256;
 /// The payload of a DATA frame. It holds its share of the send queue until `h2` has written it.
 #[derive(Debug, Default)]
 pub struct Chunk {
-    bytes: Vec<u8>,
-    written: usize,
+    bytes: Bytes,
     _claim: Option<(OwnedSemaphorePermit, Arc<()>)>,
 }
 
@@ -80,7 +79,7 @@ impl Outbox {
                     let claim = room
                         .split(bytes.capacity().max(LEAST_CLAIM))
                         .zip(Some(Arc::clone(&self.queued)));
-                    self.send.send_data(Chunk { bytes, written: 0, _claim: claim }, false)
+                    self.send.send_data(Chunk { bytes: bytes.into(), _claim: claim }, false)
                 }
                 Poll::Ready(None) => {
                     self.state = State::Finished;
@@ -138,14 +137,15 @@ impl Outbox {
 
 impl Buf for Chunk {
     fn remaining(&self) -> usize {
-        self.chunk().len()
+        self.bytes.len()
     }
 
     fn chunk(&self) -> &[u8] {
-        &self.bytes[self.written..]
+        batch::lend(&self.bytes);
+        &self.bytes
     }
 
     fn advance(&mut self, count: usize) {
-        self.written += count;
+        self.bytes.advance(count);
     }
 }

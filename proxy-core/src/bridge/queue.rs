@@ -30,6 +30,10 @@ impl KernelQueue {
         Ok(Self { size: SHORTEST, measured: Instant::now(), delivered: 0 })
     }
 
+    pub(crate) fn is_fast(&self) -> bool {
+        self.size > SHORTEST
+    }
+
     /// Call it whenever the connection has been active.
     pub(crate) fn adapt(&mut self, socket: &TcpStream) {
         let elapsed = self.measured.elapsed();

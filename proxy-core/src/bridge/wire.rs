@@ -12,12 +12,11 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::batch::Batch;
 use crate::relay::charge;
 
-/// A batch leaves at this size at the latest.
-const BATCH: usize = 128 << 10;
-/// The buffer that a connection keeps between batches.
-const KEPT: usize = 4 << 10;
+/// A batch leaves at this size at the latest: the first, unless the link has proved fast.
+const BATCH: [usize; 2] = [64 << 10, 256 << 10];
 
 /// A transport for `h2`. Its writes leave only through [`Self::drive`]. Clones are the same wire.
 pub struct Wire<T>(Arc<Mutex<Inner<T>>>);
@@ -27,8 +26,8 @@ struct Inner<T> {
     /// Was read from the transport before it became a wire.
     unread: Bytes,
     received: usize,
-    batch: Vec<u8>,
-    sent: usize,
+    batch: Batch,
+    fast: bool,
     unflushed: bool,
     /// A failure of a write that `h2` didn't make itself, for its next call.
     failure: Option<io::Error>,
@@ -45,8 +44,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
             transport,
             received: unread.len(),
             unread,
-            batch: Vec::new(),
-            sent: 0,
+            batch: Batch::default(),
+            fast: false,
             unflushed: false,
             failure: None,
         };
@@ -68,6 +67,10 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
         .await
     }
 
+    pub(crate) fn set_fast(&self, fast: bool) {
+        self.0.lock().unwrap().fast = fast;
+    }
+
     /// The bytes that have come in since the last call.
     pub(crate) fn take_received(&self) -> usize {
         std::mem::take(&mut self.0.lock().unwrap().received)
@@ -85,27 +88,22 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
 
 impl<T: AsyncWrite + Unpin> Inner<T> {
     fn send_idle(&mut self, cx: &mut Context<'_>) {
-        match self.poll_send(cx) {
-            Poll::Ready(Ok(())) if self.batch.capacity() > KEPT => self.batch = Vec::new(),
-            Poll::Ready(Ok(())) | Poll::Pending => {}
-            Poll::Ready(Err(error)) => {
-                (self.batch, self.sent, self.unflushed) = (Vec::new(), 0, false);
-                self.failure = Some(error);
-                cx.waker().wake_by_ref();
-            }
+        if let Poll::Ready(Err(error)) = self.poll_send(cx) {
+            (self.batch, self.unflushed) = (Batch::default(), false);
+            self.failure = Some(error);
+            cx.waker().wake_by_ref();
         }
     }
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while self.sent < self.batch.len() {
-            match ready!(Pin::new(&mut self.transport).poll_write(cx, &self.batch[self.sent..]))? {
+        while self.batch.len() > 0 {
+            let sent = Pin::new(&mut self.transport).poll_write_vectored(cx, &self.batch.slices());
+            match ready!(sent)? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                count => self.sent += count,
+                count => self.batch.advance(count),
             }
             self.unflushed = true;
         }
-        self.batch.clear();
-        self.sent = 0;
         if self.unflushed {
             ready!(Pin::new(&mut self.transport).poll_flush(cx))?;
             self.unflushed = false;
@@ -165,15 +163,11 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Wire<T> {
     ) -> Poll<io::Result<usize>> {
         let mut inner = self.0.lock().unwrap();
         inner.check()?;
-        if inner.batch.len() >= BATCH {
+        if inner.batch.len() >= BATCH[usize::from(inner.fast)] {
             ready!(inner.poll_send(cx))?;
         }
-        let length: usize = slices.iter().map(|slice| slice.len()).sum();
-        if inner.batch.len() + length > KEPT.max(inner.batch.capacity()) {
-            inner.batch.reserve_exact(BATCH + length);
-        }
-        slices.iter().for_each(|slice| inner.batch.extend_from_slice(slice));
-        Poll::Ready(Ok(length))
+        slices.iter().for_each(|slice| inner.batch.push(slice));
+        Poll::Ready(Ok(slices.iter().map(|slice| slice.len()).sum()))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -146,6 +146,7 @@ impl Carrier<'_> {
                     let request = connection.poll_accept(cx);
                     if request.is_pending() {
                         wire.with_transport(|socket| queue.adapt(socket));
+                        wire.set_fast(queue.is_fast());
                         let received = wire.take_received();
                         if let Some(seat) = &self.seat {
                             self.weight += STATE_PER_BYTE * received;
