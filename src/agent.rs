@@ -11,6 +11,7 @@ use seedgate_core::spec::Target;
 use seedgate_tunnel::files::Files;
 use seedgate_tunnel::{Agent, AgentSettings, HttpProxy};
 
+use crate::descriptors::Descriptors;
 use crate::signals::Stops;
 use crate::tunnel::{self, Source, Status};
 
@@ -44,7 +45,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(args: &Args) -> anyhow::Result<()> {
     let settings = args.settings()?;
     let mut stops = Stops::catch()?;
-    let status = Status::serve(&args.common)?;
+    let status = Status::serve(&args.common, &Descriptors::claim()?)?;
     let mut source = Source::open(&args.common)?;
     let start = |files: &Files| Agent::start(settings.clone(), files.clone()).map(Arc::new);
     let (agent, stored) = tokio::select! {

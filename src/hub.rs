@@ -8,6 +8,7 @@ use seedgate_operator::remote;
 use seedgate_tunnel::Hub;
 use tokio::net::TcpListener;
 
+use crate::descriptors::Descriptors;
 use crate::flags;
 use crate::signals::{Stop, Stops};
 use crate::tunnel::{self, Source, Status};
@@ -36,7 +37,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(args: &Args) -> anyhow::Result<()> {
     let mut stops = Stops::catch()?;
-    let status = Status::serve(&args.common)?;
+    let status = Status::serve(&args.common, &Descriptors::claim()?)?;
     let mut source = Source::open(&args.common)?;
     let hub = tokio::select! {
         started = source.first(|files| Hub::new(files, args.common.bind)) => Arc::new(started?.0),

@@ -5,6 +5,7 @@ mod agent;
 mod allocator;
 mod command_line;
 mod demo;
+mod descriptors;
 mod flags;
 mod hub;
 mod join;
@@ -15,6 +16,7 @@ mod routes;
 mod serve;
 mod signals;
 mod tunnel;
+mod web;
 
 use std::process::ExitCode;
 

@@ -11,7 +11,7 @@ use seedgate_core::{Keepalive, Settings};
 
 use super::access_log;
 use super::cluster::ClusterArgs;
-use super::descriptors::Descriptors;
+use crate::descriptors::Descriptors;
 use crate::flags::{self, Switch};
 use crate::logging::LogArgs;
 

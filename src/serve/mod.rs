@@ -6,7 +6,6 @@
 mod access_log;
 pub(crate) mod args;
 pub(crate) mod cluster;
-mod descriptors;
 mod feed;
 mod metrics;
 pub(crate) mod routes_file;
@@ -20,11 +19,11 @@ use std::time::{Duration, SystemTime};
 use seedgate_core::{End, Proxy, Record, Settings};
 use tokio_util::sync::CancellationToken;
 
+use crate::descriptors::Descriptors;
 use crate::signals::{Stop, Stops};
 use access_log::AccessLog;
 pub(crate) use args::Args;
 use args::Listeners;
-use descriptors::Descriptors;
 use feed::Feed;
 
 /// Time for the source to hand its Lease on, where the drain leaves none.

@@ -10,7 +10,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::flags;
 use crate::logging::LogArgs;
@@ -62,10 +61,6 @@ impl Args {
         main: impl Future<Output = anyhow::Result<()>>,
     ) -> anyhow::Result<ExitCode> {
         self.log.start();
-        let limit = getrlimit(Resource::Nofile).maximum;
-        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit }) {
-            tracing::warn!(%error, "cannot raise the limit on descriptors");
-        }
         let quota = || {
             std::thread::available_parallelism()
                 .map_or(1, |cpus| cpus.get().min(MOST_DEFAULT_WORKERS))

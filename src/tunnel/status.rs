@@ -1,20 +1,16 @@
 //! The health port of a hub or an agent.
 
-use std::convert::Infallible;
+use std::future::ready;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Response, StatusCode, header};
-use hyper_util::rt::TokioIo;
+use http::StatusCode;
 use seedgate_tunnel::{Agent, Hub};
 use tokio::net::TcpListener;
 
 use super::Args;
-
-/// For the one request of a connection.
-const DEADLINE: Duration = Duration::from_secs(10);
+use crate::descriptors::Descriptors;
+use crate::web;
+use crate::web::reply::{self, Reply};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -26,52 +22,34 @@ pub(crate) enum Status {
 
 impl Status {
     /// Opens the port. It reports "not ready" until the cell is filled.
-    pub(crate) fn serve(args: &Args) -> anyhow::Result<Arc<OnceLock<Self>>> {
+    pub(crate) fn serve(
+        args: &Args,
+        descriptors: &Descriptors,
+    ) -> anyhow::Result<Arc<OnceLock<Self>>> {
         let status = Arc::new(OnceLock::new());
         if args.health_port != 0 {
             let listener =
                 TcpListener::from_std(seedgate_core::bind(args.bind, args.health_port)?)?;
-            tokio::spawn(accept(listener, Arc::clone(&status)));
+            let status = Arc::clone(&status);
+            tokio::spawn(web::accept(listener, descriptors.web, move |request| {
+                ready(answer(request.uri().path(), status.get()))
+            }));
         }
         Ok(status)
     }
 }
 
-async fn accept(listener: TcpListener, status: Arc<OnceLock<Status>>) {
-    loop {
-        let Ok((socket, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let status = Arc::clone(&status);
-        let service = service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), status.get())))
-        });
-        let connection =
-            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), service);
-        tokio::spawn(tokio::time::timeout(DEADLINE, connection));
-    }
-}
-
-fn answer(path: &str, status: Option<&Status>) -> Response<String> {
-    let reply = |code, kind, text: String| {
-        let response = Response::builder().status(code).header(header::CONTENT_TYPE, kind);
-        response.body(text).expect("the header is a constant")
-    };
-    let plain = |code, text: &str| reply(code, "text/plain", format!("{text}\n"));
+fn answer(path: &str, status: Option<&Status>) -> Reply {
+    let unready = |reason| reply::text(StatusCode::SERVICE_UNAVAILABLE, reason);
+    let metrics = |text: String| reply::with(StatusCode::OK, OPEN_METRICS, text);
     match (path, status) {
-        ("/livez", _) => plain(StatusCode::OK, "ok"),
-        ("/readyz" | "/metrics", None) => {
-            plain(StatusCode::SERVICE_UNAVAILABLE, "no certificate yet")
-        }
+        ("/readyz" | "/metrics", None) => unready("no certificate yet"),
         ("/readyz", Some(Status::Agent(agent))) if agent.hubs() == 0 => {
-            plain(StatusCode::SERVICE_UNAVAILABLE, "no tunnel to a hub")
+            unready("no tunnel to a hub")
         }
-        ("/readyz", _) => plain(StatusCode::OK, "ok"),
-        ("/metrics", Some(Status::Hub(hub))) => reply(StatusCode::OK, OPEN_METRICS, hub.metrics()),
-        ("/metrics", Some(Status::Agent(agent))) => {
-            reply(StatusCode::OK, OPEN_METRICS, agent.metrics())
-        }
-        _ => plain(StatusCode::NOT_FOUND, "try /readyz, /livez or /metrics"),
+        ("/livez" | "/readyz", _) => reply::text(StatusCode::OK, "ok"),
+        ("/metrics", Some(Status::Hub(hub))) => metrics(hub.metrics()),
+        ("/metrics", Some(Status::Agent(agent))) => metrics(agent.metrics()),
+        _ => reply::text(StatusCode::NOT_FOUND, "try /readyz, /livez or /metrics"),
     }
 }

@@ -66,6 +66,22 @@ async fn the_folders_are_followed_and_readiness_follows_the_tunnel() {
 }
 
 #[tokio::test]
+async fn the_health_ports_close_their_oldest_idle_connection() {
+    let target = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let tunnel = Tunnel::start(seedgate, target.local_addr().unwrap()).await;
+    for port in tunnel.health_ports {
+        let mut idle = Vec::new();
+        for _ in 0..100 {
+            idle.push(TcpStream::connect(("127.0.0.1", port)).await.unwrap());
+        }
+        assert_eq!(proxy::get(port, "/livez").await.unwrap().0, 200);
+        // One that is still open would answer.
+        _ = idle[0].write_all(b"GET /livez HTTP/1.1\r\nHost: a\r\n\r\n").await;
+        assert!(wait::within("it ends", idle[0].read_u8()).await.is_err());
+    }
+}
+
+#[tokio::test]
 async fn a_bad_start_names_its_cause() {
     let empty = tempfile::tempdir().unwrap();
     for (words, cause) in [

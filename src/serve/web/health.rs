@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use super::reply::{self, Reply};
 use crate::serve::Server;
+use crate::web::reply::{self, Reply};
 
 /// A busy worker comes round in milliseconds; only a stuck one takes this long.
 const STUCK: Duration = Duration::from_secs(5);

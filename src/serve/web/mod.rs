@@ -2,8 +2,6 @@
 
 mod admin;
 mod health;
-mod listen;
-mod reply;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
@@ -14,7 +12,7 @@ use hyper::body::Incoming;
 
 use super::args::Listeners;
 use super::{Server, metrics};
-use reply::{LargeBodies, Reply};
+use crate::web::reply::{self, LargeBodies, Reply};
 
 /// A third of a worker's share of a contended core: an overloaded proxy must still be scraped.
 const REPORTS_NICENESS: i32 = 5;
@@ -58,7 +56,9 @@ pub(super) fn start(
         let _entered = runtime.enter();
         let listener = seedgate_core::bind(address, port).context(flag)?;
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        runtime.spawn(listen::accept(listener, max_connections, Arc::clone(server), site));
+        let server = Arc::clone(server);
+        let answer = move |request| site.answer(Arc::clone(&server), request);
+        runtime.spawn(crate::web::accept(listener, max_connections, answer));
     }
     let serve = move || runtime.block_on(std::future::pending::<()>());
     std::thread::Builder::new().name("web".into()).spawn(serve)?;

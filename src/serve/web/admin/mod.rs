@@ -14,9 +14,9 @@ use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tracing::level_filters::LevelFilter;
 
-use super::reply::{self, LargeBodies, Reply};
 use crate::logging;
 use crate::serve::Server;
+use crate::web::reply::{self, LargeBodies, Reply};
 use query::Query;
 use report::Report;
 

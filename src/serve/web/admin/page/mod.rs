@@ -3,7 +3,7 @@
 use http::header::CONTENT_SECURITY_POLICY;
 use http::{HeaderValue, StatusCode};
 
-use crate::serve::web::reply::{self, Reply};
+use crate::web::reply::{self, Reply};
 
 /// The page shows strangers' text. With Trusted Types on and no policy, no string can become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -6,17 +6,17 @@ use http::{HeaderValue, Response, StatusCode};
 use http_body_util::Full;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-pub(super) type Reply = Response<Full<Bytes>>;
+pub(crate) type Reply = Response<Full<Bytes>>;
 
 /// Caps the bodies that are in the making or on their way at once. Each can be megabytes.
-pub(super) struct LargeBodies(Semaphore);
+pub(crate) struct LargeBodies(Semaphore);
 
 struct LargeBody {
     text: String,
     _permit: SemaphorePermit<'static>,
 }
 
-pub(super) fn with(
+pub(crate) fn with(
     status: StatusCode,
     content_type: &'static str,
     body: impl Into<Bytes>,
@@ -34,23 +34,23 @@ pub(super) fn with(
     reply
 }
 
-pub(super) fn text(status: StatusCode, line: &str) -> Reply {
+pub(crate) fn text(status: StatusCode, line: &str) -> Reply {
     with(status, "text/plain; charset=utf-8", format!("{line}\n"))
 }
 
-pub(super) fn wrong_method(allowed: &'static str) -> Reply {
+pub(crate) fn wrong_method(allowed: &'static str) -> Reply {
     let mut reply = text(StatusCode::METHOD_NOT_ALLOWED, &format!("use {allowed}"));
     reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
     reply
 }
 
 impl LargeBodies {
-    pub(super) const fn new(most: usize) -> Self {
+    pub(crate) const fn new(most: usize) -> Self {
         Self(Semaphore::const_new(most))
     }
 
     /// Makes a body that grows with the table on another thread, so that health checks don't wait.
-    pub(super) async fn make(
+    pub(crate) async fn make(
         &'static self,
         content_type: &'static str,
         make: impl FnOnce() -> String + Send + 'static,

@@ -1,18 +1,20 @@
 //! A small HTTP server that strangers can't tie up: the health port faces the internet.
 
+pub(crate) mod reply;
+
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
+use http::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-use super::Site;
-use crate::serve::Server;
+use reply::Reply;
 
 /// For a connection's one request and its reply.
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -20,11 +22,10 @@ const MAX_HEAD: usize = 32 << 10;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
 /// Past `max_connections` the oldest goes: a real check is done long before it gets old.
-pub(super) async fn accept(
+pub(crate) async fn accept<F: Future<Output = Reply> + Send + 'static>(
     listener: TcpListener,
     max_connections: usize,
-    server: Arc<Server>,
-    site: Site,
+    answer: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
 ) {
     let mut open = VecDeque::<JoinHandle<()>>::new();
     loop {
@@ -38,15 +39,18 @@ pub(super) async fn accept(
         {
             oldest.abort();
         }
-        open.push_back(tokio::spawn(serve(stream, Arc::clone(&server), site)));
+        open.push_back(tokio::spawn(serve(stream, answer.clone())));
         // A request that is there already gets its answer before the next accept can evict it.
         tokio::task::yield_now().await;
     }
 }
 
-async fn serve(stream: TcpStream, server: Arc<Server>, site: Site) {
-    let service = service_fn(|request| {
-        let answer = site.answer(Arc::clone(&server), request);
+async fn serve<F: Future<Output = Reply>>(
+    stream: TcpStream,
+    answer: impl Fn(Request<Incoming>) -> F,
+) {
+    let service = service_fn(move |request| {
+        let answer = answer(request);
         async { Ok::<_, Infallible>(answer.await) }
     });
     let mut http = http1::Builder::new();

@@ -6,18 +6,18 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// The kernel's usual `fs.nr_open`. Some container runtimes allow a billion, which memory doesn't.
 const ENOUGH: u64 = 1 << 20;
 
-pub(super) struct Descriptors {
+pub(crate) struct Descriptors {
     /// For clients, backends and routes' listeners.
-    pub(super) traffic: usize,
+    pub(crate) traffic: usize,
     /// Pipes of 1 MiB each. At most 48, under the kernel's default budget of 64 MiB for a user.
-    pub(super) pipes: usize,
+    pub(crate) pipes: usize,
     /// Open connections on each of the health, metrics and admin ports.
-    pub(super) web: usize,
+    pub(crate) web: usize,
 }
 
 impl Descriptors {
     /// Raises the soft limit to the hard one, and divides that.
-    pub(super) fn claim() -> anyhow::Result<Self> {
+    pub(crate) fn claim() -> anyhow::Result<Self> {
         let limits = getrlimit(Resource::Nofile);
         let wanted = limits.maximum.unwrap_or(ENOUGH).min(ENOUGH);
         if limits.current.is_some_and(|current| current < wanted)
