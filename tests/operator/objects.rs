@@ -22,6 +22,7 @@ fn the_operator_mends_drift_and_otherwise_writes_nothing() {
         deleted_objects_come_back(&seed).await;
         edits_are_undone(&seed).await;
         a_restart_of_the_pods_is_no_drift(&seed).await;
+        a_proxy_with_odd_managed_fields_is_served(&seed).await;
         a_new_operator_finds_all_in_order(&mut seed).await;
     });
 }
@@ -86,6 +87,21 @@ async fn a_restart_of_the_pods_is_no_drift(seed: &Seed) {
     assert_eq!(scaled["spec"]["replicas"], 4);
     assert_eq!(scaled["spec"]["template"], restarted["spec"]["template"]);
     assert_eq!(scaled["metadata"]["annotations"]["team"], "platform");
+}
+
+/// The next operator has to list it along with the others.
+async fn a_proxy_with_odd_managed_fields_is_served(seed: &Seed) {
+    let (mut odd, time) = (proxy("odd", json!({})), "9999-12-31T23:59:59Z");
+    odd["metadata"]["managedFields"] = json!([{
+        "manager": "someone", "operation": "Update", "apiVersion": odd["apiVersion"], "time": time,
+        "fieldsType": "FieldsV1", "fieldsV1": { "f:a": {} },
+    }]);
+    let file = seed.file("odd", &odd.to_string());
+    let path = "/apis/seedgate.io/v1alpha1/namespaces/seed/proxies";
+    assert!(
+        seed.kubectl(&format!("create --raw {path} -f {}", file.display())).await.contains(time)
+    );
+    seed.reports("odd", "Reconciled", "Reconciled").await;
 }
 
 async fn a_new_operator_finds_all_in_order(seed: &mut Seed) {

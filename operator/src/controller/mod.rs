@@ -41,14 +41,14 @@ const WATCH_SECONDS: u32 = 60;
 
 /// Reconciles all Proxies until it is dropped. Those that name no image get `default_image`.
 pub async fn run(client: Client, default_image: String) {
-    let proxies = Controller::new(Api::<Proxy>::all(client.clone()), watch())
+    let proxies = Controller::new(Api::<Lean<Proxy>>::all(client.clone()), watch())
         .with_config(controller::Config::default().debounce(DEBOUNCE).concurrency(8));
 
     let known = proxies.store();
     let services = Api::<Lean<Service>>::all(client.clone());
     let mut proxies = proxies.watches(services, watch(), move |Lean(service)| {
-        let fronted = |proxy: &&Arc<Proxy>| {
-            proxy.namespace() == service.namespace() && proxy.service_name() == service.name_any()
+        let fronted = |proxy: &&Arc<Lean<Proxy>>| {
+            proxy.namespace() == service.namespace() && proxy.0.service_name() == service.name_any()
         };
         known
             .state()
@@ -77,11 +77,11 @@ struct Context {
     default_image: String,
 }
 
-async fn reconcile(seen: Arc<Proxy>, context: Arc<Context>) -> Result<Action, RequestError> {
+async fn reconcile(seen: Arc<Lean<Proxy>>, context: Arc<Context>) -> Result<Action, RequestError> {
     // Not from the cache, which may lag behind a deletion or behind the last pass's status.
-    let api = Api::<Proxy>::namespaced(context.client.clone(), seen.home());
+    let api = Api::<Lean<Proxy>>::namespaced(context.client.clone(), seen.0.home());
     let proxy = ask(api.get_opt(&seen.name_any())).await?;
-    let Some(proxy) = proxy.filter(|proxy| proxy.metadata.deletion_timestamp.is_none()) else {
+    let Some(Lean(proxy)) = proxy.filter(|it| it.0.metadata.deletion_timestamp.is_none()) else {
         return Ok(Action::await_change());
     };
 
@@ -124,11 +124,15 @@ async fn install(context: &Context, proxy: &Proxy, report: &mut Report<'_>) -> R
     }
 }
 
-fn retry(proxy: Arc<Proxy>, error: &RequestError, _: Arc<Context>) -> Action {
+fn retry(proxy: Arc<Lean<Proxy>>, error: &RequestError, _: Arc<Context>) -> Action {
     if error.code() == Some(409) {
         return Action::requeue(DEBOUNCE);
     }
-    tracing::warn!(namespace = proxy.home(), proxy = proxy.name_any(), "cannot reconcile: {error}");
+    tracing::warn!(
+        namespace = proxy.0.home(),
+        proxy = proxy.name_any(),
+        "cannot reconcile: {error}"
+    );
     Action::requeue(RETRY)
 }
 

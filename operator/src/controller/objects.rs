@@ -50,7 +50,7 @@ pub(super) fn selector(proxy: Option<&Proxy>) -> String {
     format!("{MANAGER_LABEL}={MANAGER},{INSTANCE_LABEL}{name},{NAMESPACE_LABEL}{namespace}")
 }
 
-pub(super) fn proxy_of(object: &DynamicObject) -> Option<ObjectRef<Proxy>> {
+pub(super) fn proxy_of(object: &DynamicObject) -> Option<ObjectRef<Lean<Proxy>>> {
     let labels = object.labels();
     Some(ObjectRef::new(labels.get(INSTANCE_LABEL)?).within(labels.get(NAMESPACE_LABEL)?))
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{ask, front};
 use crate::client::RequestError;
+use crate::lean::Lean;
 use crate::proxy::{Proxy, ProxyStatus, Workload};
 
 pub(super) const NAME_TAKEN: &str = "NameTaken";
@@ -101,7 +102,7 @@ impl<'a> Report<'a> {
     /// Stores the status, if it has changed. `outcome` is that of the pass as a whole.
     pub(super) async fn write(
         mut self,
-        api: &Api<Proxy>,
+        api: &Api<Lean<Proxy>>,
         outcome: Result<(), Finding>,
     ) -> Result<(), RequestError> {
         self.set(RECONCILED, outcome.clone());

@@ -11,11 +11,12 @@ use tokio::time::timeout;
 
 use super::{RESYNC, RETRY, ask, objects, watch};
 use crate::client::RequestError;
+use crate::lean::Lean;
 use crate::proxy::Proxy;
 
 /// Sweeps at the start, after each deletion and now and then. It never returns.
 pub(super) async fn run(client: Client) {
-    let events = watcher(Api::<Proxy>::all(client.clone()), watch()).default_backoff();
+    let events = watcher(Api::<Lean<Proxy>>::all(client.clone()), watch()).default_backoff();
     let mut causes = pin!(events.filter(|event| {
         future::ready(matches!(event, Ok(Event::Delete(_) | Event::InitDone)))
     }));
@@ -41,11 +42,11 @@ async fn sweep(client: &Client) -> Result<(), RequestError> {
                 && other.owner_references().is_empty()
                 && objects::proxy_of(other).as_ref() == Some(&proxy)
         });
-        let api = Api::<Proxy>::namespaced(
+        let api = Api::<Lean<Proxy>>::namespaced(
             client.clone(),
             proxy.namespace.as_deref().unwrap_or_default(),
         );
-        if !orphaned && ask(api.get_metadata_opt(&proxy.name)).await?.is_none() {
+        if !orphaned && ask(api.get_opt(&proxy.name)).await?.is_none() {
             objects::remove(client, object).await?;
         }
     }
