@@ -108,7 +108,11 @@ async fn a_routes_listener_follows_the_table_and_outlasts_its_backends() {
         proxy.set_routes(&[&route]).await;
         assert_eq!(client.answer(Way::Port, &route).await.unwrap(), "a");
         proxy.set_routes(&[&route.with("backends", [""; 0])]).await;
-        Peer::tcp(client.dial(route.port).await.unwrap()).rx.is_reset().await;
+        // The reset can be there before the client has looked at its connect's result.
+        match client.dial(route.port).await {
+            Ok(stream) => _ = Peer::tcp(stream).rx.is_reset().await,
+            Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset),
+        }
         proxy.set_routes(&[]).await;
         assert!(client.dial(route.port).await.is_err());
     }
