@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 
 use crate::Keepalive;
 
-/// The most that one read copies.
+/// The size of an ordinary read.
 pub(crate) const SCRATCH_SIZE: usize = 64 << 10;
 
 /// How long a peer that has been told to go may keep sending.
@@ -107,12 +107,11 @@ pub(crate) fn poll_recv<T>(
     limit: usize,
     consume: impl FnOnce(&mut Vec<u8>) -> T,
 ) -> Poll<io::Result<T>> {
-    let limit = limit.min(SCRATCH_SIZE);
     loop {
         ready!(stream.poll_read_ready(cx))?;
         let mut scratch = SCRATCH.take();
         scratch.clear();
-        scratch.reserve_exact(SCRATCH_SIZE);
+        scratch.reserve_exact(limit.max(SCRATCH_SIZE));
         let result = stream.try_io(Interest::READABLE, || {
             let read = stream.try_read_buf(&mut (&mut scratch).limit(limit))?;
             // A short read has emptied the socket. Telling tokio so saves the read that would only

@@ -18,7 +18,7 @@ mod wire;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use h2::{RecvStream, SendStream};
 use socket2::SockRef;
@@ -101,15 +101,22 @@ pub struct Session {
     backlog: Arc<AtomicUsize>,
     /// A permit for each byte that may still be queued for sending.
     send_queue: Arc<Semaphore>,
+    /// Whether the link has proved fast.
+    fast: Arc<AtomicBool>,
 }
 
 impl Default for Session {
     fn default() -> Self {
-        Self { backlog: Arc::default(), send_queue: Arc::new(Semaphore::new(SEND_QUEUE)) }
+        let send_queue = Arc::new(Semaphore::new(SEND_QUEUE));
+        Self { backlog: Arc::default(), send_queue, fast: Arc::default() }
     }
 }
 
 impl Session {
+    pub(crate) fn set_fast(&self, fast: bool) {
+        self.fast.store(fast, Relaxed);
+    }
+
     /// Carries bytes between `socket` and an established stream until both ways have ended.
     ///
     /// There is no idle timeout. In the result, the stream is the client and the socket the backend.

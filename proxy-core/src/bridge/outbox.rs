@@ -4,6 +4,7 @@
 //! So a stream that its reader has stalled holds nothing that the others need.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
@@ -19,6 +20,9 @@ use crate::tcp_info::Delivery;
 
 /// About what `h2` keeps for a queued frame, however short.
 const LEAST_CLAIM: usize = 256;
+/// Each read sends an ACK, so bulk is cheaper in large ones. Two fit into the send queue, and the
+/// allocator serves them without a mapping. On a slow link they would keep other streams waiting.
+const BULK_READ: usize = 240 << 10;
 
 /// The payload of a DATA frame. It holds its share of the send queue until `h2` has written it.
 #[derive(Debug, Default)]
@@ -33,6 +37,9 @@ pub(super) struct Outbox {
     /// Each queued chunk holds a clone.
     queued: Arc<()>,
     chunks: u64,
+    fast: Arc<AtomicBool>,
+    /// Whether the last read was at least of the ordinary size.
+    bulk: bool,
     state: State,
 }
 
@@ -46,8 +53,15 @@ enum State {
 
 impl Outbox {
     pub(super) fn new(send: SendStream<Chunk>, session: &Session) -> Self {
-        let queue = PollSemaphore::new(Arc::clone(&session.send_queue));
-        Self { send, queue, queued: Arc::default(), chunks: 0, state: State::Reading }
+        Self {
+            send,
+            queue: PollSemaphore::new(Arc::clone(&session.send_queue)),
+            queued: Arc::default(),
+            chunks: 0,
+            fast: Arc::clone(&session.fast),
+            bulk: false,
+            state: State::Reading,
+        }
     }
 
     pub(super) fn poll_forward(
@@ -60,24 +74,26 @@ impl Outbox {
             // The read below reports any error.
             _ = ready!(from.stream.poll_read_ready(cx));
             self.state = State::Blocked;
-            let window = ready!(self.poll_window(cx))?;
-            let room = ready!(self.queue.poll_acquire_many(cx, SCRATCH_SIZE as u32));
+            let size = if self.bulk && self.fast.load(Relaxed) { BULK_READ } else { SCRATCH_SIZE };
+            let window = ready!(self.poll_window(cx, size))?;
+            let room = ready!(self.queue.poll_acquire_many(cx, size as u32));
             let mut room = room.expect("the queue is never closed");
             self.state = State::Reading;
 
             // A buffer that is well filled is worth more than a copy of it.
             let keep = |bytes: &mut Vec<u8>| match bytes.len() > SCRATCH_SIZE / 2 {
-                true => std::mem::take(bytes),
-                false => bytes.clone(),
+                true => std::mem::take(bytes).into_boxed_slice(),
+                false => bytes[..].into(),
             };
-            let read = from.poll_recv(cx, window, keep);
+            let read = from.poll_recv(cx, window.min(size), keep);
             let sent = match read? {
                 Poll::Ready(Some(bytes)) => {
                     moved.copied += bytes.len();
                     charge(cx, bytes.len());
                     self.chunks += 1;
+                    self.bulk = bytes.len() >= SCRATCH_SIZE;
                     let claim = room
-                        .split(bytes.capacity().max(LEAST_CLAIM))
+                        .split(bytes.len().max(LEAST_CLAIM))
                         .zip(Some(Arc::clone(&self.queued)));
                     self.send.send_data(Chunk { bytes: bytes.into(), _claim: claim }, false)
                 }
@@ -122,8 +138,8 @@ impl Outbox {
         Delivery { pending, progress: self.chunks - queued, ..Delivery::default() }
     }
 
-    fn poll_window(&mut self, cx: &mut Context<'_>) -> Poll<Result<usize, End>> {
-        self.send.reserve_capacity(SCRATCH_SIZE);
+    fn poll_window(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<Result<usize, End>> {
+        self.send.reserve_capacity(size);
         loop {
             if let window @ 1.. = self.send.capacity() {
                 return Poll::Ready(Ok(window));

@@ -147,6 +147,7 @@ impl Carrier<'_> {
                     if request.is_pending() {
                         wire.with_transport(|socket| queue.adapt(socket));
                         wire.set_fast(queue.is_fast());
+                        self.session.set_fast(queue.is_fast());
                         let received = wire.take_received();
                         if let Some(seat) = &self.seat {
                             self.weight += STATE_PER_BYTE * received;
