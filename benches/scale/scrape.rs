@@ -18,7 +18,12 @@ pub(crate) async fn run() {
         .map(|number| Route { name: format!("c{number}"), ..portless.clone() })
         .collect();
     let proxy = Proxy::start(&others.iter().chain([&route]).collect::<Vec<_>>(), "").await;
-    let (mut peer, _) = Client::of(&proxy).reach(Way::Sni, &route).await.unwrap();
+    let client = Client::of(&proxy);
+    // A route has most of its series only once it has been used.
+    for other in &others {
+        client.answer(Way::Sni, other).await.unwrap();
+    }
+    let (mut peer, _) = client.reach(Way::Sni, &route).await.unwrap();
     println!(
         "\n| 10,000 routes | Round trip: p99 ms | Health check: p99 ms | Scrape: median ms |\n|---|--:|--:|--:|"
     );
