@@ -7,7 +7,18 @@ use serde_json::{Value, json};
 /// The CONNECT target of the first route.
 pub(crate) const TARGET: &str = "apiserver-external.bench.svc.cluster.local:443";
 
+/// What a proxy is set up for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tuning {
+    Plain,
+    /// HAProxy always splices, and nginx has large buffers.
+    Bulk,
+    /// With seedgate's access log.
+    Logged,
+}
+
 pub(crate) struct Layout<'a> {
+    pub(crate) tuning: Tuning,
     pub(crate) sni: u16,
     pub(crate) tunneling: u16,
     pub(crate) routes: &'a [(String, Vec<SocketAddr>)],
@@ -39,6 +50,11 @@ pub(crate) fn haproxy(layout: &Layout<'_>) -> String {
             .map(|(index, address)| format!("\n  server s{index} {address}"));
         format!("backend r{number}{}", servers.collect::<String>())
     });
+    // `splice-auto` never starts to splice a connection that turns to bulk after its first exchange.
+    let splice = match layout.tuning {
+        Tuning::Bulk => "option splice-request\n  option splice-response",
+        _ => "option splice-auto",
+    };
     format!(
         "global
   nbthread 1
@@ -47,7 +63,7 @@ pub(crate) fn haproxy(layout: &Layout<'_>) -> String {
   tune.pipesize 1048576
 defaults
   mode tcp
-  option splice-auto
+  {splice}
   timeout connect 5s
   timeout client 4h
   timeout server 4h
@@ -72,12 +88,13 @@ pub(crate) fn nginx(layout: &Layout<'_>) -> String {
             backends.iter().map(|address| format!("server {address}; ")).collect();
         format!("upstream r{number} {{ {servers}}}")
     });
+    let buffer = if layout.tuning == Tuning::Bulk { "256k" } else { "16k" };
     format!(
         "load_module /usr/lib/nginx/modules/ngx_stream_module.so;
 daemon off; master_process off; pid pid;
 events {{ worker_connections 18000; }}
 stream {{
-  map_hash_max_size 8192; map_hash_bucket_size 256;
+  map_hash_max_size 8192; map_hash_bucket_size 256; proxy_buffer_size {buffer};
   map $ssl_preread_server_name $route {{ {names} }}
   {upstreams}
   server {{ listen {} backlog=4096; ssl_preread on; proxy_pass $route; proxy_timeout 4h; }}

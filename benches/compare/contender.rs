@@ -11,7 +11,7 @@ use seedgate_harness::{ports, tools, wait};
 use tempfile::TempDir;
 
 use crate::PROXY_CORE;
-use crate::configs::{self, Layout};
+use crate::configs::{self, Layout, Tuning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
@@ -53,18 +53,19 @@ impl Contender {
         kind: Kind,
         bare: &Path,
         routes: &[(String, Vec<SocketAddr>)],
-        flags: &str,
+        tuning: Tuning,
     ) -> Self {
         let (folder, backend) = (TempDir::new().unwrap(), routes[0].1[0]);
-        let layout = Layout { sni: ports::free(), tunneling: ports::free(), routes };
+        let layout = Layout { tuning, sni: ports::free(), tunneling: ports::free(), routes };
         let Layout { sni, tunneling, .. } = layout;
         let (program, config, words) = match kind {
             Kind::Seedgate => (
                 binary(),
                 configs::seedgate(&layout),
                 format!(
-                    "serve --routes=config --workers=1 --access-log=off --sni-port={sni} \
-                     --tunneling-port={tunneling} {flags}"
+                    "serve --routes=config --workers=1 --access-log={} --sni-port={sni} \
+                     --tunneling-port={tunneling}",
+                    if tuning == Tuning::Logged { "json" } else { "off" },
                 ),
             ),
             Kind::Envoy => (

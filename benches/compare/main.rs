@@ -43,7 +43,7 @@ fn main() {
         assert!(chosen.iter().all(|name| names.contains(&&**name)), "the works are {names:?}");
         let only = env::var("ONLY").map(|list| list.to_lowercase()).ok();
         let (length, mut report) =
-            (Duration::from_secs_f64(setting("SECONDS_EACH", 2.0)), Report::default());
+            (Duration::from_secs_f64(setting("SECONDS_EACH", 1.0)), Report::default());
         let bench = runs::Bench::prepare(length).await;
 
         for work in
@@ -54,7 +54,7 @@ fn main() {
                 only.as_ref().is_none_or(|only| only.contains(&kind.name().to_lowercase()))
             });
             // Memory hardly varies.
-            let rounds = setting("ROUNDS", 5.0).min(if work.steady { 3.0 } else { f64::MAX });
+            let rounds = setting("ROUNDS", 11.0).min(if work.steady { 3.0 } else { f64::MAX });
             for round in 1..=rounds as usize {
                 for &kind in &kinds {
                     let figures = (work.run)(&bench, kind).await;

@@ -15,7 +15,7 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::sleep;
 
-use crate::configs::TARGET;
+use crate::configs::{TARGET, Tuning};
 use crate::contender::{Contender, Kind, pinned};
 use crate::https::Site;
 use crate::load::{self, Pair, Path};
@@ -66,8 +66,14 @@ impl Bench {
         Self { length, bare, hello: padded_hello(HOST, 1400), hosts }
     }
 
-    pub(crate) async fn bulk(&self, kind: Kind, entrance: Entrance, upload: bool) -> Vec<f64> {
-        let setup = self.setup(kind, entrance, "").await;
+    pub(crate) async fn bulk(
+        &self,
+        kind: Kind,
+        entrance: Entrance,
+        tuning: Tuning,
+        upload: bool,
+    ) -> Vec<f64> {
+        let setup = self.setup(kind, entrance, tuning).await;
         let turn =
             |(client, server): Pair| if upload { (server, client) } else { (client, server) };
         let pairs = setup.path().pairs(4).await.into_iter().map(turn).collect();
@@ -75,22 +81,27 @@ impl Bench {
         setup.finish([cost * 1e3]).await
     }
 
-    pub(crate) async fn round_trips(&self, kind: Kind, entrance: Entrance) -> Vec<f64> {
-        let setup = self.setup(kind, entrance, "").await;
+    pub(crate) async fn round_trips(
+        &self,
+        kind: Kind,
+        entrance: Entrance,
+        tuning: Tuning,
+    ) -> Vec<f64> {
+        let setup = self.setup(kind, entrance, tuning).await;
         let trips = load::round_trips(setup.path().pairs(64).await, self.length, Duration::ZERO);
         let cost = cpu_per(&setup.proxy, async { trips.await.len() as f64 }).await;
         setup.finish([cost * 1e6]).await
     }
 
-    pub(crate) async fn new_connections(&self, kind: Kind, flags: &str) -> Vec<f64> {
-        let setup = self.setup(kind, Entrance::Sni, flags).await;
+    pub(crate) async fn new_connections(&self, kind: Kind, tuning: Tuning) -> Vec<f64> {
+        let setup = self.setup(kind, Entrance::Sni, tuning).await;
         let cost =
             cpu_per(&setup.proxy, async { setup.path().churn(self.length).await as f64 }).await;
         setup.finish([cost * 1e6]).await
     }
 
     pub(crate) async fn idle(&self, kind: Kind, entrance: Entrance) -> Vec<f64> {
-        let setup = self.setup(kind, entrance, "").await;
+        let setup = self.setup(kind, entrance, Tuning::Plain).await;
         let _warm = setup.path().pairs(10).await;
         let (added, _open) = kib_added(&setup.proxy, setup.path().pairs(5000)).await;
         setup.finish([added / 5000.0]).await
@@ -103,7 +114,7 @@ impl Bench {
         let routes: Vec<_> = (0..2000)
             .map(|number| (format!("c{number}.seed.example.com"), backends(number)))
             .collect();
-        let proxy = Contender::start(kind, &self.bare, &routes, "").await;
+        let proxy = Contender::start(kind, &self.bare, &routes, Tuning::Plain).await;
         sleep(Duration::from_secs(1)).await;
         let resident = proxy.resident();
         proxy.stop().await;
@@ -124,7 +135,7 @@ impl Bench {
     /// The memory that `count` clients add who send `opening` and get nowhere. A neighbour's
     /// connections among them must all succeed.
     async fn crowd(&self, kind: Kind, count: usize, opening: &[u8]) -> Vec<f64> {
-        let setup = self.setup(kind, Entrance::Sni, "").await;
+        let setup = self.setup(kind, Entrance::Sni, Tuning::Plain).await;
         setup.path().pairs(10).await;
         let (added, _open) = kib_added(&setup.proxy, async {
             let mut clients = Vec::new();
@@ -141,7 +152,7 @@ impl Bench {
     }
 
     pub(crate) async fn beside_bulk(&self, kind: Kind) -> Vec<f64> {
-        let setup = self.setup(kind, Entrance::Sni, "").await;
+        let setup = self.setup(kind, Entrance::Sni, Tuning::Plain).await;
         let (heavy, light) = (setup.path().pairs(1).await, setup.path().pairs(1).await);
         let trips = load::round_trips(light, self.length, Duration::from_millis(1));
         let (_, times) = tokio::join!(load::bulk(heavy, self.length), trips);
@@ -152,7 +163,8 @@ impl Bench {
     pub(crate) async fn https(&self, kind: Kind, connection: Option<&str>) -> Vec<f64> {
         let site = Site::start().await;
         let proxy =
-            Contender::start(kind, &self.bare, &[(HOST.into(), vec![site.address])], "").await;
+            Contender::start(kind, &self.bare, &[(HOST.into(), vec![site.address])], Tuning::Plain)
+                .await;
         let before = proxy.cpu();
         let [requests, median, tail] = match connection {
             Some(connection) => site.wrk(proxy.sni.port(), connection, self.length).await,
@@ -164,7 +176,7 @@ impl Bench {
     }
 
     pub(crate) async fn reverse_tunnel(&self, kind: Kind) -> Vec<f64> {
-        let mut setup = self.setup(Kind::Direct, Entrance::Sni, "").await;
+        let mut setup = self.setup(Kind::Direct, Entrance::Sni, Tuning::Plain).await;
         let (mut cost, mut _open) = (f64::NAN, None);
         if kind == Kind::Seedgate {
             let tunnel = _open.insert(Tunnel::start(|| pinned(&binary()), setup.entrance).await);
@@ -179,7 +191,7 @@ impl Bench {
         vec![cost, micros(&times, 50)]
     }
 
-    async fn setup(&self, kind: Kind, way: Entrance, flags: &str) -> Setup<'_> {
+    async fn setup(&self, kind: Kind, way: Entrance, tuning: Tuning) -> Setup<'_> {
         let socket_on = move |host: usize| match way {
             Entrance::Veth => self.hosts[host].enter(TcpSocket::new_v4).unwrap(),
             _ => TcpSocket::new_v4().unwrap(),
@@ -189,7 +201,7 @@ impl Bench {
         let backend = backend.bind(address).and_then(|()| backend.listen(4096)).unwrap();
         let silent = SocketAddr::from((Ipv4Addr::LOCALHOST, SILENT_PORT));
         let routes = [(HOST.into(), vec![address]), (SILENT.into(), vec![silent])];
-        let proxy = Contender::start(kind, &self.bare, &routes, flags).await;
+        let proxy = Contender::start(kind, &self.bare, &routes, tuning).await;
 
         let mut agent = None;
         let entrance = match way {

@@ -1,5 +1,6 @@
 //! What is measured, for whom, and against which targets.
 
+use crate::configs::Tuning;
 use crate::contender::Kind::{self, Bare, Direct, Envoy, HaProxy, Nginx, Seedgate};
 use crate::runs::{Bench, Entrance};
 use Target::{AtMost, Ratio};
@@ -34,13 +35,13 @@ const PLAIN: Work = Work {
     run: |_, _| unreachable!(),
 };
 
-pub(crate) const WORKS: [Work; 18] = [
+pub(crate) const WORKS: [Work; 19] = [
     Work {
         name: "bulk",
         titles: &["SNI bulk, 4 connections: CPU ms/GiB"],
         contenders: AND_BARE,
         targets: &[Ratio(1.15, Bare), Ratio(0.45, Envoy), Ratio(0.65, HaProxy)],
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Sni, false)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Sni, Tuning::Plain, false)),
         ..PLAIN
     },
     Work {
@@ -48,7 +49,7 @@ pub(crate) const WORKS: [Work; 18] = [
         titles: &["SNI 512-byte round trips, 64 connections: CPU µs"],
         contenders: AND_BARE,
         targets: &[Ratio(1.15, Bare), Ratio(0.75, Envoy), Ratio(1.0, HaProxy)],
-        run: |bench, kind| Box::pin(bench.round_trips(kind, Entrance::Sni)),
+        run: |bench, kind| Box::pin(bench.round_trips(kind, Entrance::Sni, Tuning::Plain)),
         ..PLAIN
     },
     Work {
@@ -56,14 +57,14 @@ pub(crate) const WORKS: [Work; 18] = [
         titles: &["New connection: CPU µs"],
         contenders: AND_BARE,
         targets: &[Ratio(1.25, Bare), Ratio(0.6, Envoy), Ratio(1.05, HaProxy)],
-        run: |bench, kind| Box::pin(bench.new_connections(kind, "")),
+        run: |bench, kind| Box::pin(bench.new_connections(kind, Tuning::Plain)),
         ..PLAIN
     },
     Work {
         name: "logged",
         titles: &["New connection with the JSON access log: CPU µs"],
         contenders: &[Seedgate],
-        run: |bench, kind| Box::pin(bench.new_connections(kind, "--access-log=json")),
+        run: |bench, kind| Box::pin(bench.new_connections(kind, Tuning::Logged)),
         ..PLAIN
     },
     Work {
@@ -102,14 +103,14 @@ pub(crate) const WORKS: [Work; 18] = [
         titles: &["HTTP/2 CONNECT bulk: CPU ms/GiB"],
         contenders: HTTP2,
         targets: &[Ratio(0.75, Envoy)],
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Agent, false)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Agent, Tuning::Plain, false)),
         ..PLAIN
     },
     Work {
         name: "h2-upload",
         titles: &["HTTP/2 CONNECT bulk upload: CPU ms/GiB"],
         contenders: HTTP2,
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Agent, true)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Agent, Tuning::Plain, true)),
         ..PLAIN
     },
     Work {
@@ -117,7 +118,7 @@ pub(crate) const WORKS: [Work; 18] = [
         titles: &["HTTP/2 CONNECT round trips: CPU µs"],
         contenders: HTTP2,
         targets: &[Ratio(0.7, Envoy)],
-        run: |bench, kind| Box::pin(bench.round_trips(kind, Entrance::Agent)),
+        run: |bench, kind| Box::pin(bench.round_trips(kind, Entrance::Agent, Tuning::Plain)),
         ..PLAIN
     },
     Work {
@@ -129,10 +130,25 @@ pub(crate) const WORKS: [Work; 18] = [
         run: |bench, kind| Box::pin(bench.idle(kind, Entrance::Agent)),
     },
     Work {
+        name: "tuned",
+        titles: &[
+            "Peers tuned for bulk, SNI bulk: CPU ms/GiB",
+            "Peers tuned for bulk, SNI round trips: CPU µs",
+        ],
+        contenders: &[Seedgate, HaProxy, Nginx],
+        run: |bench, kind| {
+            Box::pin(async move {
+                let bulk = bench.bulk(kind, Entrance::Sni, Tuning::Bulk, false).await;
+                [bulk, bench.round_trips(kind, Entrance::Sni, Tuning::Bulk).await].concat()
+            })
+        },
+        ..PLAIN
+    },
+    Work {
         name: "veth",
-        titles: &["SNI bulk across veth pairs, MTU 1,500: CPU ms/GiB"],
+        titles: &["Peers tuned for bulk, SNI bulk across veth pairs, MTU 1,500: CPU ms/GiB"],
         contenders: AND_BARE,
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Veth, false)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Veth, Tuning::Bulk, false)),
         ..PLAIN
     },
     Work {
