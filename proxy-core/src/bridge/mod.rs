@@ -11,6 +11,7 @@
 
 mod batch;
 mod inbox;
+mod intake;
 mod link;
 mod outbox;
 mod queue;
@@ -26,6 +27,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
 pub(crate) use inbox::Inbox;
+pub(crate) use intake::Intake;
 pub(crate) use link::Bridge;
 pub use outbox::Chunk;
 pub(crate) use queue::KernelQueue;

@@ -9,11 +9,10 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::batch::Batch;
-use crate::relay::charge;
+use super::intake::Intake;
 
 /// A batch leaves at this size at the latest: the first, unless the link has proved fast.
 const BATCH: [usize; 2] = [64 << 10, 256 << 10];
@@ -23,9 +22,7 @@ pub struct Wire<T>(Arc<Mutex<Inner<T>>>);
 
 struct Inner<T> {
     transport: T,
-    /// Was read from the transport before it became a wire.
-    unread: Bytes,
-    received: usize,
+    intake: Intake,
     batch: Batch,
     fast: bool,
     unflushed: bool,
@@ -36,14 +33,13 @@ struct Inner<T> {
 impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
     /// Wraps `transport`.
     pub fn new(transport: T) -> Self {
-        Self::resume(transport, Bytes::new())
+        Self::with_intake(transport, Intake::default())
     }
 
-    pub(crate) fn resume(transport: T, unread: Bytes) -> Self {
+    pub(crate) fn with_intake(transport: T, intake: Intake) -> Self {
         let inner = Inner {
             transport,
-            received: unread.len(),
-            unread,
+            intake,
             batch: Batch::default(),
             fast: false,
             unflushed: false,
@@ -73,7 +69,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
 
     /// The bytes that have come in since the last call.
     pub(crate) fn take_received(&self) -> usize {
-        std::mem::take(&mut self.0.lock().unwrap().received)
+        self.0.lock().unwrap().intake.take_received()
     }
 
     /// Makes `h2`'s next call fail, and so all of its streams.
@@ -122,26 +118,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for Wire<T> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let mut inner = self.0.lock().unwrap();
-        if !inner.unread.is_empty() {
-            let count = inner.unread.len().min(buffer.remaining());
-            buffer.put_slice(&inner.unread[..count]);
-            inner.unread.advance(count);
-            if inner.unread.is_empty() {
-                inner.unread = Bytes::new();
-            }
-            return Poll::Ready(Ok(()));
-        }
+        let inner = &mut *self.0.lock().unwrap();
         let before = buffer.filled().len();
-        let poll = Pin::new(&mut inner.transport).poll_read(cx, buffer)?;
-        match buffer.filled().len() - before {
-            0 => inner.check()?,
-            // Fourfold, so that streams get to collect their frames after each 256 KiB. Even if all
-            // of those are tiny, they stay within the budget for small frames.
-            count => {
-                charge(cx, 4 * count);
-                inner.received = inner.received.saturating_add(count);
-            }
+        let poll = inner.intake.poll_read(&mut inner.transport, cx, buffer)?;
+        if buffer.filled().len() == before {
+            inner.check()?;
         }
         poll.map(Ok)
     }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::ticket::{self, Ticket};
 use super::{Stranger, stream};
 use crate::accept::Seat;
-use crate::bridge::{self, Chunk, KernelQueue, Session, Wire};
+use crate::bridge::{self, Chunk, Intake, KernelQueue, Session, Wire};
 use crate::live::Visit;
 use crate::proxy::Shared;
 use crate::relay::next_peer_check;
@@ -68,7 +68,7 @@ pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
         leaving: false,
     };
 
-    let wire = Wire::resume(socket.stream_mut(), greeting.take_bytes().into());
+    let wire = Wire::with_intake(socket.stream_mut(), Intake::of_socket(greeting.take_bytes()));
     let end = wire.drive(carrier.run(&wire)).await;
     drop(wire);
     // The tunnels see their streams fail, and flush to their backends before they end.

@@ -1,0 +1,100 @@
+//! Reads for `h2`, which asks for 8 KiB at a time.
+//!
+//! On a socket that is a system call each, so during an upload the intake reads ahead. Measured, the
+//! copy costs less than the calls.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio_util::io::poll_read_buf;
+
+use crate::relay::charge;
+
+const AHEAD: usize = 128 << 10;
+
+/// By default it never reads ahead, which suits a transport that has a buffer of its own.
+#[derive(Default)]
+pub(crate) struct Intake {
+    /// Was read from the transport, but not yet by `h2`.
+    unread: Bytes,
+    received: usize,
+    may_read_ahead: bool,
+    /// Whether the last read filled its buffer, so that more is likely to wait.
+    filled: bool,
+}
+
+impl Intake {
+    /// For a socket from which `unread` was read already.
+    pub(crate) fn of_socket(unread: Vec<u8>) -> Self {
+        Self { received: unread.len(), unread: unread.into(), may_read_ahead: true, filled: false }
+    }
+
+    pub(super) fn take_received(&mut self) -> usize {
+        std::mem::take(&mut self.received)
+    }
+
+    pub(super) fn poll_read(
+        &mut self,
+        transport: &mut (impl AsyncRead + Unpin),
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            if !(self.may_read_ahead && self.filled) {
+                let room = buffer.remaining();
+                ready!(Pin::new(transport).poll_read(cx, buffer))?;
+                self.note_read(cx, room - buffer.remaining(), room);
+                return Poll::Ready(Ok(()));
+            }
+            let mut ahead = Vec::with_capacity(AHEAD);
+            let count = ready!(poll_read_buf(Pin::new(transport), cx, &mut ahead))?;
+            self.note_read(cx, count, AHEAD);
+            self.unread = ahead.into_boxed_slice().into();
+        }
+        let count = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread[..count]);
+        self.unread.advance(count);
+        if self.unread.is_empty() {
+            // A connection at rest keeps no buffer.
+            self.unread = Bytes::new();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn note_read(&mut self, cx: &mut Context<'_>, count: usize, room: usize) {
+        // Fourfold, so that streams get to collect their frames after 384 KiB at most. Even if all
+        // of those are tiny, they stay within the budget for small frames.
+        charge(cx, 4 * count);
+        self.received = self.received.saturating_add(count);
+        self.filled = count == room;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn bytes_stay_in_order_and_are_counted_when_they_are_read_ahead() {
+        let all: Vec<u8> = (0..3 * AHEAD).map(|index| (index % 251) as u8).collect();
+        let (mut intake, mut socket) = (Intake::of_socket(all[..24].to_vec()), &all[24..]);
+        let (mut read, mut furthest_ahead) = (Vec::new(), 0);
+        loop {
+            let mut space = [0; 8201];
+            let mut buffer = ReadBuf::new(&mut space);
+            poll_fn(|cx| intake.poll_read(&mut socket, cx, &mut buffer)).await.unwrap();
+            if buffer.filled().is_empty() {
+                break;
+            }
+            read.extend_from_slice(buffer.filled());
+            furthest_ahead = furthest_ahead.max(all.len() - socket.len() - read.len());
+        }
+        assert_eq!(read, all);
+        assert_eq!((intake.take_received(), furthest_ahead), (all.len(), AHEAD - 8201));
+    }
+}
