@@ -167,6 +167,8 @@ impl Bench {
                 .await;
         let before = proxy.cpu();
         let [requests, median, tail] = match connection {
+            // wrk counts the first handshakes as a stall, which must stay well under 1% of the run.
+            Some("keep-alive") => site.wrk(proxy.sni.port(), "keep-alive", 5 * self.length).await,
             Some(connection) => site.wrk(proxy.sni.port(), connection, self.length).await,
             None => site.h2load(proxy.sni.port(), self.length).await,
         };

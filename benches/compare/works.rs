@@ -62,9 +62,14 @@ pub(crate) const WORKS: [Work; 19] = [
     },
     Work {
         name: "logged",
-        titles: &["New connection with the JSON access log: CPU µs"],
+        titles: &["New connection with the JSON access log: times the CPU without"],
         contenders: &[Seedgate],
-        run: |bench, kind| Box::pin(bench.new_connections(kind, Tuning::Logged)),
+        run: |bench, kind| {
+            Box::pin(async move {
+                let without = bench.new_connections(kind, Tuning::Plain).await[0];
+                vec![bench.new_connections(kind, Tuning::Logged).await[0] / without]
+            })
+        },
         ..PLAIN
     },
     Work {
