@@ -9,7 +9,8 @@
 use std::thread;
 use std::time::Duration;
 
-/// Above the buffers that a busy connection takes and frees all the time.
+/// Above the buffers that a busy connection takes and frees all the time. Each worker may keep this
+/// much for good: a trim reaches only the top of the main thread's heap.
 const KEPT_AT_THE_TOP: libc::c_int = 2 << 20;
 const OWN_MAPPING_FROM: libc::c_int = 256 << 10;
 

@@ -22,6 +22,8 @@ use tokio::time::sleep;
 /// Tenant 0's backends are never killed and its route never removed, so it may see no failure.
 const TENANTS: usize = 5;
 const CLIENTS: u64 = 16;
+/// The allocator may keep 2 MiB for each of the two workers. Stacks and caches take the third.
+const KEPT_KIB: u64 = 3 * 2048;
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -192,8 +194,8 @@ fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
         }
         wait::until("the descriptors are back", async || held().0 <= sockets && held().1 == pipes)
             .await;
-        // Threads' stacks and buffers, once touched, stay.
-        wait::until("the memory is back", async || usage.anonymous() < memory + 3072).await;
-        println!("{tally:?}; KiB of memory before {memory}, after {}", usage.anonymous());
+        println!("{tally:?}; KiB of memory before: {memory}");
+        wait::until("the memory is back", async || usage.anonymous() < memory + KEPT_KIB).await;
+        println!("KiB of memory after: {}", usage.anonymous());
     });
 }
