@@ -5,15 +5,14 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use rustix::io::Errno;
-use socket2::SockRef;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{timeout, timeout_at};
 
+use crate::End;
 use crate::proxy::Shared;
-use crate::socket::{self, Socket};
+use crate::socket::Socket;
 use crate::table::{Lease, Route, choose};
-use crate::{End, Settings};
 
 const ATTEMPTS: usize = 3;
 
@@ -40,7 +39,7 @@ async fn attempts(route: &Route, shared: &Shared) -> Result<(Socket, Lease), End
     for _ in 0..ATTEMPTS {
         let Some(backend) = next_backend(route, shared, &tried, &refused) else { break };
         let started = Instant::now();
-        match timeout(settings.connect_timeout, connect(backend.address(), settings)).await {
+        match timeout(settings.connect_timeout, connect(backend.address())).await {
             Ok(Ok(stream)) => {
                 backend.answered();
                 route.stats().dials.record(started.elapsed());
@@ -75,9 +74,9 @@ fn next_backend(
     choose(backends, tried).or_else(|| choose(backends, refused))
 }
 
-async fn connect(address: SocketAddr, settings: &Settings) -> io::Result<TcpStream> {
+async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket::tune(SockRef::from(&socket), &settings.backend_keepalive)?;
+    socket.set_nodelay(true)?;
     socket.connect(address).await
 }
 

@@ -88,14 +88,19 @@ impl Drop for Socket {
     }
 }
 
-/// Sets the options of every traffic socket. An accepted socket inherits them from its listener.
+/// Sets the options of a client's socket. An accepted socket inherits them from its listener.
 pub(crate) fn tune(socket: SockRef<'_>, keepalive: &Keepalive) -> io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    keep_alive(socket, keepalive)
+}
+
+/// The kernel counts the time to the first probe from the peer's last packet, not from this call.
+pub(crate) fn keep_alive(socket: SockRef<'_>, keepalive: &Keepalive) -> io::Result<()> {
     let probes = TcpKeepalive::new()
         .with_time(keepalive.time)
         .with_interval(keepalive.interval)
         .with_retries(keepalive.probes);
-    socket.set_tcp_keepalive(&probes)?;
-    socket.set_tcp_nodelay(true)
+    socket.set_tcp_keepalive(&probes)
 }
 
 /// Reads up to `limit` bytes into the thread's buffer, which `consume` may borrow or take.

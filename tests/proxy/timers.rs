@@ -49,6 +49,23 @@ async fn traffic_one_way_keeps_a_connection_alive() {
 }
 
 #[tokio::test]
+async fn a_backends_keepalive_starts_by_its_time_however_far_apart_the_probes_are() {
+    let flags = "--upstream-tcp-keepalive-time=1s --upstream-tcp-keepalive-interval=1h \
+        --downstream-tcp-keepalive-interval=1h";
+    let rig = Rig::start(flags).await;
+    let mut pairs = Vec::new();
+    for way in WAYS {
+        pairs.push(rig.pair(way).await);
+    }
+    // The peer's port, an established socket, empty queues and the keepalive timer.
+    let probing = format!(":{:04X} 01 00000000:00000000 02:", rig.backend.address.port());
+    wait::until("the kernel probes each backend", async || {
+        std::fs::read_to_string("/proc/net/tcp").unwrap().matches(&probing).count() >= WAYS.len()
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn silent_and_paused_peers_outlive_every_short_timer() {
     let flags = format!(
         "{SHORT_KEEPALIVE} --handshake-timeout=2s --half-close-timeout=1s --revoke-after=0s --port-idle-timeout=off"

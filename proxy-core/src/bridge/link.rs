@@ -76,4 +76,8 @@ impl Link for Bridge<'_> {
     fn has_unsent(&self) -> bool {
         self.socket.has_unsent()
     }
+
+    fn backend(&self) -> &TcpStream {
+        self.socket.stream
+    }
 }

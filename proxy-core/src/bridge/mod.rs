@@ -123,11 +123,12 @@ impl Session {
     ///
     /// There is no idle timeout. In the result, the stream is the client and the socket the backend.
     pub async fn relay(&self, socket: TcpStream, send: SendStream<Chunk>, recv: RecvStream) -> End {
-        let settings = Settings { tunnel_idle_timeout: None, ..Settings::default() };
-        let timeouts = Timeouts::new(&settings, Way::Http2);
+        let timeouts = Timeouts::new(
+            &Settings { tunnel_idle_timeout: None, ..Settings::default() },
+            Way::Http2,
+        );
         // If this fails the socket is dead, which the relay finds out.
-        _ = socket::tune(SockRef::from(&socket), &settings.backend_keepalive);
-        drop(settings);
+        _ = socket.set_nodelay(true);
 
         let mut socket = Socket::new(socket);
         let mut bridge = Bridge::new(Inbox::new(recv, self), send, &socket, self);

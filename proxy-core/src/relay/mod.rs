@@ -13,6 +13,7 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use tokio::net::TcpStream;
 use tokio::task::coop;
 use tokio::time::sleep;
 
@@ -59,6 +60,8 @@ pub(crate) trait Link {
 
     /// Whether a close now could leave data behind that the kernel gives up on.
     fn has_unsent(&self) -> bool;
+
+    fn backend(&self) -> &TcpStream;
 }
 
 /// Bytes that were passed on.

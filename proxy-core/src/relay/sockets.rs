@@ -103,6 +103,10 @@ impl Link for Sockets<'_> {
     fn has_unsent(&self) -> bool {
         self.legs.iter().any(Leg::has_unsent)
     }
+
+    fn backend(&self) -> &TcpStream {
+        self.legs[Side::Backend as usize].stream
+    }
 }
 
 impl<'a> Flow<'a> {
