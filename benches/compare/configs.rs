@@ -11,8 +11,8 @@ pub(crate) const TARGET: &str = "apiserver-external.bench.svc.cluster.local:443"
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tuning {
     Plain,
-    /// HAProxy always splices, and nginx has large buffers.
-    Bulk,
+    /// HAProxy always splices and saves the handshake's last ACK, and nginx has large buffers.
+    Tuned,
     /// With seedgate's access log.
     Logged,
 }
@@ -51,8 +51,10 @@ pub(crate) fn haproxy(layout: &Layout<'_>) -> String {
         format!("backend r{number}{}", servers.collect::<String>())
     });
     // `splice-auto` never starts to splice a connection that turns to bulk after its first exchange.
-    let splice = match layout.tuning {
-        Tuning::Bulk => "option splice-request\n  option splice-response",
+    let options = match layout.tuning {
+        Tuning::Tuned => {
+            "option splice-request\n  option splice-response\n  option tcp-smart-connect"
+        }
         _ => "option splice-auto",
     };
     format!(
@@ -63,7 +65,7 @@ pub(crate) fn haproxy(layout: &Layout<'_>) -> String {
   tune.pipesize 1048576
 defaults
   mode tcp
-  {splice}
+  {options}
   timeout connect 5s
   timeout client 4h
   timeout server 4h
@@ -88,7 +90,7 @@ pub(crate) fn nginx(layout: &Layout<'_>) -> String {
             backends.iter().map(|address| format!("server {address}; ")).collect();
         format!("upstream r{number} {{ {servers}}}")
     });
-    let buffer = if layout.tuning == Tuning::Bulk { "256k" } else { "16k" };
+    let buffer = if layout.tuning == Tuning::Tuned { "256k" } else { "16k" };
     format!(
         "load_module /usr/lib/nginx/modules/ngx_stream_module.so;
 daemon off; master_process off; pid pid;

@@ -137,23 +137,25 @@ pub(crate) const WORKS: [Work; 19] = [
     Work {
         name: "tuned",
         titles: &[
-            "Peers tuned for bulk, SNI bulk: CPU ms/GiB",
-            "Peers tuned for bulk, SNI round trips: CPU µs",
+            "Tuned peers, SNI bulk: CPU ms/GiB",
+            "Tuned peers, SNI round trips: CPU µs",
+            "Tuned peers, new connection: CPU µs",
         ],
         contenders: &[Seedgate, HaProxy, Nginx],
         run: |bench, kind| {
             Box::pin(async move {
-                let bulk = bench.bulk(kind, Entrance::Sni, Tuning::Bulk, false).await;
-                [bulk, bench.round_trips(kind, Entrance::Sni, Tuning::Bulk).await].concat()
+                let bulk = bench.bulk(kind, Entrance::Sni, Tuning::Tuned, false).await;
+                let trips = bench.round_trips(kind, Entrance::Sni, Tuning::Tuned).await;
+                [bulk, trips, bench.new_connections(kind, Tuning::Tuned).await].concat()
             })
         },
         ..PLAIN
     },
     Work {
         name: "veth",
-        titles: &["Peers tuned for bulk, SNI bulk across veth pairs, MTU 1,500: CPU ms/GiB"],
+        titles: &["Tuned peers, SNI bulk across veth pairs, MTU 1,500: CPU ms/GiB"],
         contenders: AND_BARE,
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Veth, Tuning::Bulk, false)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Veth, Tuning::Tuned, false)),
         ..PLAIN
     },
     Work {

@@ -68,8 +68,8 @@ impl Ticket {
         if large.is_some() && route.state.waiting.get() > LARGE_HELLOS {
             return Err(End::RouteFull);
         }
-        let (backend, lease) =
-            dial(route, &self.shared, visit.started + settings.handshake_timeout).await?;
+        let deadline = visit.started + settings.handshake_timeout;
+        let (backend, lease) = dial(route, &self.shared, deadline, early > 0).await?;
         if let Some(version) = route.spec.send_proxy_protocol {
             let dialled = dialled().map_err(|_| End::Abandoned)?;
             let header = proxy_header::encode(version, visit.source, dialled);
