@@ -77,7 +77,10 @@ async fn readiness_decides_and_terminating_pods_are_the_last_resort(
         cluster.delete("EndpointSlice", &format!("a/rollout-{}", backend.port())).await;
     }
     proxy.loses(way).await;
-    tokio::net::TcpStream::connect((proxy.address, 30_003)).await.expect("the listener stays");
+    // The proxy's reset can be there before the client has looked at its connect's result.
+    if let Err(error) = tokio::net::TcpStream::connect((proxy.address, 30_003)).await {
+        assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset, "the listener stays");
+    }
     link.echoes().await;
 }
 

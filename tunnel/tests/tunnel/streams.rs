@@ -95,7 +95,11 @@ async fn a_dead_target_is_passed_over_and_with_none_left_the_client_is_reset() {
     assert_eq!(name(&mut rig.guest.connect().await).await, b'b');
 
     let rig = Rig::to(&[dead]).await;
-    is_reset(&mut rig.guest.connect().await).await;
+    // The reset can be there before the client has looked at its connect's result.
+    match TcpStream::connect(rig.guest.address()).await {
+        Ok(mut client) => is_reset(&mut client).await,
+        Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset),
+    }
     counts(|| rig.hub.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
     counts(|| rig.agent.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
 }
