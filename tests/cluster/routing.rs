@@ -2,6 +2,7 @@
 
 use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net;
+use seedgate_harness::traffic::assert_resets;
 use serde_json::json;
 
 use crate::support::*;
@@ -77,10 +78,8 @@ async fn readiness_decides_and_terminating_pods_are_the_last_resort(
         cluster.delete("EndpointSlice", &format!("a/rollout-{}", backend.port())).await;
     }
     proxy.loses(way).await;
-    // The proxy's reset can be there before the client has looked at its connect's result.
-    if let Err(error) = tokio::net::TcpStream::connect((proxy.address, 30_003)).await {
-        assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset, "the listener stays");
-    }
+    // The listener stays.
+    assert_resets((proxy.address, 30_003)).await;
     link.echoes().await;
 }
 

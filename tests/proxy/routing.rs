@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 
 use seedgate_harness::proxy::{Proxy, get};
 use seedgate_harness::traffic::{
-    Backend, Client, Echo, Peer, Refused, Route, WAYS, Way, hello, padded_hello,
+    Backend, Client, Echo, Peer, Refused, Route, WAYS, Way, assert_resets, hello, padded_hello,
 };
 use seedgate_harness::wait;
 
@@ -108,11 +108,7 @@ async fn a_routes_listener_follows_the_table_and_outlasts_its_backends() {
         proxy.set_routes(&[&route]).await;
         assert_eq!(client.answer(Way::Port, &route).await.unwrap(), "a");
         proxy.set_routes(&[&route.with("backends", [""; 0])]).await;
-        // The reset can be there before the client has looked at its connect's result.
-        match client.dial(route.port).await {
-            Ok(stream) => _ = Peer::tcp(stream).rx.is_reset().await,
-            Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset),
-        }
+        assert_resets((client.proxy, route.port)).await;
         proxy.set_routes(&[]).await;
         assert!(client.dial(route.port).await.is_err());
     }

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use futures::future::join_all;
+use seedgate_harness::traffic::assert_resets;
 use seedgate_harness::{ports, wait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -95,11 +96,7 @@ async fn a_dead_target_is_passed_over_and_with_none_left_the_client_is_reset() {
     assert_eq!(name(&mut rig.guest.connect().await).await, b'b');
 
     let rig = Rig::to(&[dead]).await;
-    // The reset can be there before the client has looked at its connect's result.
-    match TcpStream::connect(rig.guest.address()).await {
-        Ok(mut client) => is_reset(&mut client).await,
-        Err(error) => assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset),
-    }
+    assert_resets(rig.guest.address()).await;
     counts(|| rig.hub.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
     counts(|| rig.agent.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
 }

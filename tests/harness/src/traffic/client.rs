@@ -68,6 +68,15 @@ pub fn padded_hello(host: &str, padding: usize) -> Vec<u8> {
     bytes
 }
 
+/// Panics unless `address` listens, and resets a new connection without a byte.
+pub async fn assert_resets(address: impl Into<SocketAddr>) {
+    // The reset can be there before the client has looked at its connect's result.
+    match wait::within("it accepts", TcpStream::connect(address.into())).await {
+        Ok(stream) => _ = Peer::tcp(stream).rx.is_reset().await,
+        Err(error) => assert_eq!(error.kind(), io::ErrorKind::ConnectionReset),
+    }
+}
+
 impl Client {
     /// A client of `proxy` on 127.0.0.1.
     pub fn of(proxy: &Proxy) -> Self {

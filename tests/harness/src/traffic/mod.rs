@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use serde_json::{Map, Value, json};
 
 pub use backend::{Backend, Echo};
-pub use client::{Client, Http2, Refused, hello, padded_hello};
+pub use client::{Client, Http2, Refused, assert_resets, hello, padded_hello};
 pub use pattern::Pattern;
 pub use peer::{Peer, Receiver, Sender};
 
