@@ -2,6 +2,7 @@
 //!
 //! scripts/test-node builds the images and runs this.
 
+mod bridge;
 mod install;
 mod migration;
 mod seed;

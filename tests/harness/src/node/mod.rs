@@ -58,7 +58,9 @@ impl Node {
         let images = env::var_os("SEEDGATE_TEST_IMAGES").expect("run this by scripts/test-node");
         shield_the_machine().await;
         for words in [
-            "link add cni0 type bridge",
+            // A bridge with no MAC address of its own borrows the lowest of its ports'. Each pod
+            // that comes or goes may then cut the others off, until their ARP entries expire.
+            "link add cni0 address 02:00:0a:f4:00:01 type bridge",
             "addr add 10.244.0.1/24 dev cni0",
             "link set cni0 up",
             // Packets for Services need some route before kube-proxy's rules can turn them.
