@@ -93,6 +93,51 @@ fn a_failed_update_is_reported_and_retried_while_traffic_goes_on() {
     });
 }
 
+#[test]
+fn a_port_that_is_refused_or_does_not_fit_holds_back_no_other() {
+    net::isolated(async {
+        // Five Services and healthz leave room for three more entries.
+        let range = ["--service-node-port-range=32000-32008"];
+        let cluster = Cluster::start_with(Options { flags: &range, ..Options::default() }).await;
+        for port in 32_001..=32_005 {
+            cluster.put(by_port(&format!("a/web{port}"), port)).await;
+        }
+        let mut front = balancer(LB, &[("healthz", 8002)]);
+        cluster.put(front.clone()).await;
+        cluster.apply(NO_PORT_32001).await;
+        front["spec"]["ports"][0]["port"] = 32_001.into();
+        let path = "/api/v1/namespaces/kubermatic/services/nodeport-proxy?dryRun=All";
+        let refused = async || {
+            let reply = cluster.call(Method::PUT, path, front.clone()).await;
+            reply.is_err_and(|error| error.to_string().contains("no-port-32001"))
+        };
+        wait::until("the policy is in force", refused).await;
+
+        let _proxy = Replica::ready(&cluster.kubeconfig(), &flags("")).await;
+        cluster.publishes(LB, &[8002, 32_002, 32_003, 32_004]).await;
+        cluster.delete("Service", "a/web32002").await;
+        cluster.publishes(LB, &[8002, 32_003, 32_004, 32_005]).await;
+        let names_it = |event: &Value| event["message"].as_str().unwrap().contains("no-port-32001");
+        let reported = async || cluster.events(LB).await.iter().any(names_it);
+        wait::until("an Event names the policy", reported).await;
+    });
+}
+
+const NO_PORT_32001: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: no-port-32001}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [UPDATE], resources: [services]}]
+  validations: [{expression: 'object.spec.ports.all(entry, entry.port != 32001)'}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: no-port-32001}
+spec: {policyName: no-port-32001, validationActions: [Deny]}
+";
+
 async fn a_refusal_is_an_event_and_the_pauses_grow(cluster: &Cluster, gate: &Gate) {
     let start = Instant::now();
     cluster.put(balancer(LB, &[("healthz", 8002)])).await;

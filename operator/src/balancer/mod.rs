@@ -7,6 +7,7 @@ mod ports;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use seedgate_core::spec::Problem;
@@ -88,6 +89,23 @@ impl Outcome {
         let cure = "create it, or correct --lb-name and --lb-namespace";
         let message = format!("the LoadBalancer Service does not exist: {cure}");
         Self { problems: vec![balancer.problem("LoadBalancerMissing", message)], ..Self::default() }
+    }
+
+    /// The part to try when the whole was refused, so that no port holds back the others.
+    ///
+    /// Removals and repairs go first, because new nodePorts are allocated before old ones are freed.
+    /// Then the additions go one by one, each time the next after the port `turn`.
+    pub(crate) fn into_part(mut self, turn: &mut i64) -> Option<Self> {
+        let additions = self.changes.iter().filter(|change| change.action == Action::Add);
+        let mut left_out: HashSet<i64> = additions.map(|change| change.port).collect();
+        // A Service cannot be left without a port.
+        if left_out.len() == self.changes.len() || left_out.len() == self.ports.len() {
+            *turn = *left_out.iter().min_by_key(|&&port| (port <= *turn, port))?;
+            left_out.remove(turn);
+        }
+        self.changes.retain(|it| it.action != Action::Add || !left_out.contains(&it.port));
+        self.ports.retain(|entry| !left_out.contains(&entry.port));
+        (!left_out.is_empty()).then_some(self)
     }
 }
 

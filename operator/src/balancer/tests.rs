@@ -47,6 +47,24 @@ fn the_placeholder_gives_way_to_the_listeners_and_the_routes() {
 }
 
 #[test]
+fn after_a_refusal_removals_go_first_and_additions_take_turns() {
+    let claims = [claim("a", "b", 1), claim("a", "c", 2), claim("a", "d", 3)];
+    let mut turn = 0;
+    let mut part = |present: &[Port]| {
+        let part = run(present, &claims).into_part(&mut turn)?;
+        let ports: Vec<i64> = part.ports.iter().map(|entry| entry.port).collect();
+        Some(format!("{}: {ports:?}", changes(&part).join(", ")))
+    };
+    let (kept, stale) = (entry("kept", 1), entry("stale", 9));
+    assert_eq!(part(&[kept.clone(), stale.clone()]).unwrap(), "remove 9 (stale): [1]");
+    for expected in ["add 2 (a-c-2): [1, 2]", "add 3 (a-d-3): [1, 3]", "add 2 (a-c-2): [1, 2]"] {
+        assert_eq!(part(std::slice::from_ref(&kept)).unwrap(), expected);
+    }
+    assert_eq!(part(&[stale]).unwrap(), "remove 9 (stale), add 3 (a-d-3): [3]");
+    assert_eq!(part(&[kept, entry("other", 2)]), None, "one change has no smaller part");
+}
+
+#[test]
 fn an_entry_with_the_right_number_stays_whatever_its_name_or_place() {
     let present = [entry("a-d", 3), entry("by-hand", 4), entry("a-c-443-2", 2), entry("a-b-1", 1)];
     let claims = [claim("a", "b", 1), claim("a", "c", 2), claim("a", "d", 3), claim("a", "e", 4)];

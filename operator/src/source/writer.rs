@@ -20,7 +20,7 @@ use super::view::{View, update};
 use super::watch::{Scope, number};
 use super::{Report, Reporter};
 use crate::backoff::Backoff;
-use crate::balancer::{Action, Balancer, Outcome, reconcile};
+use crate::balancer::{Balancer, Outcome, reconcile};
 use crate::client::{REQUEST_DEADLINE, RequestError, within};
 use crate::services::{FixedPorts, Port, Service};
 
@@ -38,6 +38,16 @@ pub(super) struct Writer<'a> {
     pub(super) report: Reporter<'a>,
     /// The present problems, for Events.
     pub(super) notices: watch::Sender<Vec<Notice>>,
+}
+
+/// What one attempt leaves for the next.
+#[derive(Default)]
+struct Attempts {
+    backoff: Backoff,
+    /// That of the LoadBalancer Service, once it has been read.
+    uid: Option<String>,
+    /// The port that was last tried on its own.
+    turn: i64,
 }
 
 /// A Service with every field that the server sent, known to this build or not.
@@ -74,20 +84,20 @@ impl Writer<'_> {
     pub(super) async fn keep(&self) -> Infallible {
         let (mut claims, mut edits) =
             (self.view.claims.subscribe(), self.view.balancer_changes.subscribe());
-        let (mut backoff, mut uid, mut in_step) = (Backoff::default(), None, false);
+        let (mut attempts, mut in_step) = (Attempts::default(), false);
         loop {
             claims.mark_unchanged();
             edits.mark_unchanged();
-            let synced = self.sync(&mut uid).await;
-            self.tell(&synced, uid.as_ref());
+            let synced = self.sync(&mut attempts).await;
+            self.tell(&synced, attempts.uid.as_ref());
             if !std::mem::replace(&mut in_step, synced.is_ok()) && in_step {
                 tracing::info!(service = %self.balancer.key(), "the LoadBalancer's ports are in step");
             }
             if !in_step {
-                sleep(backoff.next()).await;
+                sleep(attempts.backoff.next()).await;
                 continue;
             }
-            backoff = Backoff::default();
+            attempts.backoff = Backoff::default();
             sleep(PAUSE).await;
             tokio::select! {
                 _ = claims.changed() => {}
@@ -97,37 +107,38 @@ impl Writer<'_> {
         }
     }
 
-    async fn sync(&self, uid: &mut Option<String>) -> Result<Outcome, RequestError> {
+    async fn sync(&self, attempts: &mut Attempts) -> Result<Outcome, RequestError> {
         let Balancer { namespace, name, max_ports } = self.balancer;
         let request = self.requests().get(name, &GetParams::default());
         let mut stored: Stored = self.send(request).await?;
-        *uid = Some(stored.metadata.uid.clone());
+        attempts.uid = Some(stored.metadata.uid.clone());
         let present = std::mem::take(&mut stored.spec.ports);
-        let wanted = |budget| reconcile(&present, self.fixed, &self.view.latest_claims(), budget);
+        let wanted = || reconcile(&present, self.fixed, &self.view.latest_claims(), *max_ports);
 
-        let mut outcome = wanted(*max_ports);
+        let mut outcome = wanted();
         if !outcome.changes.is_empty() {
             let caught_up =
                 self.view.catch_up(namespace, number(&stored.metadata.resource_version));
             timeout(REQUEST_DEADLINE, caught_up).await.map_err(|_| RequestError::Late)?;
-            outcome = wanted(*max_ports);
+            outcome = wanted();
         }
-        let Err(error) = self.write(&mut stored, &mut outcome).await else { return Ok(outcome) };
+        let Err(error) = self.write(&mut stored, &outcome).await else { return Ok(outcome) };
 
-        // New nodePorts are allocated before old ones are freed. Where they have run out, the
-        // removals have to go first, and a refused addition is no reason to leave a port open.
-        let adds = outcome.changes.iter().any(|change| change.action == Action::Add);
-        if adds && matches!(error.code(), Some(400 | 403 | 422 | 500)) {
-            _ = self.write(&mut stored, &mut wanted(Some(0))).await;
+        if matches!(error.code(), Some(400 | 403 | 422 | 500))
+            && let Some(part) = outcome.into_part(&mut attempts.turn)
+            && self.write(&mut stored, &part).await.is_ok()
+        {
+            attempts.backoff = Backoff::default();
+            sleep(PAUSE).await;
         }
         Err(error)
     }
 
-    async fn write(&self, stored: &mut Stored, outcome: &mut Outcome) -> Result<(), RequestError> {
+    async fn write(&self, stored: &mut Stored, outcome: &Outcome) -> Result<(), RequestError> {
         if outcome.changes.is_empty() {
             return Ok(());
         }
-        stored.spec.ports = std::mem::take(&mut outcome.ports);
+        stored.spec.ports = outcome.ports.clone();
         let body = serde_json::to_vec(stored).map_err(kube::Error::SerdeError)?;
         let params = PostParams { field_manager: Some("seedgate".into()), ..PostParams::default() };
         self.send::<IgnoredAny>(self.requests().replace(&self.balancer.name, &params, body))
