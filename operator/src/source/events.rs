@@ -14,7 +14,7 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use seedgate_core::spec::Problem;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::backoff::Backoff;
 use crate::client::{REQUEST_DEADLINE, RequestError, within};
@@ -23,6 +23,9 @@ use crate::services::Key;
 
 /// Keeps a thousand problems at once from becoming a burst of writes.
 const PACE: Duration = Duration::from_millis(20);
+
+/// Kubernetes deletes an Event after an hour, so those of lasting problems are offered again.
+const OFFER_AGAIN: Duration = Duration::from_secs(600);
 
 /// A problem, and the UID of the Service that has it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -41,10 +44,11 @@ impl<'a> Recorder<'a> {
         Self { client, said_forbidden: AtomicBool::new(false) }
     }
 
-    /// Records each notice when it appears in the list.
+    /// Records each notice when it appears in the list, and again if its Event expires.
     pub(super) async fn record(&self, notices: &watch::Sender<Vec<Notice>>) -> Infallible {
         let mut notices = notices.subscribe();
         let (mut told, mut backoff) = (HashSet::new(), Backoff::default());
+        let mut next_round = Instant::now() + OFFER_AGAIN;
         'list: loop {
             let present = notices.borrow_and_update().clone();
             told = present.iter().filter_map(|notice| told.take(notice)).collect();
@@ -64,7 +68,10 @@ impl<'a> Recorder<'a> {
                     continue 'list;
                 }
             }
-            _ = notices.changed().await;
+            if timeout_at(next_round, notices.changed()).await.is_err() {
+                told.clear();
+                next_round = Instant::now() + OFFER_AGAIN;
+            }
         }
     }
 
@@ -115,5 +122,52 @@ fn event(service: &Key, Notice { uid, problem }: &Notice) -> Event {
         last_timestamp: Some(now),
         count: Some(1),
         ..Event::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use http::{Request, Response};
+    use kube::client::Body;
+
+    use super::*;
+
+    // A mock, because only a paused clock makes half an hour pass.
+    #[tokio::test(start_paused = true)]
+    async fn a_lasting_problem_is_offered_again_under_the_same_name_and_a_mended_one_is_not() {
+        let names = Arc::new(Mutex::new(Vec::new()));
+        let offered = Arc::clone(&names);
+        let server = tower::service_fn(move |request: Request<Body>| {
+            let offered = Arc::clone(&offered);
+            async move {
+                let body = request.into_body().collect_bytes().await?;
+                let event: Event = serde_json::from_slice(&body).unwrap();
+                offered.lock().unwrap().push(event.metadata.name.unwrap());
+                Ok::<_, kube::Error>(Response::new(Body::from(body)))
+            }
+        });
+        let client = Client::new(server, "default");
+        let notice = |subject: &str| Notice {
+            uid: subject.into(),
+            problem: Problem { subject: subject.into(), reason: "NoNodePort", message: "".into() },
+        };
+        let notices = watch::Sender::new(vec![notice("a/lasting"), notice("a/mended")]);
+        let half_an_hour = async {
+            sleep(Duration::from_secs(300)).await;
+            notices.send_replace(vec![notice("a/lasting")]);
+            sleep(Duration::from_secs(1490)).await;
+        };
+        let recorder = Recorder::new(&client);
+        tokio::select! {
+            never = recorder.record(&notices) => match never {},
+            () = half_an_hour => {}
+        }
+
+        let names = names.lock().unwrap();
+        let [lasting, mended] = [&*names[0], &names[1]];
+        assert!(lasting.starts_with("lasting.") && mended.starts_with("mended."), "{names:?}");
+        assert_eq!(*names, [lasting, mended, lasting, lasting]);
     }
 }
