@@ -3,9 +3,11 @@
 use std::error::Error as _;
 use std::path::Path;
 use std::time::Duration;
+use std::{env, fs};
 
 use kube::config::{Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use seedgate_core::file;
 
 /// Longer than any healthy answer, and far shorter than TCP takes to give up on a dead peer.
 pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
@@ -32,8 +34,15 @@ pub enum ConnectError {
 /// Nothing is sent yet. Call it within a tokio runtime.
 pub fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
     let named = match kubeconfig.filter(|path| !path.as_os_str().is_empty()) {
-        Some(path) => Some(Kubeconfig::read_from(path)?),
-        None => Kubeconfig::from_env()?,
+        Some(path) => {
+            check_encoding(path)?;
+            Some(Kubeconfig::read_from(path)?)
+        }
+        None => {
+            let paths = env::var_os("KUBECONFIG").unwrap_or_default();
+            env::split_paths(&paths).try_for_each(|path| check_encoding(&path))?;
+            Kubeconfig::from_env()?
+        }
     };
     let mut config = match named {
         Some(kubeconfig) => Config::try_from(kubeconfig)?,
@@ -46,15 +55,23 @@ pub fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
 }
 
 fn ambient() -> Result<Config, ConnectError> {
-    if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+    if env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
         return Config::incluster().map_err(|error| ConnectError::NoCluster(error.to_string()));
     }
+    check_encoding(&env::home_dir().unwrap_or_default().join(".kube/config"))?;
     match Kubeconfig::read() {
         Err(error @ (KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath)) => {
             Err(ConnectError::NoCluster(error.to_string()))
         }
         found => Ok(Config::try_from(found?)?),
     }
+}
+
+/// kube panics on UTF-16 that was cut short. A pipe can be read only once, so it goes unchecked.
+fn check_encoding(path: &Path) -> Result<(), ConnectError> {
+    let Some(Ok(bytes)) = path.is_file().then(|| fs::read(path)) else { return Ok(()) };
+    let broken = |error| ConnectError::Kubeconfig(format!("{}: {error}", path.display()));
+    file::decode(&bytes).map(drop).map_err(broken)
 }
 
 impl From<KubeconfigError> for ConnectError {

@@ -152,3 +152,23 @@ fn an_unusable_kubeconfig_or_flag_ends_the_process_with_its_cause() {
         }
     });
 }
+
+#[test]
+fn a_kubeconfig_cut_short_in_utf16_is_refused_wherever_it_is_found() {
+    net::isolated(async {
+        let home = tempfile::tempdir().unwrap();
+        let path = home.path().join(".kube/config");
+        std::fs::create_dir(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, b"\xff\xfek\0i").unwrap();
+        let path = path.to_str().unwrap();
+        for (flag, variable, home) in
+            [(path, "", "/"), ("", path, "/"), ("", "", home.path().to_str().unwrap())]
+        {
+            let mut command = seedgate(&format!("serve --kubeconfig={flag}"));
+            command.env("KUBECONFIG", variable).env("HOME", home);
+            let done = process::output(&mut command, b"").await;
+            let cause = format!("{path}: its UTF-16 is broken");
+            assert!(done.code == Some(2) && done.stderr.contains(&cause), "{done:?}");
+        }
+    });
+}
