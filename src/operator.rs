@@ -1,21 +1,28 @@
 //! `seedgate operator`: reconciles the `seedgate.io` resources.
 
+use std::future::ready;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use http::StatusCode;
 use seedgate_core::spec::AllowList;
 use seedgate_operator::lease::{self, Election};
 use seedgate_operator::{client, controller, remote, services};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::flags::{self, Switch};
 use crate::logging::LogArgs;
 use crate::manifests;
 use crate::signals::Stops;
+use crate::web::{self, reply};
 
 const LEASE: &str = "seedgate-operator";
+
+/// Open connections on the health port, which only the kubelet has reason to use.
+const OPEN_PROBES: usize = 16;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,6 +44,9 @@ pub(crate) struct Args {
     /// The annotation that exposes the Services of remote clusters
     #[arg(long, value_name = "KEY", default_value = services::DEFAULT_EXPOSE_KEY)]
     expose_annotation_key: String,
+    /// The port for /readyz and /livez; 0 turns it off
+    #[arg(long, value_name = "PORT", default_value_t = 0)]
+    health_port: u16,
     #[command(flatten)]
     log: LogArgs,
 }
@@ -51,6 +61,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn operate(args: Args) -> anyhow::Result<()> {
     let mut stops = Stops::catch()?;
     let client = client::connect(args.kubeconfig.as_deref())?;
+    if args.health_port != 0 {
+        answer_probes(args.health_port)?;
+    }
     let settings = remote::Settings {
         denied: args.deny_cidr.into_iter().collect(),
         probe_interval: args.probe_interval,
@@ -78,6 +91,19 @@ async fn operate(args: Args) -> anyhow::Result<()> {
         }
     };
     tokio::join!(signalled, working);
+    Ok(())
+}
+
+/// The answers come from the one thread that does all the work, so they show that it is not stuck.
+/// A replica that waits for the Lease is ready too, or a rollout would never replace the leader.
+fn answer_probes(port: u16) -> anyhow::Result<()> {
+    let listener = seedgate_core::bind(None, port).context("--health-port")?;
+    tokio::spawn(web::accept(TcpListener::from_std(listener)?, OPEN_PROBES, |request| {
+        ready(match request.uri().path() {
+            "/livez" | "/readyz" => reply::text(StatusCode::OK, "ok"),
+            _ => reply::text(StatusCode::NOT_FOUND, "try /readyz or /livez"),
+        })
+    }));
     Ok(())
 }
 

@@ -46,7 +46,8 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
         seed.shell(
             "kubectl create namespace seedgate
              kubectl label namespace seedgate pod-security.kubernetes.io/enforce=restricted
-             helm -n seedgate install seedgate $DEPLOY/chart",
+             helm -n seedgate install seedgate $DEPLOY/chart
+             kubectl -n seedgate rollout status deployment/seedgate-operator --timeout=5m",
         )
         .await;
         seed.provide_address("seedgate", "seedgate").await;

@@ -39,6 +39,7 @@ spec:
           image: {{ include "seedgate.image" . | quote }}
           args:
             - operator
+            - --health-port=8002
             - --default-image={{ include "seedgate.image" . }}
             {{- range .Values.operator.denyCIDRs }}
             - {{ printf "--deny-cidr=%s" . | quote }}
@@ -46,6 +47,15 @@ spec:
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          ports:
+            - { name: health, containerPort: 8002 }
+          readinessProbe:
+            httpGet: { path: /readyz, port: health }
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { path: /livez, port: health }
+            timeoutSeconds: 5
+            failureThreshold: 6
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
