@@ -58,19 +58,19 @@ pub(crate) struct Args {
 #[command(next_help_heading = "Ports (0 turns one off)")]
 pub(crate) struct ListenerArgs {
     /// Routes by TLS server name [default: 6443; off with --namespaced]
-    #[arg(long, value_name = "PORT", alias = "envoy-sni-port")]
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-sni-port")]
     sni_port: Option<u16>,
     /// Routes by HTTP CONNECT [default: 8088; off with --namespaced]
-    #[arg(long, value_name = "PORT", alias = "envoy-tunneling-port")]
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-tunneling-port")]
     tunneling_port: Option<u16>,
     /// /healthz, /readyz and /livez
-    #[arg(long, value_name = "PORT", alias = "envoy-stats-port", default_value_t = 8002)]
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-stats-port", default_value_t = 8002)]
     health_port: u16,
     /// /metrics and /stats/prometheus; may be the health port
     #[arg(long, value_name = "PORT", default_value_t = 9002)]
     metrics_port: u16,
     /// The status page and its API, on loopback only
-    #[arg(long, value_name = "PORT", alias = "envoy-admin-port", default_value_t = 9001)]
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-admin-port", default_value_t = 9001)]
     admin_port: u16,
     /// Sources that must send a PROXY header on the traffic ports; nobody else's counts
     #[arg(long, value_name = "CIDRS")]
