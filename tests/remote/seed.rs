@@ -227,7 +227,9 @@ pub(crate) async fn pod(
 }
 
 async fn operator(cluster: &Cluster) -> Process {
-    pod(cluster, "seed/door-operator", seedgate(), &["--probe-interval=500ms"]).await
+    // It shares its network with the proxy, whose health port has the same number.
+    let more = ["--probe-interval=500ms", "--health-port=0"];
+    pod(cluster, "seed/door-operator", seedgate(), &more).await
 }
 
 fn parts(object: &str) -> (&str, &str, &str) {
