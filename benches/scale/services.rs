@@ -28,7 +28,7 @@ pub(crate) async fn run() {
     );
 
     let mut made = (0, 0);
-    for (exposed, others) in [(2000, 0), (2000, 20_000), (10_000, 20_000)] {
+    for (exposed, others) in [(2000, 0), (2000, 20_000), (10_000, 20_000), (10_000, 100_000)] {
         create(&api, made.0..exposed, true).await;
         create(&api, made.1..others, false).await;
         made = (exposed, others);
