@@ -4,6 +4,7 @@
 
 mod bridge;
 mod install;
+mod logs;
 mod migration;
 mod seed;
 mod steady;

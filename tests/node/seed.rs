@@ -144,14 +144,11 @@ spec:
         [service["metadata"]["uid"].take(), service["spec"]["ports"].take()]
     }
 
-    /// The logs of the pods that match `selector`.
-    pub(crate) async fn logs(&self, namespace: &str, selector: &str) -> String {
-        self.kubectl(&format!("-n {namespace} logs --tail=-1 -l {selector}")).await
-    }
-
     /// Checks that the shipped RBAC has been enough for all of seedgate's pods.
     pub(crate) async fn nothing_was_forbidden(&self, namespace: &str) {
-        let logs = self.logs(namespace, "app.kubernetes.io/instance=seedgate").await;
+        // A pod of the last rollout may go away between the listing and the reading.
+        let pods = format!("-n {namespace} -l app.kubernetes.io/instance=seedgate");
+        let logs = self.kubectl(&format!("logs {pods} --tail=-1 --ignore-errors")).await;
         assert!(logs.contains("cluster-a/apiserver"), "the pods have logged no connection");
         let forbidden: Vec<&str> = logs.lines().filter(|line| line.contains("forbidden")).collect();
         assert_eq!(forbidden, [""; 0]);
