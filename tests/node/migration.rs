@@ -14,9 +14,9 @@ fn the_guide_and_its_rollback_fail_no_connection_and_keep_the_service() {
         let stock =
             include_str!("stock.yaml").replace("APISERVER_PORT", &seed.address.port().to_string());
         seed.apply(&stock).await;
+        seed.serves("seeds.kubermatic.k8c.io").await;
         seed.shell(
-            "kubectl wait --for=condition=Established crd/seeds.kubermatic.k8c.io
-             kubectl -n kubermatic create -f - <<<'{apiVersion: kubermatic.k8c.io/v1, kind: Seed, metadata: {name: europe}}'
+            "kubectl -n kubermatic create -f - <<<'{apiVersion: kubermatic.k8c.io/v1, kind: Seed, metadata: {name: europe}}'
              kubectl -n kubermatic wait --for=condition=Available deployments --all --timeout=5m",
         )
         .await;

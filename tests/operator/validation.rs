@@ -13,7 +13,7 @@ fn an_invalid_proxy_is_refused_with_its_field_and_cause() {
         let cluster = Cluster::start().await;
         cluster.apply(&manifests("--crds", "").await.stdout).await;
         cluster.kubectl("create namespace seed").await;
-        cluster.kubectl("wait --for=condition=Established crd --all").await;
+        cluster.serves("proxies.seedgate.io").await;
 
         let named = ["a.b", "1st", &"a".repeat(51)]
             .map(|name| (proxy(name, json!({})), "metadata.name", "at most 50 lower-case letters"));

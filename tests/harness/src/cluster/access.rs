@@ -11,7 +11,7 @@ use tokio::process::Command;
 
 use super::{ADMIN_KUBECONFIG, Cluster, admin_identity};
 use crate::pki::{Ca, Identity};
-use crate::{process, tools};
+use crate::{process, tools, wait};
 
 /// What a kubeconfig says. Change its fields to reach the cluster another way.
 #[derive(Clone, Debug)]
@@ -126,6 +126,16 @@ impl Cluster {
         command.args(["apply", "--server-side", "--force-conflicts", "-f-"]);
         let done = process::output(&mut command, manifests.as_bytes()).await;
         assert_eq!(done.code, Some(0), "kubectl apply failed: {}", done.stderr);
+    }
+
+    /// Waits until kubectl can use a custom resource whose definition has just been applied.
+    ///
+    /// `kubectl wait` won't do: it fails on a definition that has no conditions yet.
+    pub async fn serves(&self, resource: &str) {
+        let mut command = self.kubectl_with(&self.kubeconfig());
+        command.args(["get", resource]);
+        let listed = async || process::output(&mut command, b"").await.code == Some(0);
+        wait::until(&format!("{resource} are served"), listed).await;
     }
 
     /// A kubectl command that uses `kubeconfig`.
