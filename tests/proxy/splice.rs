@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use seedgate_harness::traffic::Way;
+use futures::future::join_all;
+use seedgate_harness::traffic::{Peer, Way};
 use seedgate_harness::wait;
 use socket2::SockRef;
 use tokio::net::TcpSocket;
@@ -11,6 +12,38 @@ use crate::{MIB, Rig, assert_alive};
 
 const RAW_WAYS: [Way; 3] = [Way::Sni, Way::Port, Way::Connect];
 const SPLICED: &str = r#"seedgate_relayed_bytes_total{method="splice"}"#;
+
+/// A download whose client doesn't read.
+struct Stalled {
+    client: Peer,
+    _server: Peer,
+    sent: usize,
+}
+
+/// Starts `count` downloads, and sends until nothing more is taken.
+async fn stall(rig: &Rig, count: u64) -> Vec<Stalled> {
+    let mut pairs = Vec::new();
+    for _ in 0..count {
+        pairs.push(rig.pair(Way::Sni).await);
+    }
+    let fill = async |(client, mut server): (Peer, Peer)| {
+        let sent = server.tx.fill(1).await;
+        Stalled { client, _server: server, sent }
+    };
+    join_all(pairs.into_iter().map(fill)).await
+}
+
+/// Stalls downloads until they hold `pipes`. One whose last reads were small holds a copy instead.
+async fn stall_in_pipes(rig: &Rig, pipes: u64) -> Vec<Stalled> {
+    let mut stalled = Vec::new();
+    wait::until(&format!("stalled downloads hold {pipes} pipes"), async || {
+        let busy = rig.proxy.metric(r#"seedgate_pipes{state="busy"}"#).await;
+        stalled.extend(stall(rig, pipes.saturating_sub(busy)).await);
+        busy >= pipes
+    })
+    .await;
+    stalled
+}
 
 #[tokio::test]
 async fn bulk_is_spliced_and_small_messages_are_not() {
@@ -33,8 +66,7 @@ async fn bulk_is_spliced_and_small_messages_are_not() {
 async fn the_kernel_confirms_that_a_stalled_transfer_waits_in_a_pipe() {
     for (flags, in_a_pipe) in [("--splice=true", true), ("--splice=false", false)] {
         let rig = Rig::start(flags).await;
-        let (_client, mut server) = rig.pair(Way::Sni).await;
-        server.tx.fill(1).await;
+        let _stalled = if in_a_pipe { stall_in_pipes(&rig, 1).await } else { stall(&rig, 1).await };
         let descriptors =
             std::fs::read_dir(format!("/proc/{}/fd", rig.proxy.process.id())).unwrap();
         let mut pipes = descriptors.map(|entry| entry.unwrap().path()).filter(|path| {
@@ -73,31 +105,24 @@ async fn an_idle_connection_holds_two_descriptors_and_no_pipe() {
 async fn with_the_pool_held_by_stalled_readers_others_copy() {
     // This descriptor limit allows nine pipes.
     let rig = Rig::wrapped("prlimit --nofile=512", "").await;
-    let mut stalled = Vec::new();
-    for _ in 0..10 {
-        stalled.push(rig.pair(Way::Sni).await);
-    }
-    let fills = stalled.iter_mut().map(|(_, server)| server.tx.fill(1));
-    let sizes = futures::future::join_all(fills).await;
-    rig.proxy.until_metric(r#"seedgate_pipes{state="busy"}"#, 9).await;
+    let stalled = stall_in_pipes(&rig, 9).await;
 
     let fallbacks = rig.proxy.metric("seedgate_pipe_fallbacks_total").await;
     let (mut client, mut server) = rig.pair(Way::Sni).await;
     tokio::try_join!(server.tx.pour(2, 8 * MIB), client.rx.expect(2, 8 * MIB)).unwrap();
     assert!(rig.proxy.metric("seedgate_pipe_fallbacks_total").await > fallbacks);
-    for ((client, _), size) in stalled.iter_mut().zip(sizes) {
-        client.rx.expect(1, size).await.unwrap();
+    for mut download in stalled {
+        download.client.rx.expect(1, download.sent).await.unwrap();
     }
 }
 
 #[tokio::test]
 async fn bytes_left_in_a_pipe_reach_no_other_connection() {
     let rig = Rig::start("").await;
-    let (client, mut server) = rig.pair(Way::Sni).await;
-    server.tx.fill(1).await;
-    rig.proxy.until_metric(r#"seedgate_pipes{state="busy"}"#, 1).await;
-    client.reset();
-    rig.proxy.until_ended("client_reset", 1).await;
+    for (download, ended) in stall_in_pipes(&rig, 1).await.into_iter().zip(1..) {
+        download.client.reset();
+        rig.proxy.until_ended("client_reset", ended).await;
+    }
 
     let (mut client, mut server) = rig.pair(Way::Sni).await;
     tokio::try_join!(server.tx.pour(2, 8 * MIB), client.rx.expect(2, 8 * MIB)).unwrap();
