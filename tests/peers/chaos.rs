@@ -14,7 +14,7 @@ use kube::api::{Api, Patch, PatchParams};
 use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net;
 use seedgate_harness::proxy::{Proxy, seedgate};
-use seedgate_harness::traffic::{Backend, Client, Echo, Peer, Route, WAYS};
+use seedgate_harness::traffic::{Backend, Client, Echo, Pattern, Peer, Route, WAYS};
 use seedgate_harness::wait;
 use serde_json::json;
 use tokio::time::sleep;
@@ -78,7 +78,15 @@ async fn stream(mut peer: Peer, rng: &mut Rng, tally: &Tally) -> Option<bool> {
     let pause = Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..2000) } else { 0 });
     let give_up =
         Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..50) } else { u32::MAX.into() });
-    let send = async { peer.tx.pour(seed, size).await.and_then(|()| peer.tx.finish()) };
+    // Without a rest halfway, nearly every stream would be over before a fault could cut it.
+    let rest = Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..1000) } else { 0 });
+    let send = async {
+        let mut pattern = Pattern::new(seed);
+        peer.tx.pour_on(&mut pattern, size / 2).await?;
+        sleep(rest).await;
+        peer.tx.pour_on(&mut pattern, size).await?;
+        peer.tx.finish()
+    };
     let receive = async {
         sleep(pause).await;
         peer.rx.drain(seed).await

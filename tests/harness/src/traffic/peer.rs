@@ -78,9 +78,13 @@ impl Sender {
 
     /// Sends the first `length` bytes of the pattern for `seed`.
     pub async fn pour(&mut self, seed: u64, length: usize) -> io::Result<()> {
-        let mut pattern = Pattern::new(seed);
-        while pattern.position < length {
-            self.send(pattern.take(length - pattern.position)).await?;
+        self.pour_on(&mut Pattern::new(seed), length).await
+    }
+
+    /// Sends `pattern` from where it stands up to the position `end`.
+    pub async fn pour_on(&mut self, pattern: &mut Pattern, end: usize) -> io::Result<()> {
+        while pattern.position < end {
+            self.send(pattern.take(end - pattern.position)).await?;
         }
         Ok(())
     }
