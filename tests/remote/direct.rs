@@ -1,16 +1,15 @@
 //! Clusters that are registered with a kubeconfig.
 
 use std::fs;
-use std::net::SocketAddr;
 
 use futures::FutureExt;
 use seedgate_harness::cluster::{Access, Cluster, Options, User};
 use seedgate_harness::net::{self, Host};
 use seedgate_harness::{process, tools, wait};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
-use crate::seed::{Seed, by_connect, by_sni, get, resource, until};
+use crate::seed::{Seed, by_connect, by_sni, forward, get, resource, until};
 
 const EDGE: &str = "RemoteCluster edge";
 
@@ -180,7 +179,8 @@ async fn a_name_is_followed_when_it_moves(seed: &Seed, remote: &Cluster) {
         ["10.250.0.7", net::LOCAL_V6, "10.250.0.8"].map(|ip| format!("{ip} api.moving.test\n"));
     fs::write(&hosts, lines.concat()).unwrap();
     is_at(json!(moved)).await;
-    assert_eq!(seed.endpoints("moving").await, ["10.250.0.7", net::LOCAL_V6]);
+    let followed = async || seed.endpoints("moving").await == ["10.250.0.7", net::LOCAL_V6];
+    wait::until("both addresses are published", followed).await;
 
     fs::write(&hosts, "10.250.0.200 api.moving.test\n").unwrap();
     seed.reports("RemoteCluster moving", "Ready", "AddressDenied").await;
@@ -244,15 +244,4 @@ async fn the_api_refuses_what_cannot_work(seed: &Seed) {
         .await;
         assert!(done.code == Some(1) && done.stderr.contains(cause), "{cause}: {done:?}");
     }
-}
-
-async fn forward(from: &str, to: SocketAddr) {
-    let listener = TcpListener::bind(from).await.unwrap();
-    tokio::spawn(async move {
-        while let Ok((mut client, _)) = listener.accept().await {
-            tokio::spawn(async move {
-                tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(to).await?).await
-            });
-        }
-    });
 }

@@ -60,6 +60,7 @@ fn a_global_service_answers_from_both_members_and_fails_over() {
             [&json!([west.host.address]), &json!([80])]
         );
         answers_from(&["east", "west"]).await;
+        seed.reports(SHOP, "Ready", "Serving").await;
         seed.is_at_rest().await;
 
         // An address in the seed's network is withdrawn, and so is a member that loses its label.

@@ -3,6 +3,7 @@
 mod direct;
 mod files;
 mod global;
+mod handover;
 mod nat;
 mod seed;
 mod tunnel;

@@ -1,6 +1,7 @@
 //! A seed with the chart installed. It has no node, so its operator and its proxy run beside it,
 //! each with the token of its own ServiceAccount.
 
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use seedgate_harness::net::LOCAL;
 use seedgate_harness::process::{self, Output, Process};
 use seedgate_harness::{tools, wait};
 use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
 
 pub(crate) const SEEDGATE: &str = env!("CARGO_BIN_EXE_seedgate");
@@ -168,6 +170,18 @@ pub(crate) fn by_sni(access: Access, name: &str) -> Access {
 pub(crate) fn by_connect(access: Access, name: &str) -> Access {
     let server = format!("https://{name}.default.svc.cluster.local:443");
     Access { server, proxy_url: Some(format!("http://{LOCAL}:8088")), ..access }
+}
+
+/// Makes the server at `to` answer at `from` as well.
+pub(crate) async fn forward(from: &str, to: SocketAddr) {
+    let listener = TcpListener::bind(from).await.unwrap();
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(to).await?).await
+            });
+        }
+    });
 }
 
 pub(crate) fn resource(object: &str, spec: Value) -> Value {

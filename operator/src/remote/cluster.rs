@@ -1,6 +1,7 @@
 //! Publishes a `RemoteCluster`, and writes its status.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use k8s_openapi::api::discovery::v1::Endpoint;
 
@@ -24,11 +25,11 @@ struct Backends {
 
 pub(super) async fn reconcile(
     world: &World,
-    cluster: &RemoteCluster,
+    cluster: &Arc<RemoteCluster>,
     tunnels: &Tunnels,
 ) -> Result<(), Fault> {
     let mut status = cluster.status.clone().unwrap_or_default();
-    let backends = match (world.sighting(cluster), tunnels.get(uid(cluster))) {
+    let backends = match (world.sighting(cluster), tunnels.get(uid(&**cluster))) {
         (Some(sighting), _) => direct(world, sighting, &mut status),
         (None, Some(tunnel)) => tunnelled(tunnel, &mut status),
         // Nothing is known yet, as after a restart: what is published stays.
@@ -52,7 +53,15 @@ pub(super) async fn reconcile(
             endpoints,
         }],
     };
-    let published = publication.write(world, cluster).await;
+    let mut stored = Arc::clone(cluster);
+    let record = async {
+        if cluster.status.as_ref().map_or(&[][..], |last| &last.addresses) != status.addresses {
+            stored =
+                world.clusters.put_status(cluster, |it| it.status = Some(status.clone())).await?;
+        }
+        Ok(())
+    };
+    let published = publication.write(world, &**cluster, record).await;
     if let Err(fault) = &published {
         match fault.reason {
             STALE => return published,
@@ -68,10 +77,10 @@ pub(super) async fn reconcile(
     if let Some(ready) =
         status.conditions.first().filter(|ready| Some(&ready.reason) != former.as_ref())
     {
-        tracing::info!(cluster = full_name(cluster), reason = ready.reason, "{}", ready.message);
+        tracing::info!(cluster = full_name(&*stored), reason = ready.reason, "{}", ready.message);
     }
-    let recorded = world.clusters.put_status(cluster, |cluster| cluster.status = Some(status));
-    published.and(recorded.await)
+    let recorded = world.clusters.put_status(&stored, |cluster| cluster.status = Some(status));
+    published.and(recorded.await.map(drop))
 }
 
 fn direct(world: &World, sighting: Sighting, status: &mut RemoteClusterStatus) -> Backends {

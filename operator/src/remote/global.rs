@@ -15,10 +15,11 @@ use super::world::World;
 
 pub(super) async fn reconcile(
     world: &World,
-    global: &GlobalService,
+    global: &Arc<GlobalService>,
     clusters: &[Arc<RemoteCluster>],
 ) -> Result<(), Fault> {
     let mut status = global.status.clone().unwrap_or_default();
+    let mut stored = Arc::clone(global);
     let (published, verdict) = match Selector::try_from(global.spec.cluster_selector.clone()) {
         // A slip in the selector changes nothing.
         Err(error) => (Ok(()), Err(Fault::new("InvalidSelector", error.to_string()))),
@@ -31,7 +32,13 @@ pub(super) async fn reconcile(
                 chosen.map(|cluster| member(world, global, cluster, &status)).collect();
             members.sort_by(|a, b| a.name.cmp(&b.name));
             status.members = members;
-            let published = publication(global, &status.members).write(world, global).await;
+            let record = async {
+                stored =
+                    world.globals.put_status(global, |it| it.status = Some(status.clone())).await?;
+                Ok(())
+            };
+            let published =
+                publication(global, &status.members).write(world, &**global, record).await;
             (published.clone(), published.and_then(|()| verdict(&status.members)))
         }
     };
@@ -40,11 +47,11 @@ pub(super) async fn reconcile(
     }
     status.observed_generation = global.metadata.generation;
     set_condition(&mut status.conditions, "Ready", verdict, global.metadata.generation);
-    let recorded = world.globals.put_status(global, |global| global.status = Some(status));
-    published.and(recorded.await)
+    let recorded = world.globals.put_status(&stored, |global| global.status = Some(status));
+    published.and(recorded.await.map(drop))
 }
 
-/// The status is the memory of what was published, so that it outlasts the operator's restarts.
+/// The status is the memory of what is published, so that it outlasts the operator's restarts.
 fn member(
     world: &World,
     global: &GlobalService,

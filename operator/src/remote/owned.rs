@@ -65,22 +65,21 @@ impl<K: Kind> Cache<K> {
         Ok(self.remember(cached.as_deref(), written))
     }
 
-    /// Writes the status that `edit` leaves.
+    /// Writes the status that `edit` leaves, and returns the object as it is stored.
     pub(super) async fn put_status(
         &self,
         present: &K,
         edit: impl FnOnce(&mut K),
-    ) -> Result<(), Fault> {
+    ) -> Result<Arc<K>, Fault> {
         let mut object = present.clone();
         edit(&mut object);
-        if object != *present {
-            let (api, name) =
-                (self.api(&present.namespace().unwrap_or_default()), present.name_any());
-            let options = PostParams::default();
-            let write = api.replace_status(&name, &options, &object);
-            self.remember(Some(present), call::<K, _>("update the status of", &name, write).await?);
+        if object == *present {
+            return Ok(Arc::new(object));
         }
-        Ok(())
+        let (api, name) = (self.api(&present.namespace().unwrap_or_default()), present.name_any());
+        let options = PostParams::default();
+        let write = api.replace_status(&name, &options, &object);
+        Ok(self.remember(Some(present), call::<K, _>("update the status of", &name, write).await?))
     }
 
     pub(super) async fn delete(&self, object: &K) -> Result<(), Fault> {

@@ -42,13 +42,23 @@ pub(super) struct Group {
 }
 
 impl Publication<'_> {
-    pub(super) async fn write(&self, world: &World, owner: &impl Kind) -> Result<(), Fault> {
+    /// No slice changes until `record` has put the addresses into the owner's status.
+    ///
+    /// While a cluster can't be read, its addresses are taken from there. A status that lagged
+    /// behind the slices would withdraw live addresses and bring back dead ones.
+    pub(super) async fn write(
+        &self,
+        world: &World,
+        owner: &impl Kind,
+        record: impl Future<Output = Result<(), Fault>>,
+    ) -> Result<(), Fault> {
         let name = owner.name_any();
         let key = &world.settings.expose_annotation_key;
         let service = world.services.put(owner, &name, |service| self.shape(service, key)).await;
         // A slice joins any Service of its name, so none may stay beside another's Service.
         let taken = service.as_ref().is_err_and(|fault| fault.reason == NAME_TAKEN);
-        let wanted = if taken { BTreeMap::new() } else { self.slices(&name) };
+        let wanted =
+            if taken { BTreeMap::new() } else { record.await.map(|()| self.slices(&name))? };
 
         let mut outcome = service.map(drop);
         if outcome.is_ok() {

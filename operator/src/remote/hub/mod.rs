@@ -61,7 +61,7 @@ pub(super) async fn reconcile(
                 let (refused, outcome) = (HashMap::new(), Ok(()));
                 Hub { world, proxy, spec, clusters, refused, outcome }.reconcile(&mut tunnels).await
             }
-            None => world.proxies.put_status(proxy, forget_conditions).await,
+            None => world.proxies.put_status(proxy, forget_conditions).await.map(drop),
         };
         faults.extend(outcome.err().map(|fault| (full_name(&**proxy), fault)));
     }
@@ -114,7 +114,7 @@ impl Hub<'_> {
             set_condition(conditions, HUB_READY, readiness, generation);
             set_condition(conditions, CERTIFICATES_READY, certificates, generation);
         });
-        self.outcome.and(recorded.await)
+        self.outcome.and(recorded.await.map(drop))
     }
 
     /// Brings the hub's Secret up to date. The verdict is on its certificates.
