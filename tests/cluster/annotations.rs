@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use seedgate_harness::cluster::Cluster;
 use seedgate_harness::{net, wait};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::support::*;
@@ -69,6 +69,7 @@ fn each_problem_is_one_event_and_harms_no_neighbour() {
         let repeats =
             || writes(&cluster, "admin", "events").iter().filter(|it| it.code == 409).count();
         wait::until("the repeats are refused", async || repeats() == ids.len() - 1).await;
+        cluster.put(kubernetes_own_event("t", "name")).await;
         for id in ids {
             assert_eq!(cluster.events(&id).await.len(), 1, "{id}");
         }
@@ -77,6 +78,17 @@ fn each_problem_is_one_event_and_harms_no_neighbour() {
         drop(squatter);
         proxy.reaches(Way::Port(30_009), "good").await;
     });
+}
+
+/// What the apiserver says when it sees a new Service before it sees the Service's address.
+fn kubernetes_own_event(namespace: &str, service: &str) -> Value {
+    let fields = json!({
+        "involvedObject": { "kind": "Service", "namespace": namespace, "name": service },
+        "type": "Warning",
+        "reason": "ClusterIPNotAllocated",
+        "reportingComponent": "ipallocator-repair-controller",
+    });
+    object("Event", &format!("{namespace}/{service}.repair"), fields)
 }
 
 #[test]

@@ -48,7 +48,10 @@ fn serve_takes_every_setting_and_needs_only_roles_when_confined() {
                     format!("-n seed get lease {name}-ports -o yaml --ignore-not-found"),
                     "holder".into(),
                 ),
-                (format!("-n {watched} get events"), "service/odd".into()),
+                (
+                    format!("-n {watched} get events --field-selector source=seedgate"),
+                    "service/odd".into(),
+                ),
             ] {
                 wait::until(&format!("{words} shows {expected}"), async || {
                     assert!(pod.is_running());

@@ -139,10 +139,11 @@ pub(crate) trait Admin {
         wait::until_some(&format!("{id} has the ports {ports:?}"), done).await
     }
 
-    /// The Events about a Service.
+    /// Seedgate's Events about a Service. Kubernetes adds its own now and then.
     async fn events(&self, id: &str) -> Vec<Value> {
         let (namespace, name) = id.split_once('/').unwrap();
-        let path = path("Event", &format!("{namespace}/?fieldSelector=involvedObject.name={name}"));
+        let fields = format!("source=seedgate,involvedObject.name={name}");
+        let path = path("Event", &format!("{namespace}/?fieldSelector={fields}"));
         let list = self.call(Method::GET, &path, Value::Null).await.unwrap();
         list["items"].as_array().unwrap().clone()
     }
