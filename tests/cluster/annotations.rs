@@ -67,7 +67,7 @@ fn each_problem_is_one_event_and_harms_no_neighbour() {
         // Nor does another process repeat one.
         let second = Replica::start(2, &cluster.kubeconfig(), "");
         let repeats =
-            || writes(&cluster, "admin", "events").iter().filter(|it| it.code == 409).count();
+            || writes(&cluster, "admin", "events").iter().filter(|it| it.code == Some(409)).count();
         wait::until("the repeats are refused", async || repeats() == ids.len() - 1).await;
         cluster.put(kubernetes_own_event("t", "name")).await;
         for id in ids {

@@ -162,7 +162,9 @@ async fn a_conflict_loses_nobodys_change(cluster: &Cluster, gate: &Gate) {
     gate.open();
     cluster.publishes(LB, &[8002]).await;
     assert_eq!(cluster.get("Service", LB).await["metadata"]["labels"], labels);
-    assert!(writes(cluster, "proxy", "services").iter().any(|write| write.code == 409));
+    let conflict =
+        async || writes(cluster, "proxy", "services").iter().any(|it| it.code == Some(409));
+    wait::until("the conflict is on record", conflict).await;
 }
 
 /// A Service with `count` ports, whose nodePorts Kubernetes chooses.

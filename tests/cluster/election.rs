@@ -43,7 +43,8 @@ async fn expose(cluster: &Cluster, count: u16) {
 /// Who has changed the LoadBalancer, in order, once `count` changes are on record.
 async fn writers(cluster: &Cluster, count: usize) -> Vec<String> {
     wait::until_some("the writes are on record", async || {
-        let done = writes(cluster, "replica", "services").into_iter().filter(|it| it.code == 200);
+        let done =
+            writes(cluster, "replica", "services").into_iter().filter(|it| it.code == Some(200));
         Some(done.map(|write| write.user).collect::<Vec<_>>()).filter(|all| all.len() >= count)
     })
     .await

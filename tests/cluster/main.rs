@@ -5,6 +5,7 @@
 mod annotations;
 mod balancer;
 mod election;
+mod harness;
 mod kubectl;
 mod outage;
 mod preflight;

@@ -87,10 +87,6 @@ async fn the_first_write_is_the_first_change(cluster: &Cluster, updater: &Replic
 
     cluster.put(by_port("b/added", 30_004)).await;
     cluster.publishes(LB, &[6443, 8002, 8088, 30_001, 30_002, 30_003, 30_004]).await;
-    wait::until("the write is on record", async || {
-        !writes(cluster, "stock", "services").is_empty()
-    })
-    .await;
     assert_eq!(writes(cluster, "stock", "services").len(), 1);
 }
 

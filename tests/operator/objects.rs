@@ -143,6 +143,7 @@ async fn permissions_shrink_with_the_scope(seed: &Seed) {
         assert!(["yes", "no"].contains(&done.stdout.trim()), "{done:?}");
         done.code == Some(0)
     };
+    seed.rbac_catches_up().await;
     assert!(may("watch endpointslices -A").await);
     assert!(may("update service/door -n seed").await);
     for what in ["update service/other", "delete service/door", "get secrets", "update lease/other"]
@@ -152,6 +153,7 @@ async fn permissions_shrink_with_the_scope(seed: &Seed) {
 
     seed.propose("door", json!({ "serve": { "namespaced": true } })).await;
     assert!(seed.get("clusterrole/seedgate:seed:door").await.is_null());
+    seed.rbac_catches_up().await;
     assert!(!may("list services -n default").await);
     assert!(may("list services -n seed").await);
 }

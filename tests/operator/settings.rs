@@ -26,6 +26,7 @@ fn serve_takes_every_setting_and_needs_only_roles_when_confined() {
                 manifests("-f -", &proxy(name, json!({ "serve": serve })).to_string()).await;
             assert!(!printed.stdout.contains("ClusterRole"), "{}", printed.stderr);
             cluster.apply(&printed.stdout).await;
+            cluster.rbac_catches_up().await;
             let path = "{.spec.template.spec.containers[0].args[*]}";
             let args =
                 cluster.kubectl(&format!("-n seed get deploy {name} -o jsonpath={path}")).await;

@@ -113,18 +113,7 @@ pub(crate) trait Admin {
     }
 
     /// Gives `user` exactly these rules in `namespace`, or everywhere if that is empty.
-    async fn grant(&self, user: &str, namespace: &str, rules: &[Value]) {
-        let (kind, id) = (
-            if namespace.is_empty() { "ClusterRole" } else { "Role" },
-            format!("{namespace}/{user}"),
-        );
-        self.put(object(kind, &id, json!({ "rules": rules }))).await;
-        let binding = json!({
-            "roleRef": { "kind": kind, "name": user },
-            "subjects": [{ "kind": "User", "name": user }],
-        });
-        self.put(object(&format!("{kind}Binding"), &id, binding)).await;
-    }
+    async fn grant(&self, user: &str, namespace: &str, rules: &[Value]);
 
     /// A LoadBalancer's entries, by port number.
     async fn entries(&self, id: &str) -> BTreeMap<u64, Value> {
@@ -165,6 +154,20 @@ impl Admin for Cluster {
         let request = request.header("content-type", format!("application/{format}"));
         let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
         self.client().request(request.body(body).unwrap()).await
+    }
+
+    async fn grant(&self, user: &str, namespace: &str, rules: &[Value]) {
+        let (kind, id) = (
+            if namespace.is_empty() { "ClusterRole" } else { "Role" },
+            format!("{namespace}/{user}"),
+        );
+        self.put(object(kind, &id, json!({ "rules": rules }))).await;
+        let binding = json!({
+            "roleRef": { "kind": kind, "name": user },
+            "subjects": [{ "kind": "User", "name": user }],
+        });
+        self.put(object(&format!("{kind}Binding"), &id, binding)).await;
+        self.rbac_catches_up().await;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The apiserver's own record of writes. It shows those that changed nothing or were refused, too.
 
+use std::collections::HashMap;
 use std::fs;
 
 use serde_json::Value;
@@ -11,7 +12,6 @@ pub(super) const LOG: &str = "audit.log";
 pub(super) const POLICY: &str = "
 apiVersion: audit.k8s.io/v1
 kind: Policy
-omitStages: [RequestReceived]
 rules:
   - { level: None, users: [system:apiserver] }
   - { level: Metadata, verbs: [create, update, patch, delete, deletecollection] }
@@ -30,17 +30,25 @@ pub struct Write {
     pub namespace: String,
     /// The object's name; empty if the request had none.
     pub name: String,
-    /// The status of the reply.
-    pub code: u16,
+    /// The status of the reply. It is recorded just after the reply is sent.
+    pub code: Option<u16>,
 }
 
 impl Cluster {
-    /// All writes so far, oldest first. One is recorded just after its effect shows.
+    /// All writes so far, in the order of their arrival. One is here before its effect shows.
     pub fn writes(&self) -> Vec<Write> {
         let log = fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default();
         // The last line may be unfinished.
         let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        entries.map(|entry| write(&entry)).collect()
+        let (mut writes, mut places) = (Vec::new(), HashMap::new());
+        // A request has an entry for its arrival, and a fuller one for its reply.
+        for entry in entries {
+            match *places.entry(entry["auditID"].to_string()).or_insert(writes.len()) {
+                place if place < writes.len() => writes[place] = write(&entry),
+                _ => writes.push(write(&entry)),
+            }
+        }
+        writes
     }
 }
 
@@ -54,6 +62,6 @@ fn write(entry: &Value) -> Write {
         resource: path.trim_end_matches('/').into(),
         namespace: text(&object["namespace"]),
         name: text(&object["name"]),
-        code: entry["responseStatus"]["code"].as_u64().unwrap_or_default() as u16,
+        code: entry["responseStatus"]["code"].as_u64().map(|code| code as u16),
     }
 }

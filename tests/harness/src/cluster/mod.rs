@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod rbac;
 
 use std::ffi::OsString;
 use std::fs;

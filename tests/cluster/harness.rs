@@ -1,0 +1,31 @@
+//! What the other tests take for granted of a test cluster, whose apiserver lags behind its replies.
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Service;
+use kube::Api;
+use seedgate_harness::cluster::Cluster;
+use seedgate_harness::net;
+
+use crate::support::*;
+
+#[test]
+fn a_grant_is_in_force_and_a_write_is_on_record_at_once() {
+    net::isolated(async {
+        let cluster = Cluster::start().await;
+        let alice = cluster.user("alice").client();
+        let all = Api::<Service>::all(cluster.client());
+        let version = all.list(&<_>::default()).await.unwrap().metadata.resource_version.unwrap();
+        let mut changes = all.watch(&<_>::default(), &version).await.unwrap().boxed();
+        for round in 1..=100 {
+            let namespace = format!("n{round}");
+            let web =
+                serde_json::from_value(service(&format!("{namespace}/web"), None, &[])).unwrap();
+            let services = Api::<Service>::namespaced(alice.clone(), &namespace);
+            cluster.grant("alice", &namespace, &[rule("", "services", "create")]).await;
+            tokio::join!(async { services.create(&<_>::default(), &web).await.unwrap() }, async {
+                changes.next().await.unwrap().unwrap();
+                assert_eq!(writes(&cluster, "alice", "services").len(), round);
+            });
+        }
+    });
+}
