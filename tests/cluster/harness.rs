@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Service;
-use kube::Api;
+use kube::api::{Api, WatchEvent, WatchParams};
 use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net;
 
@@ -15,7 +15,8 @@ fn a_grant_is_in_force_and_a_write_is_on_record_at_once() {
         let alice = cluster.user("alice").client();
         let all = Api::<Service>::all(cluster.client());
         let version = all.list(&<_>::default()).await.unwrap().metadata.resource_version.unwrap();
-        let mut changes = all.watch(&<_>::default(), &version).await.unwrap().boxed();
+        let params = WatchParams::default().disable_bookmarks();
+        let mut changes = all.watch(&params, &version).await.unwrap().boxed();
         for round in 1..=100 {
             let namespace = format!("n{round}");
             let web =
@@ -23,7 +24,8 @@ fn a_grant_is_in_force_and_a_write_is_on_record_at_once() {
             let services = Api::<Service>::namespaced(alice.clone(), &namespace);
             cluster.grant("alice", &namespace, &[rule("", "services", "create")]).await;
             tokio::join!(async { services.create(&<_>::default(), &web).await.unwrap() }, async {
-                changes.next().await.unwrap().unwrap();
+                let change = changes.next().await;
+                assert!(matches!(change, Some(Ok(WatchEvent::Added(_)))), "{change:?}");
                 assert_eq!(writes(&cluster, "alice", "services").len(), round);
             });
         }
