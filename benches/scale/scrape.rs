@@ -28,7 +28,12 @@ pub(crate) async fn run() {
         "\n| 10,000 routes | Round trip: p99 ms | Health check: p99 ms | Scrape: median ms |\n|---|--:|--:|--:|"
     );
 
-    for scraping in [false, true] {
+    // A real Prometheus runs elsewhere, so the last scraper keeps out of the others' way.
+    for (title, policy) in [
+        ("Not scraped", None),
+        ("Scraped without pause", Some("--other")),
+        ("The same, the scraper on idle time only", Some("--idle")),
+    ] {
         let (done, mut trips, mut checks, mut scrapes) =
             (Cell::new(false), Vec::new(), Vec::new(), Vec::new());
         let probe = async {
@@ -46,18 +51,17 @@ pub(crate) async fn run() {
         // By curl, so that reading the reply doesn't delay the probes in this process.
         let scrape = async {
             let url = format!("http://127.0.0.1:{}/metrics", proxy.metrics);
-            while scraping && !done.get() {
-                let words = ["-fsS", "-o", "/dev/null", "-w", "%{time_total}", &url];
-                let seconds: f64 =
-                    process::run(tools::command("curl").args(words)).await.parse().unwrap();
+            while let Some(policy) = policy.filter(|_| !done.get()) {
+                let mut curl = tools::command("chrt");
+                curl.args([policy, "0"]).arg(tools::find("curl"));
+                curl.args(["-fsS", "-o", "/dev/null", "-w", "%{time_total}", &url]);
+                let seconds: f64 = process::run(&mut curl).await.parse().unwrap();
                 scrapes.push(seconds * 1e3);
             }
         };
         tokio::join!(probe, scrape);
-        let (title, scrape) = match scraping {
-            true => ("Scraped without pause", format!("{:.0}", percentile(&mut scrapes, 50))),
-            false => ("Not scraped", String::new()),
-        };
+        let scrape =
+            policy.map_or(String::new(), |_| format!("{:.0}", percentile(&mut scrapes, 50)));
         println!(
             "| {title} | {:.2} | {:.2} | {scrape} |",
             percentile(&mut trips, 99),

@@ -1,5 +1,7 @@
 //! A small HTTP server that strangers can't tie up: the health port faces the internet.
 
+pub(crate) mod courtesy;
+mod pieces;
 pub(crate) mod reply;
 
 use std::collections::VecDeque;
@@ -51,7 +53,7 @@ async fn serve<F: Future<Output = Reply>>(
 ) {
     let service = service_fn(move |request| {
         let answer = answer(request);
-        async { Ok::<_, Infallible>(answer.await) }
+        async { Ok::<_, Infallible>(pieces::of(answer.await)) }
     });
     let mut http = http1::Builder::new();
     http.keep_alive(false).half_close(true).max_buf_size(MAX_HEAD);

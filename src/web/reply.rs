@@ -3,10 +3,9 @@
 use bytes::Bytes;
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
-use http_body_util::Full;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-pub(crate) type Reply = Response<Full<Bytes>>;
+pub(crate) type Reply = Response<Bytes>;
 
 /// Caps the bodies that are in the making or on their way at once. Each can be megabytes.
 pub(crate) struct LargeBodies(Semaphore);
@@ -21,7 +20,7 @@ pub(crate) fn with(
     content_type: &'static str,
     body: impl Into<Bytes>,
 ) -> Reply {
-    let mut reply = Response::new(Full::new(body.into()));
+    let mut reply = Response::new(body.into());
     *reply.status_mut() = status;
     let headers = [
         (CONTENT_TYPE, content_type),

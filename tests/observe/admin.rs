@@ -87,3 +87,20 @@ async fn the_log_level_changes_at_run_time() {
     assert_eq!(get(proxy.admin, "/logging?level=error").await.unwrap().0, 405);
     assert_eq!(get(proxy.admin, "/logging").await.unwrap().1, "debug\n");
 }
+
+#[tokio::test]
+async fn a_reply_of_any_size_states_its_length_and_a_head_request_gets_no_body() {
+    let routes: Vec<_> =
+        (0..400).map(|n| Route::new(&format!("r{n}"), &[]).with("port", ())).collect();
+    let proxy = Proxy::start(&routes.iter().collect::<Vec<_>>(), "").await;
+    for (path, least) in [("/logging", 1), ("/routes?limit=400", 100_000)] {
+        let (_, whole) = send(&proxy, &format!("GET {path}"), "Host: localhost").await;
+        let (head, body) = whole.split_once("\r\n\r\n").unwrap();
+        let length = format!("content-length: {}", body.len());
+        assert!(body.len() >= least && head.lines().any(|line| line == length), "{head}");
+        assert!(!head.contains("chunked"), "{head}");
+
+        let (_, head) = send(&proxy, &format!("HEAD {path}"), "Host: localhost").await;
+        assert!(head.ends_with("\r\n\r\n") && head.lines().any(|line| line == length), "{head}");
+    }
+}

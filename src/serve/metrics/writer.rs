@@ -11,6 +11,8 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use seedgate_core::stats::Latencies;
 
+use crate::web::courtesy::CourteousText;
+
 const NO_LABELS: [(&str, &str); 0] = [];
 
 pub(super) struct Writer<'a>(DescriptorEncoder<'a>);
@@ -23,9 +25,9 @@ pub(super) fn encode(
 ) -> String {
     let mut registry = Registry::default();
     registry.register_collector(Box::new(Scrape(write)));
-    let mut text = String::new();
-    prometheus_text::encode(&mut text, &registry).expect("writing to a string");
-    text
+    let mut out = CourteousText::new();
+    prometheus_text::encode(&mut out, &registry).expect("writing to a string");
+    out.text
 }
 
 impl Writer<'_> {
