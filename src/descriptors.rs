@@ -11,8 +11,10 @@ pub(crate) struct Descriptors {
     pub(crate) traffic: usize,
     /// Pipes of 1 MiB each. At most 48, under the kernel's default budget of 64 MiB for a user.
     pub(crate) pipes: usize,
-    /// Open connections on each of the health, metrics and admin ports.
+    /// Open connections on each of the metrics and admin ports.
     pub(crate) web: usize,
+    /// The same on the health port, where a check must outlast the connections of a flood.
+    pub(crate) health: usize,
 }
 
 impl Descriptors {
@@ -31,6 +33,9 @@ impl Descriptors {
 
         // Pipes and the three web ports take five eighths of this; the rest is the process's own.
         let reserve = (limit / 32).clamp(72, 384);
-        Ok(Self { traffic: limit - reserve, pipes: reserve / 8, web: reserve / 8 })
+        let web = reserve / 8;
+        // Beyond its part of the reserve, the health port takes from the traffic's descriptors.
+        let health = (limit / 64).clamp(web, 512);
+        Ok(Self { traffic: limit - reserve - (health - web), pipes: reserve / 8, web, health })
     }
 }

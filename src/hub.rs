@@ -4,12 +4,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use seedgate_core::limits::Capacity;
 use seedgate_operator::remote;
 use seedgate_tunnel::Hub;
 use tokio::net::TcpListener;
 
 use crate::descriptors::Descriptors;
 use crate::flags;
+use crate::memory::BudgetArgs;
 use crate::signals::{Stop, Stops};
 use crate::tunnel::{self, Source, Status};
 
@@ -28,6 +30,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = flags::duration)]
     term_delay: Duration,
     #[command(flatten)]
+    budget: BudgetArgs,
+    #[command(flatten)]
     common: tunnel::Args,
 }
 
@@ -37,10 +41,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(args: &Args) -> anyhow::Result<()> {
     let mut stops = Stops::catch()?;
-    let status = Status::serve(&args.common, &Descriptors::claim()?)?;
+    let descriptors = Descriptors::claim()?;
+    let status = Status::serve(&args.common, &descriptors)?;
+    let mut capacity = Capacity::default();
+    capacity.descriptors = descriptors.traffic;
+    capacity.memory = args.budget.resolve();
     let mut source = Source::open(&args.common)?;
     let hub = tokio::select! {
-        started = source.first(|files| Hub::new(files, args.common.bind)) => Arc::new(started?.0),
+        started = source.first(|files| Hub::within(&capacity, files, args.common.bind)) => Arc::new(started?.0),
         _ = stops.next() => return Ok(()),
     };
     hub.listen(TcpListener::from_std(seedgate_core::bind(args.common.bind, args.port)?)?);
@@ -48,7 +56,8 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
         tokio::spawn(remote::report(client.clone(), name.clone(), pod.clone(), hub.connected()));
     }
     status.get_or_init(|| Status::Hub(Arc::clone(&hub)));
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), port = args.port, "the hub has started");
+    let (version, max_buffer_memory) = (env!("CARGO_PKG_VERSION"), capacity.memory);
+    tracing::info!(version, port = args.port, max_buffer_memory, "the hub has started");
 
     let follow = async {
         loop {

@@ -11,6 +11,7 @@ mod hub;
 mod join;
 mod logging;
 mod manifests;
+mod memory;
 mod operator;
 mod routes;
 mod serve;

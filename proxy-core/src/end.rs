@@ -82,7 +82,7 @@ ends! {
     IdleTimeout "idle_timeout" by "proxy",
     /// One side had finished, and the other fell silent.
     HalfCloseTimeout "half_close_timeout" by "proxy",
-    /// The backend took no data while the HTTP/2 connection's buffers were full.
+    /// Its data was waiting while the memory budget or its HTTP/2 connection's window was used up.
     Stalled "stalled" by "proxy",
     /// The route is gone, or no longer admits the source.
     Revoked "revoked" by "proxy",
@@ -126,6 +126,8 @@ ends! {
     Evicted "evicted" by "proxy",
     /// The client left before it was connected.
     Abandoned "abandoned" by "client",
+    /// The source is at its cap.
+    SourceFull "source_full" by "proxy",
 }
 
 impl End {

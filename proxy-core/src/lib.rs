@@ -10,11 +10,15 @@ pub mod file;
 pub mod spec;
 pub mod stats;
 
+// Shared by the crates of seedgate. It is no part of their stable interface.
+#[doc(hidden)]
+pub mod limits;
 // Public for the fuzz targets and benchmarks only.
 #[doc(hidden)]
 pub mod sniff;
 
 mod accept;
+mod cancellation;
 mod dial;
 mod end;
 mod live;
@@ -23,6 +27,7 @@ mod relay;
 mod serve;
 mod settings;
 mod socket;
+mod socket_memory;
 mod table;
 mod tcp_info;
 

@@ -9,7 +9,8 @@ use arc_swap::ArcSwap;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{oneshot, watch};
 
-use crate::accept::{Admission, BindError, Ports};
+use crate::accept::{BindError, Ports};
+use crate::limits::Limits;
 use crate::live::{self, Connection, Observer, Record, Registry, Revoker};
 use crate::relay::{Pipes, Timeouts};
 use crate::spec::{Problem, RouteSpec};
@@ -46,7 +47,7 @@ pub(crate) struct Shared {
     pub(crate) runtime: Handle,
     pub(crate) table: ArcSwap<Table>,
     pub(crate) ports: Mutex<Ports>,
-    pub(crate) admission: Arc<Admission>,
+    pub(crate) limits: Arc<Limits>,
     pub(crate) registry: Registry,
     pub(crate) pipes: Pipes,
     pub(crate) stats: ProxyStats,
@@ -84,7 +85,7 @@ impl Proxy {
             runtime: runtime.handle().clone(),
             table: ArcSwap::default(),
             ports: Mutex::default(),
-            admission: Arc::new(Admission::new(&settings)),
+            limits: Limits::new(&settings.capacity()),
             registry: Registry::default(),
             pipes: Pipes::new(settings.max_pipes),
             stats: ProxyStats::default(),
@@ -125,10 +126,22 @@ impl Proxy {
 
     /// What is in use now.
     pub fn usage(&self) -> Usage {
-        let (connections, max_connections, pending) = self.shared.admission.census();
+        let limits = &self.shared.limits;
         let (pipes_busy, pipes_idle) = self.shared.pipes.census();
-        let pipe_fallbacks = self.shared.pipes.fallbacks.get();
-        Usage { connections, max_connections, pending, pipes_busy, pipes_idle, pipe_fallbacks }
+        let memory = limits.memory();
+        Usage {
+            connections: limits.slots(),
+            max_connections: limits.max_slots(),
+            pending: limits.pending().count(),
+            pipes_busy,
+            pipes_idle,
+            pipe_fallbacks: self.shared.pipes.fallbacks.get(),
+            http2_paced: limits.turns(),
+            buffer_memory: memory.used,
+            max_buffer_memory: memory.limit,
+            memory_slowdowns: memory.slowdowns,
+            memory_resets: memory.resets,
+        }
     }
 
     /// Returns when a worker has run a task: true, unless the proxy has stopped.
@@ -179,8 +192,7 @@ impl Publisher {
 impl Shared {
     /// Whether no client is connected.
     pub(crate) fn is_empty(&self) -> bool {
-        let (connections, _, pending) = self.admission.census();
-        connections + pending + self.draining.receiver_count() == 0
+        self.limits.slots() + self.limits.pending().count() + self.draining.receiver_count() == 0
     }
 }
 

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::num::NonZero;
 use std::time::Duration;
 
+use crate::limits::{Capacity, DEFAULT_MEMORY};
 use crate::spec::AllowList;
 
 /// How a [`Proxy`](crate::Proxy) listens, and its limits and timers.
@@ -27,12 +28,16 @@ pub struct Settings {
     pub max_pipes: usize,
     /// The most connections and tunnels with a route. `None` leaves it to `descriptors`.
     pub max_connections: Option<usize>,
-    /// The cap of a route that has none of its own. `None` is about nine tenths of the global cap.
+    /// The cap of a route that has none of its own. `None` is nine tenths of the global cap.
     pub max_connections_per_route: Option<usize>,
-    /// The most connections without a route. One more evicts the oldest.
+    /// The most connections and tunnels of one IPv4 address or IPv6 /64.
+    pub max_connections_per_source: Option<usize>,
+    /// The most connections without a route. One more evicts another.
     pub max_pending: usize,
     /// The most dials in flight for one route. Further connections wait their turn.
     pub max_dials_per_route: usize,
+    /// The bytes that peers may make the proxy hold in buffers, pipes and socket queues.
+    pub max_buffer_memory: usize,
 
     /// The sources that must begin with a PROXY header.
     pub proxy_protocol_from: AllowList,
@@ -85,8 +90,10 @@ impl Default for Settings {
             max_pipes: 16,
             max_connections: None,
             max_connections_per_route: None,
+            max_connections_per_source: None,
             max_pending: 16_384,
             max_dials_per_route: 256,
+            max_buffer_memory: DEFAULT_MEMORY,
             proxy_protocol_from: AllowList::default(),
             always_allow_from: AllowList::default(),
             handshake_timeout: Duration::from_secs(15),
@@ -99,6 +106,19 @@ impl Default for Settings {
             half_close_timeout: Some(Duration::from_secs(300)),
             client_keepalive: Keepalive::default(),
             backend_keepalive: Keepalive::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn capacity(&self) -> Capacity {
+        Capacity {
+            descriptors: self.descriptors,
+            descriptors_per_slot: 2,
+            slots: self.max_connections,
+            slots_per_source: self.max_connections_per_source,
+            pending: self.max_pending,
+            memory: self.max_buffer_memory,
         }
     }
 }

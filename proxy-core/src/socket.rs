@@ -18,8 +18,9 @@ use crate::Keepalive;
 /// The size of an ordinary read.
 pub(crate) const SCRATCH_SIZE: usize = 64 << 10;
 
-/// How long a peer that has been told to go may keep sending.
+/// How long a peer that has been told to go may keep sending, and how much.
 const LINGER: Duration = Duration::from_secs(2);
+const LINGER_BYTES: usize = 1 << 20;
 
 thread_local! {
     /// Reads land here, so that a connection at rest owns no buffer.
@@ -64,7 +65,13 @@ impl Socket {
         let linger = async {
             self.send_all(words).await?;
             SockRef::from(&self.stream).shutdown(Shutdown::Write)?;
-            while poll_fn(|cx| poll_recv(self, cx, SCRATCH_SIZE, |bytes| bytes.len())).await? > 0 {}
+            let mut discarded = 0;
+            while discarded < LINGER_BYTES {
+                match poll_fn(|cx| poll_recv(self, cx, SCRATCH_SIZE, |bytes| bytes.len())).await? {
+                    0 => break,
+                    count => discarded += count,
+                }
+            }
             io::Result::Ok(())
         };
         // The peer may be gone already; there is nobody to tell.

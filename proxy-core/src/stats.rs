@@ -67,6 +67,16 @@ pub struct Usage {
     pub pipes_idle: usize,
     /// Bulk reads that were copied because no pipe was to be had.
     pub pipe_fallbacks: u64,
+    /// Times that an HTTP/2 connection waited because its frames carried too little data.
+    pub http2_paced: u64,
+    /// The bytes that are held of the memory budget.
+    pub buffer_memory: usize,
+    /// The memory budget.
+    pub max_buffer_memory: usize,
+    /// Times that a connection was slowed to keep the budget.
+    pub memory_slowdowns: u64,
+    /// Connections that were reset to keep the budget.
+    pub memory_resets: u64,
 }
 
 /// A count for each way in.

@@ -1,8 +1,7 @@
 //! Asks the kernel how delivery to a peer stands.
 //!
 //! Keepalive stays silent while data is in flight, and `TCP_USER_TIMEOUT` can't tell a dead peer
-//! from one that has paused reading. `TCP_INFO` can, and no safe wrapper offers it, so this module
-//! holds the data plane's only `unsafe`.
+//! from one that has paused reading. `TCP_INFO` can, and no safe wrapper offers it.
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd};

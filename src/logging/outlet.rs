@@ -54,6 +54,11 @@ impl Outlet {
         }
     }
 
+    /// Whether half of the buffer is taken, so that lines may soon be lost.
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.queue.lock().unwrap().lines.len() > CAPACITY / 2
+    }
+
     /// The lines that were lost to a full buffer or a failed write.
     pub(crate) fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)

@@ -14,6 +14,7 @@ use super::cluster::ClusterArgs;
 use crate::descriptors::Descriptors;
 use crate::flags::{self, Switch};
 use crate::logging::LogArgs;
+use crate::memory::BudgetArgs;
 
 /// More threads than this only contend, whatever the node has.
 const MAX_DEFAULT_WORKERS: NonZero<usize> = NonZero::new(16).unwrap();
@@ -98,7 +99,10 @@ struct LimitArgs {
     /// The cap of a route that has none of its own [default: nine tenths of all]
     #[arg(long, value_name = "COUNT")]
     max_connections_per_route: Option<u32>,
-    /// Connections without a route yet; one more evicts the oldest [default: 16384]
+    /// Connections and tunnels of one client address, or one IPv6 /64 [default: no cap]
+    #[arg(long, value_name = "COUNT")]
+    max_connections_per_source: Option<u32>,
+    /// Connections without a route yet; one more evicts another [default: 16384]
     #[arg(long, value_name = "COUNT")]
     max_pending: Option<u32>,
     /// Dials in flight for one route; further connections wait [default: 256]
@@ -107,6 +111,8 @@ struct LimitArgs {
     /// Sources that pass every route's allow-list
     #[arg(long, value_name = "CIDRS")]
     always_allow_from: Vec<AllowList>,
+    #[command(flatten)]
+    budget: BudgetArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -226,6 +232,8 @@ impl LimitArgs {
         let count = |flag: Option<u32>| given(flag).map(|count| count as usize);
         settings.max_connections = count(self.max_connections);
         settings.max_connections_per_route = count(self.max_connections_per_route);
+        settings.max_connections_per_source = count(self.max_connections_per_source);
+        settings.max_buffer_memory = self.budget.resolve();
         set(&mut settings.max_pending, count(self.max_pending));
         set(&mut settings.max_dials_per_route, count(self.max_dials_per_route));
         settings.always_allow_from = self.always_allow_from.iter().cloned().collect();

@@ -57,7 +57,7 @@ pub(crate) async fn serve(args: Args) -> anyhow::Result<()> {
     listeners.check()?;
     let descriptors = Descriptors::claim()?;
     let server = Server::start(args.settings(&listeners, &descriptors), args.access_log)?;
-    web::start(&server, args.bind, &listeners, descriptors.web)?;
+    web::start(&server, args.bind, &listeners, &descriptors)?;
     announce(&server, &listeners);
 
     let feed = Arc::clone(&server.feed);
@@ -70,9 +70,11 @@ pub(crate) async fn serve(args: Args) -> anyhow::Result<()> {
     let result = tokio::select! {
         result = source => result,
         () = server.feed.report_bind_failures() => Ok(()),
+        () = server.access_log.keep_summing_up() => Ok(()),
         () = server.shut_down(stops, args.timers.term_delay, args.timers.drain_timeout) => Ok(()),
     };
     server.proxy.stop();
+    server.access_log.write_summaries();
     result
 }
 
@@ -80,7 +82,18 @@ fn announce(server: &Server, listeners: &Listeners) {
     let Listeners { sni, tunneling, health, metrics, admin, .. } = *listeners;
     let (version, max_connections) =
         (env!("CARGO_PKG_VERSION"), server.proxy.usage().max_connections);
-    tracing::info!(version, sni, tunneling, health, metrics, admin, max_connections, "listening");
+    let max_buffer_memory = server.proxy.usage().max_buffer_memory;
+    tracing::info!(
+        version,
+        sni,
+        tunneling,
+        health,
+        metrics,
+        admin,
+        max_connections,
+        max_buffer_memory,
+        "listening"
+    );
 }
 
 impl Server {

@@ -31,7 +31,7 @@ impl Status {
             let listener =
                 TcpListener::from_std(seedgate_core::bind(args.bind, args.health_port)?)?;
             let status = Arc::clone(&status);
-            tokio::spawn(web::accept(listener, descriptors.web, move |request| {
+            tokio::spawn(web::accept(listener, descriptors.health, move |request| {
                 ready(answer(request.uri().path(), status.get()))
             }));
         }

@@ -6,8 +6,8 @@ use seedgate_harness::envoy::{Agent, Options};
 use seedgate_harness::net::{self, Host};
 use seedgate_harness::process::run;
 use seedgate_harness::proxy::{Proxy, routes_file, seedgate};
-use seedgate_harness::tools;
 use seedgate_harness::traffic::{Backend, Echo, Peer, Route};
+use seedgate_harness::{hostile, tools};
 use tokio::net::TcpStream;
 
 async fn through(agent: &Agent) -> Peer {
@@ -65,6 +65,33 @@ fn pings_are_answered_during_bulk_transfers_on_a_slow_link() {
         }
         futures::future::join_all(transfers).await;
         assert_eq!(agent.stat("http2.keepalive_timeout").await, 0);
+        assert_eq!(agent.stat("upstream_cx_total").await, 1);
+    });
+}
+
+#[test]
+fn an_agent_whose_backends_are_down_keeps_its_connection_also_beside_a_flood() {
+    net::isolated(async {
+        let echo = Echo::start("up");
+        let closed = Backend::start().address;
+        let (up, down) = (Route::new("up", &[echo.address]), Route::new("down", &[closed]));
+        let proxy = Proxy::start(&[&up, &down], "--access-log=off").await;
+        let options = Options { ping_interval: Duration::from_secs(1), ..Options::default() };
+        let address = proxy.tunneling_address();
+        let agent = Agent::start_with(address, &[&up.target(), &down.target()], options).await;
+        let mut open = through(&agent).await;
+        open.rx.exact(3).await.unwrap();
+
+        let _flood = hostile::refused_requests(address, "nobody.example.com:443", 32, 8000, 10);
+        let retry = async |_| {
+            for _ in 0..100 {
+                let mut client = Peer::tcp(TcpStream::connect(agent.listeners[1]).await.unwrap());
+                assert!(!matches!(client.rx.recv(1).await, Ok(Some(_))));
+            }
+        };
+        futures::future::join_all((0..50).map(retry)).await;
+        proxy.until_refused("dial_failed", 5000).await;
+        open.echoes(100_000).await.unwrap();
         assert_eq!(agent.stat("upstream_cx_total").await, 1);
     });
 }

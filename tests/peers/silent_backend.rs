@@ -1,8 +1,10 @@
 //! A backend whose packets are dropped.
 
-use seedgate_harness::net;
 use seedgate_harness::proxy::Proxy;
-use seedgate_harness::traffic::{Backend, Client, Echo, Refused, Route, WAYS, Way, padded_hello};
+use seedgate_harness::traffic::{
+    Backend, Client, Echo, Peer, Refused, Route, WAYS, Way, hello, padded_hello,
+};
+use seedgate_harness::{hostile, net, wait};
 use tokio::io::AsyncWriteExt;
 
 async fn blackhole() -> std::net::SocketAddr {
@@ -110,5 +112,39 @@ fn padded_hellos_wait_only_within_the_routes_budget() {
         proxy.until_refused("route_full", 200 - fit).await;
         let _usual = client.open(Way::Sni, &route).await.unwrap();
         proxy.until_metric("seedgate_connections_open", fit + 1).await;
+    });
+}
+
+#[test]
+fn clients_that_reset_while_they_wait_leave_at_once_and_are_not_replayed() {
+    net::isolated(async {
+        net::raise_descriptor_limit(8000);
+        let (route, backend) = (Route::new("slow", &[blackhole().await]), Backend::start());
+        let flags = "--handshake-timeout=1h --connect-timeout=1h --access-log=off";
+        let proxy = Proxy::start(&[&route], flags).await;
+        let (client, mut waiting) = (Client::of(&proxy), Vec::new());
+        for way in [Way::Sni, Way::Port].into_iter().cycle().take(3000) {
+            waiting.push(client.open(way, &route).await.unwrap().0);
+        }
+        proxy.until_metric("seedgate_admitted_connections", 3000).await;
+        waiting.into_iter().for_each(Peer::reset);
+        proxy.until_refused("abandoned", 3000).await;
+        proxy.until_metric("seedgate_admitted_connections", 0).await;
+
+        proxy.set_routes(&[&Route { backends: vec![backend.address], ..route.clone() }]).await;
+        client.pair(Way::Sni, &route, &backend).await;
+        assert_eq!(proxy.metric("seedgate_dial_duration_seconds_count").await, 1);
+    });
+}
+
+#[test]
+fn what_waiting_clients_send_ahead_counts_against_the_memory_budget() {
+    net::isolated(async {
+        let route = Route::new("slow", &[blackhole().await]);
+        let flags = "--handshake-timeout=1h --connect-timeout=1h --max-buffer-memory=16Mi";
+        let proxy = Proxy::start(&[&route], flags).await;
+        let mut flood = hostile::stalled(proxy.sni_address(), &hello(&route.host()), 500, true);
+        wait::until("most are reset", async || flood.active() < 250).await;
+        assert!(proxy.metric(r#"seedgate_connection_ends_total{reason="stalled"}"#).await > 0);
     });
 }

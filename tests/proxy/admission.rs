@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use seedgate_harness::net::raise_descriptor_limit;
 use seedgate_harness::proxy::get;
-use seedgate_harness::traffic::{Peer, Refused, WAYS, Way};
+use seedgate_harness::traffic::{Client, Peer, Refused, WAYS, Way};
 use tokio::io::AsyncWriteExt;
 
 use crate::{CROWD, Rig, assert_alive};
@@ -113,10 +113,15 @@ async fn the_soft_descriptor_limit_is_raised_and_the_cap_follows_the_hard_one() 
     let rig = Rig::wrapped("prlimit --nofile=100:300", "").await;
     let cap = rig.proxy.metric("seedgate_max_connections").await;
     assert!((100..150).contains(&cap), "{cap}");
-    rig.proxy.set_routes(&[&rig.route, &rig.neighbour.with("maxConnections", 999)]).await;
+    // Only routes and sources that hold few can take the last slots.
+    let routes: Vec<_> =
+        (0..cap.div_ceil(8)).map(|number| rig.neighbour.alias(&format!("n{number}"))).collect();
+    rig.proxy.set_routes(&routes.iter().chain([&rig.route]).collect::<Vec<_>>()).await;
+    let cap = rig.proxy.metric("seedgate_max_connections").await as usize;
     let mut peers = Vec::new();
-    for _ in 0..cap {
-        peers.push(rig.client.reach(Way::Port, &rig.neighbour).await.unwrap());
+    for number in 0..cap {
+        let client = Client::of(&rig.proxy).from(&format!("127.0.1.{number}"));
+        peers.push(client.reach(Way::Sni, &routes[number % routes.len()]).await.unwrap());
     }
     assert_full(&rig, "proxy_full").await;
     peers[0].0.echoes(1 << 20).await.unwrap();

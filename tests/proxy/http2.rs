@@ -1,29 +1,16 @@
 //! Many tunnels on one connection: no stream can hurt another.
 
 use futures::future::join_all;
+use seedgate_harness::hostile::frames::{HUGE_WINDOWS, connect, frame, opening};
 use seedgate_harness::net::raise_descriptor_limit;
 use seedgate_harness::traffic::{Pattern, Peer, Sender, Way};
 
 use crate::{CROWD, MIB, Rig, assert_alive};
 
-const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-const HUGE_WINDOWS: &[u8] = &[0, 4, 0x7f, 0, 0, 0];
-
-fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
-    let length = (payload.len() as u32).to_be_bytes();
-    [&length[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
-}
-
-/// The payload of a HEADERS frame.
-fn connect(target: &str) -> Vec<u8> {
-    [b"\x02\x07CONNECT\x01", &[target.len() as u8][..], target.as_bytes()].concat()
-}
-
 /// A client that writes its own frames, and has sent these SETTINGS.
 async fn by_hand(rig: &Rig, settings: &[u8]) -> Peer {
     let mut client = Peer::tcp(rig.client.dial(rig.proxy.tunneling).await.unwrap());
-    let opening = [PREFACE, &frame(4, 0, 0, settings), &frame(8, 0, 0, &[0x7f, 0, 0, 0])].concat();
-    client.tx.send(&opening).await.unwrap();
+    client.tx.send(&opening(settings)).await.unwrap();
     client
 }
 
@@ -149,7 +136,9 @@ async fn a_flood_of_malformed_streams_ends_its_connection() {
     let mut agent = by_hand(&rig, &[]).await;
     agent.tx.send(&frame(1, 4, 1, &connect(&rig.route.target()))).await.unwrap();
     let mut server = rig.backend.accept().await;
-    _ = agent.tx.send(&flood).await;
+    _ = tokio::join!(agent.tx.send(&flood), async {
+        while let Ok(Some(_)) = agent.rx.recv(1 << 16).await {}
+    });
     server.rx.is_reset().await;
     rig.proxy.until_metric("seedgate_http2_errors_total", 1).await;
 

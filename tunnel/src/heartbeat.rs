@@ -24,7 +24,12 @@ const DEAD_AFTER: Duration = Duration::from_secs(30);
 
 /// When the peer was last heard.
 #[derive(Clone)]
-pub(crate) struct Pulse(Arc<Mutex<Instant>>);
+pub(crate) struct Pulse(Arc<Mutex<Heard>>);
+
+struct Heard {
+    at: Instant,
+    bytes: usize,
+}
 
 /// A socket that keeps a [`Pulse`].
 pub(crate) struct Monitored {
@@ -34,7 +39,7 @@ pub(crate) struct Monitored {
 
 impl Pulse {
     pub(crate) fn monitor(socket: TcpStream) -> (Monitored, Self) {
-        let pulse = Self(Arc::new(Mutex::new(Instant::now())));
+        let pulse = Self(Arc::new(Mutex::new(Heard { at: Instant::now(), bytes: 0 })));
         (Monitored { socket, pulse: pulse.clone() }, pulse)
     }
 
@@ -44,6 +49,11 @@ impl Pulse {
 
     pub(crate) fn silence(&self) -> Duration {
         self.heard().elapsed()
+    }
+
+    /// The bytes that the peer has sent so far.
+    pub(crate) fn received(&self) -> usize {
+        self.0.lock().unwrap().bytes
     }
 
     /// Pings the peer, and returns when it has been silent for too long.
@@ -68,7 +78,13 @@ impl Pulse {
     }
 
     fn heard(&self) -> Instant {
-        *self.0.lock().unwrap()
+        self.0.lock().unwrap().at
+    }
+}
+
+impl Monitored {
+    pub(crate) fn socket(&self) -> &TcpStream {
+        &self.socket
     }
 }
 
@@ -78,9 +94,12 @@ impl AsyncRead for Monitored {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
         let polled = Pin::new(&mut self.socket).poll_read(cx, buffer);
         if polled.is_ready() {
-            *self.pulse.0.lock().unwrap() = Instant::now();
+            let mut heard = self.pulse.0.lock().unwrap();
+            heard.at = Instant::now();
+            heard.bytes = heard.bytes.saturating_add(buffer.filled().len() - before);
         }
         polled
     }

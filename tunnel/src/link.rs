@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seedgate_core::End;
+use seedgate_core::limits::Source;
 use tokio::io::AsyncRead;
 use tokio::net::{TcpListener, TcpStream};
 
@@ -37,10 +38,10 @@ pub(crate) fn listen(address: Option<IpAddr>, port: u16) -> io::Result<TcpListen
     TcpListener::from_std(seedgate_core::bind(address, port).map_err(io::Error::other)?)
 }
 
-pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
+pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, Source) {
     loop {
         match listener.accept().await {
-            Ok((socket, _)) => return socket,
+            Ok((socket, peer)) => return (socket, peer.ip().into()),
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 tracing::warn!(%error, "cannot accept");

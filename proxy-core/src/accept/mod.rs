@@ -1,6 +1,5 @@
-//! Listeners, and the limits on what they let in.
+//! Listeners.
 
-mod admission;
 mod ports;
 
 use std::io;
@@ -13,7 +12,6 @@ use socket2::{Domain, SockRef, Type};
 use tokio::net::TcpListener;
 use tokio::task::AbortHandle;
 
-pub(crate) use admission::{Admission, Seat};
 pub(crate) use ports::Ports;
 
 use crate::proxy::Shared;
@@ -98,10 +96,7 @@ async fn accept(shared: Arc<Shared>, listener: Arc<TcpListener>, door: Door) {
         match listener.accept().await {
             Ok((stream, peer)) => {
                 serve::start(&shared, stream, peer, door);
-                if shared.admission.is_evicting() {
-                    // Those who were evicted have to run to give their descriptors back.
-                    tokio::task::yield_now().await;
-                }
+                shared.limits.pending().let_evicted_close().await;
             }
             // The first is one client's doing; the second is the listener's own shutdown.
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}

@@ -42,7 +42,7 @@ impl Ports {
             if self.of_routes.contains_key(&port) {
                 continue;
             }
-            let opened = match shared.admission.has_room_for_listener(self.of_routes.len()) {
+            let opened = match shared.limits.has_room_for_listener(self.of_routes.len()) {
                 true => Listener::open(shared, Door::Port(port), port)
                     .map_err(|error| format!("{error}. Free the port, or give the route another")),
                 false => Err(format!(
@@ -58,7 +58,7 @@ impl Ports {
                 }
             }
         }
-        shared.admission.set_listeners(self.of_routes.len());
+        shared.limits.set_listeners(self.of_routes.len());
         failures.sort();
         self.failures.send_if_modified(|known| std::mem::replace(known, failures) != *known);
     }

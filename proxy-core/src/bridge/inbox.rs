@@ -6,8 +6,6 @@
 
 use std::io::IoSlice;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -15,26 +13,25 @@ use bytes::{Buf, Bytes, BytesMut};
 use h2::RecvStream;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::{CONNECTION_WINDOW, Session, lost};
+use super::{Session, lost};
 use crate::End;
+use crate::limits::Holder;
 use crate::relay::{Leg, Moved};
 
-/// With this much waiting, a connection's window is about to close for all of its streams.
-const CROWDED_CONNECTION: usize = CONNECTION_WINDOW as usize / 8 * 7;
-/// The same for the process, which may have many connections.
-const CROWDED_PROCESS: usize = 256 << 20;
-/// In a crowd, a stream whose socket has taken nothing for this long has to go.
+/// On a crowded connection, a stream whose socket has taken nothing for this long may have to go.
 const STALL_LIMIT: Duration = Duration::from_secs(1);
 
 /// The frames that go into one write. A window's worth of full ones fits.
 const FRAMES_PER_WRITE: usize = 16;
 
-static PROCESS_BACKLOG: AtomicUsize = AtomicUsize::new(0);
-
 pub(crate) struct Inbox {
-    recv: RecvStream,
+    /// Once it is dropped, `h2` discards the stream's frames by itself.
+    recv: Option<RecvStream>,
     backlog: BytesMut,
-    connection_backlog: Arc<AtomicUsize>,
+    /// The size of the backlog's buffer, with the part that has been written from it.
+    allocated: u32,
+    session: Session,
+    account: usize,
     /// How the stream ended, once all before that was collected.
     ended: Option<Result<(), End>>,
     /// Runs while there is a backlog.
@@ -42,9 +39,22 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    pub(crate) fn new(recv: RecvStream, session: &Session) -> Self {
-        let connection_backlog = Arc::clone(&session.backlog);
-        Self { recv, backlog: BytesMut::new(), connection_backlog, ended: None, stall: None }
+    pub(crate) fn new(recv: RecvStream, session: &Session, holder: &Holder) -> Self {
+        session.tunnel_opened();
+        Self {
+            recv: Some(recv),
+            backlog: BytesMut::new(),
+            allocated: 0,
+            session: session.clone(),
+            account: holder.account_id(),
+            ended: None,
+            stall: None,
+        }
+    }
+
+    /// The memory that it holds.
+    pub(crate) fn allocated(&self) -> usize {
+        self.allocated as usize
     }
 
     /// Collects while there is no socket yet, and tells if the stream is lost.
@@ -70,6 +80,7 @@ impl Inbox {
                     let Some(ended) = self.ended else { return Poll::Pending };
                     return Poll::Ready(ended.and_then(|()| to.send_fin()));
                 }
+                self.session.earn(frames.len());
                 self.send_frames(cx, to, &frames)?
             } else {
                 self.collect(cx);
@@ -81,12 +92,15 @@ impl Inbox {
             };
             moved.copied += sent;
             // This fails only on a stream that was reset, which the next frame shows.
-            _ = self.recv.flow_control().release_capacity(sent);
+            _ = self.recv.as_mut().map(|recv| recv.flow_control().release_capacity(sent));
         }
     }
 
     pub(super) fn abandon(&mut self) {
-        self.discard(self.backlog.len());
+        self.recv = None;
+        if !self.backlog.is_empty() {
+            self.discard(self.backlog.len());
+        }
     }
 
     /// Writes the frames as they are, and keeps what the socket won't take.
@@ -108,12 +122,17 @@ impl Inbox {
     }
 
     fn next_frame(&mut self, cx: &mut Context<'_>) -> Option<Bytes> {
+        let recv = self.recv.as_mut()?;
         while self.ended.is_none() {
-            match self.recv.poll_data(cx) {
+            match recv.poll_data(cx) {
                 Poll::Ready(Some(Ok(frame))) if frame.is_empty() => {}
                 Poll::Ready(Some(Ok(frame))) => return Some(frame),
                 Poll::Ready(Some(Err(error))) => self.ended = Some(Err(lost(error))),
-                Poll::Ready(None) => self.ended = Some(Ok(())),
+                Poll::Ready(None) => {
+                    // Trailers mean nothing here, and `h2` would keep them until the tunnel ends.
+                    _ = recv.poll_trailers(cx);
+                    self.ended = Some(Ok(()));
+                }
                 Poll::Pending => break,
             }
         }
@@ -122,33 +141,32 @@ impl Inbox {
 
     fn collect(&mut self, cx: &mut Context<'_>) {
         while let Some(frame) = self.next_frame(cx) {
+            self.session.earn(1);
             self.keep(&frame);
         }
     }
 
     fn keep(&mut self, bytes: &[u8]) {
         self.backlog.extend_from_slice(bytes);
-        self.connection_backlog.fetch_add(bytes.len(), Relaxed);
-        PROCESS_BACKLOG.fetch_add(bytes.len(), Relaxed);
+        self.allocated = self.allocated.max(self.backlog.capacity() as u32);
+        self.session.add_backlog(self.account, bytes.len());
     }
 
     fn discard(&mut self, count: usize) {
         self.backlog.advance(count);
         if self.backlog.is_empty() {
             self.backlog = BytesMut::new();
+            self.allocated = 0;
         }
         self.stall = None;
-        self.connection_backlog.fetch_sub(count, Relaxed);
-        PROCESS_BACKLOG.fetch_sub(count, Relaxed);
+        self.session.remove_backlog(self.account, count);
     }
 
     fn poll_stall(&mut self, cx: &mut Context<'_>) -> Poll<End> {
         while !self.backlog.is_empty() {
             let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(STALL_LIMIT)));
             ready!(stall.as_mut().poll(cx));
-            if self.connection_backlog.load(Relaxed) > CROWDED_CONNECTION
-                || PROCESS_BACKLOG.load(Relaxed) > CROWDED_PROCESS
-            {
+            if self.session.is_crowded_by(self.account) {
                 // At once, so that no more streams go than have to.
                 self.abandon();
                 self.ended = Some(Err(End::Stalled));
@@ -163,5 +181,6 @@ impl Inbox {
 impl Drop for Inbox {
     fn drop(&mut self) {
         self.abandon();
+        self.session.tunnel_closed();
     }
 }

@@ -11,29 +11,47 @@ use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio_util::io::poll_read_buf;
 
+use super::pacer::Pacer;
 use crate::relay::charge;
 
 const AHEAD: usize = 128 << 10;
 
 /// By default it never reads ahead, which suits a transport that has a buffer of its own.
 #[derive(Default)]
-pub(crate) struct Intake {
+pub(super) struct Intake {
     /// Was read from the transport, but not yet by `h2`.
     unread: Bytes,
+    /// The size of the buffer that `unread` lies in.
+    allocated: usize,
     received: usize,
     may_read_ahead: bool,
     /// Whether the last read filled its buffer, so that more is likely to wait.
     filled: bool,
+    pub(super) pacer: Option<Pacer>,
+    /// Set while the memory budget has no room for bulk.
+    pub(super) paused: bool,
 }
 
 impl Intake {
     /// For a socket from which `unread` was read already.
-    pub(crate) fn of_socket(unread: Vec<u8>) -> Self {
-        Self { received: unread.len(), unread: unread.into(), may_read_ahead: true, filled: false }
+    pub(super) fn of_socket(unread: Vec<u8>) -> Self {
+        let received = unread.len();
+        Self { received, unread: unread.into(), may_read_ahead: true, ..Self::default() }
     }
 
-    pub(super) fn take_received(&mut self) -> usize {
-        std::mem::take(&mut self.received)
+    /// The bytes that have come in so far.
+    pub(super) fn received(&self) -> usize {
+        self.received
+    }
+
+    /// The memory that it holds.
+    pub(super) fn allocated(&self) -> usize {
+        self.allocated
+    }
+
+    /// Whether it leaves input in the transport on purpose.
+    pub(super) fn is_held_up(&self) -> bool {
+        self.pacer.as_ref().is_some_and(|pacer| !pacer.is_reading())
     }
 
     pub(super) fn poll_read(
@@ -42,26 +60,53 @@ impl Intake {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if let Some(pacer) = &mut self.pacer {
+            ready!(pacer.poll_credit(cx));
+        }
         if self.unread.is_empty() {
+            if self.paused && self.filled {
+                return Poll::Pending;
+            }
             if !(self.may_read_ahead && self.filled) {
-                let room = buffer.remaining();
-                ready!(Pin::new(transport).poll_read(cx, buffer))?;
-                self.note_read(cx, room - buffer.remaining(), room);
-                return Poll::Ready(Ok(()));
+                return self.poll_read_directly(transport, cx, buffer);
             }
             let mut ahead = Vec::with_capacity(AHEAD);
             let count = ready!(poll_read_buf(Pin::new(transport), cx, &mut ahead))?;
             self.note_read(cx, count, AHEAD);
-            self.unread = ahead.into_boxed_slice().into();
+            self.keep(ahead.into_boxed_slice().into());
         }
-        let count = self.unread.len().min(buffer.remaining());
-        buffer.put_slice(&self.unread[..count]);
+        let offered = &self.unread[..self.unread.len().min(buffer.remaining())];
+        let count = admit(&mut self.pacer, offered);
+        buffer.put_slice(&offered[..count]);
         self.unread.advance(count);
         if self.unread.is_empty() {
             // A connection at rest keeps no buffer.
-            self.unread = Bytes::new();
+            self.keep(Bytes::new());
         }
         Poll::Ready(Ok(()))
+    }
+
+    fn poll_read_directly(
+        &mut self,
+        transport: &mut (impl AsyncRead + Unpin),
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let (start, room) = (buffer.filled().len(), buffer.remaining());
+        ready!(Pin::new(transport).poll_read(cx, buffer))?;
+        let read = &buffer.filled()[start..];
+        self.note_read(cx, read.len(), room);
+        let count = admit(&mut self.pacer, read);
+        if count < read.len() {
+            self.keep(Bytes::copy_from_slice(&read[count..]));
+            buffer.set_filled(start + count);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn keep(&mut self, unread: Bytes) {
+        self.allocated = unread.len();
+        self.unread = unread;
     }
 
     fn note_read(&mut self, cx: &mut Context<'_>, count: usize, room: usize) {
@@ -71,6 +116,10 @@ impl Intake {
         self.received = self.received.saturating_add(count);
         self.filled = count == room;
     }
+}
+
+fn admit(pacer: &mut Option<Pacer>, bytes: &[u8]) -> usize {
+    pacer.as_mut().map_or(bytes.len(), |pacer| pacer.admit(bytes))
 }
 
 #[cfg(test)]
@@ -95,6 +144,6 @@ mod tests {
             furthest_ahead = furthest_ahead.max(all.len() - socket.len() - read.len());
         }
         assert_eq!(read, all);
-        assert_eq!((intake.take_received(), furthest_ahead), (all.len(), AHEAD - 8201));
+        assert_eq!((intake.received(), furthest_ahead), (all.len(), AHEAD - 8201));
     }
 }

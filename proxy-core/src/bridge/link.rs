@@ -6,8 +6,10 @@ use h2::{Reason, SendStream};
 use tokio::net::TcpStream;
 
 use super::outbox::Outbox;
+use super::pacer::TUNNEL_CREDIT;
 use super::{Chunk, Inbox, Session};
 use crate::end::{End, Side};
+use crate::limits::Load;
 use crate::relay::{Leg, Link, Moved};
 use crate::tcp_info::Delivery;
 
@@ -24,13 +26,14 @@ impl<'a> Bridge<'a> {
         socket: &'a TcpStream,
         session: &Session,
     ) -> Self {
+        session.earn(TUNNEL_CREDIT);
         Self { inbox, outbox: Outbox::new(send, session), socket: Leg::new(socket, Side::Backend) }
     }
 
     /// Resets the stream, unless its `end` was clean.
     pub(crate) fn close(mut self, end: End) {
         match end.broken_side() {
-            _ if end.is_clean() => {}
+            _ if end.is_clean() => self.outbox.session().tunnel_finished(),
             Some(Side::Backend) => self.outbox.reset(Reason::CONNECT_ERROR),
             _ => self.outbox.reset(Reason::CANCEL),
         }
@@ -79,5 +82,14 @@ impl Link for Bridge<'_> {
 
     fn backend(&self) -> &TcpStream {
         self.socket.stream
+    }
+
+    fn client(&self) -> Option<&TcpStream> {
+        None
+    }
+
+    fn load(&mut self) -> Load {
+        let bytes = self.inbox.allocated() + self.outbox.take_newly_queued();
+        Load { bytes, blocked: self.outbox.is_blocked() || self.inbox.allocated() > 0 }
     }
 }

@@ -13,32 +13,32 @@ mod batch;
 mod inbox;
 mod intake;
 mod link;
+mod meter;
 mod outbox;
+mod pacer;
 mod queue;
+mod retained;
+mod session;
 mod wire;
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use h2::{RecvStream, SendStream};
 use socket2::SockRef;
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
 
 pub(crate) use inbox::Inbox;
-pub(crate) use intake::Intake;
 pub(crate) use link::Bridge;
+#[doc(hidden)]
+pub use meter::ConnectionMeter;
 pub use outbox::Chunk;
 pub(crate) use queue::KernelQueue;
+pub use session::Session;
 pub use wire::Wire;
 
 use crate::end::Side;
-use crate::live::Cut;
-use crate::relay::{self, Timeouts};
 use crate::sniff::connect::MAX_HEAD;
-use crate::socket::{self, Socket};
-use crate::{End, Keepalive, Settings, Way};
+use crate::socket;
+use crate::{End, Keepalive, tcp_info};
 
 /// What one stream may send before its socket has taken any of it.
 const STREAM_WINDOW: u32 = 128 << 10;
@@ -70,6 +70,7 @@ macro_rules! tuned {
             .data_frame_budget(SMALL_FRAME_BUDGET)
             .max_pending_accept_reset_streams(RESETS)
             .max_concurrent_reset_streams(RESETS)
+            .reset_stream_duration(retained::RESET_MEMORY)
             .max_local_error_reset_streams(Some(RESETS));
         builder
     }};
@@ -82,7 +83,10 @@ pub fn server() -> h2::server::Builder {
 
 /// The settings for the end that sends CONNECT requests.
 pub fn client() -> h2::client::Builder {
-    tuned!(h2::client::Builder::new())
+    let mut builder = tuned!(h2::client::Builder::new());
+    // Nothing would collect a pushed stream, so each would stay in memory.
+    builder.enable_push(false);
+    builder
 }
 
 /// Readies the socket under an HTTP/2 connection: no delay, keepalive, and a short send queue.
@@ -91,52 +95,15 @@ pub fn tune(socket: &TcpStream) -> io::Result<()> {
     KernelQueue::start(socket).map(drop)
 }
 
+/// Makes the socket's close a reset if data still waits in it, which the kernel would else keep.
+#[doc(hidden)]
+pub fn reset_if_unsent(socket: &TcpStream) {
+    if tcp_info::delivery(socket).unsent {
+        _ = socket.set_zero_linger();
+    }
+}
+
 /// The end that a stream's error stands for.
 fn lost(error: h2::Error) -> End {
     error.get_io().map_or(End::ClientReset, |error| Side::Client.failed(error))
-}
-
-/// The memory that the streams of one connection share. Clones share it too.
-#[derive(Clone, Debug)]
-pub struct Session {
-    /// Bytes that were received, and wait for their sockets.
-    backlog: Arc<AtomicUsize>,
-    /// A permit for each byte that may still be queued for sending.
-    send_queue: Arc<Semaphore>,
-    /// Whether the link has proved fast.
-    fast: Arc<AtomicBool>,
-}
-
-impl Default for Session {
-    fn default() -> Self {
-        let send_queue = Arc::new(Semaphore::new(SEND_QUEUE));
-        Self { backlog: Arc::default(), send_queue, fast: Arc::default() }
-    }
-}
-
-impl Session {
-    pub(crate) fn set_fast(&self, fast: bool) {
-        self.fast.store(fast, Relaxed);
-    }
-
-    /// Carries bytes between `socket` and an established stream until both ways have ended.
-    ///
-    /// There is no idle timeout. In the result, the stream is the client and the socket the backend.
-    pub async fn relay(&self, socket: TcpStream, send: SendStream<Chunk>, recv: RecvStream) -> End {
-        let timeouts = Timeouts::new(
-            &Settings { tunnel_idle_timeout: None, ..Settings::default() },
-            Way::Http2,
-        );
-        // If this fails the socket is dead, which the relay finds out.
-        _ = socket.set_nodelay(true);
-
-        let mut socket = Socket::new(socket);
-        let mut bridge = Bridge::new(Inbox::new(recv, self), send, &socket, self);
-        let end = relay::run(&mut bridge, &timeouts, &Cut::default(), |_, _| ()).await;
-        bridge.close(end);
-        if end.is_clean() {
-            socket.finish();
-        }
-        end
-    }
 }

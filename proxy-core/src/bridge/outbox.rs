@@ -4,7 +4,6 @@
 //! So a stream that its reader has stalled holds nothing that the others need.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
@@ -37,7 +36,9 @@ pub(super) struct Outbox {
     /// Each queued chunk holds a clone.
     queued: Arc<()>,
     chunks: u64,
-    fast: Arc<AtomicBool>,
+    /// The bytes queued since [`Self::take_newly_queued`].
+    newly_queued: u32,
+    session: Session,
     /// Whether the last read was at least of the ordinary size.
     bulk: bool,
     state: State,
@@ -55,10 +56,11 @@ impl Outbox {
     pub(super) fn new(send: SendStream<Chunk>, session: &Session) -> Self {
         Self {
             send,
-            queue: PollSemaphore::new(Arc::clone(&session.send_queue)),
+            queue: PollSemaphore::new(Arc::clone(session.send_queue())),
             queued: Arc::default(),
             chunks: 0,
-            fast: Arc::clone(&session.fast),
+            newly_queued: 0,
+            session: session.clone(),
             bulk: false,
             state: State::Reading,
         }
@@ -74,7 +76,7 @@ impl Outbox {
             // The read below reports any error.
             _ = ready!(from.stream.poll_read_ready(cx));
             self.state = State::Blocked;
-            let size = if self.bulk && self.fast.load(Relaxed) { BULK_READ } else { SCRATCH_SIZE };
+            let size = if self.bulk && self.session.is_fast() { BULK_READ } else { SCRATCH_SIZE };
             let window = ready!(self.poll_window(cx, size))?;
             let room = ready!(self.queue.poll_acquire_many(cx, size as u32));
             let mut room = room.expect("the queue is never closed");
@@ -91,6 +93,9 @@ impl Outbox {
                     moved.copied += bytes.len();
                     charge(cx, bytes.len());
                     self.chunks += 1;
+                    self.newly_queued = self.newly_queued.saturating_add(bytes.len() as u32);
+                    // The peer may answer with window updates for the stream and the connection.
+                    self.session.earn(2 + bytes.len() / 2048);
                     self.bulk = bytes.len() >= SCRATCH_SIZE;
                     let claim = room
                         .split(bytes.len().max(LEAST_CLAIM))
@@ -122,6 +127,20 @@ impl Outbox {
 
     pub(super) fn is_reading(&self) -> bool {
         self.state == State::Reading
+    }
+
+    pub(super) fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub(super) fn is_blocked(&self) -> bool {
+        self.state == State::Blocked
+    }
+
+    /// The connection's task counts queued chunks, but runs only after all other streams have.
+    /// Until then the stream answers for them.
+    pub(super) fn take_newly_queued(&mut self) -> usize {
+        std::mem::take(&mut self.newly_queued) as usize
     }
 
     pub(super) fn poll_reset(&mut self, cx: &mut Context<'_>) -> Poll<End> {

@@ -11,8 +11,11 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::Session;
 use super::batch::Batch;
 use super::intake::Intake;
+use super::pacer::{Pacer, Peer};
+use crate::limits::Load;
 
 /// A batch leaves at this size at the latest: the first, unless the link has proved fast.
 const BATCH: [usize; 2] = [64 << 10, 256 << 10];
@@ -26,6 +29,10 @@ struct Inner<T> {
     batch: Batch,
     fast: bool,
     unflushed: bool,
+    /// Whether the transport took less than the whole batch when it was last offered.
+    write_blocked: bool,
+    /// The bytes that have left so far.
+    sent: usize,
     /// A failure of a write that `h2` didn't make itself, for its next call.
     failure: Option<io::Error>,
 }
@@ -36,13 +43,30 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
         Self::with_intake(transport, Intake::default())
     }
 
-    pub(crate) fn with_intake(transport: T, intake: Intake) -> Self {
+    /// Wraps the transport to a server that is not trusted, whose frames are paced.
+    #[doc(hidden)]
+    pub fn to_server(transport: T, session: &Session) -> Self {
+        let mut intake = Intake::default();
+        intake.pacer = Some(Pacer::new(session, Peer::Server));
+        Self::with_intake(transport, intake)
+    }
+
+    /// Wraps the socket of a client, from which `unread` was read already. Its frames are paced.
+    pub(crate) fn to_client(transport: T, unread: Vec<u8>, session: &Session) -> Self {
+        let mut intake = Intake::of_socket(unread);
+        intake.pacer = Some(Pacer::new(session, Peer::Client));
+        Self::with_intake(transport, intake)
+    }
+
+    fn with_intake(transport: T, intake: Intake) -> Self {
         let inner = Inner {
             transport,
             intake,
             batch: Batch::default(),
             fast: false,
             unflushed: false,
+            write_blocked: false,
+            sent: 0,
             failure: None,
         };
         Self(Arc::new(Mutex::new(inner)))
@@ -52,8 +76,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
     pub async fn drive<F: Future>(&self, work: F) -> F::Output {
         let mut work = pin!(work);
         poll_fn(|cx| {
-            // Last time, reading may have used up the task's budget and left none for this.
-            self.0.lock().unwrap().send_idle(cx);
+            self.0.lock().unwrap().resume(cx);
             let poll = work.as_mut().poll(cx);
             if poll.is_pending() {
                 self.0.lock().unwrap().send_idle(cx);
@@ -67,9 +90,25 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
         self.0.lock().unwrap().fast = fast;
     }
 
-    /// The bytes that have come in since the last call.
-    pub(crate) fn take_received(&self) -> usize {
-        self.0.lock().unwrap().intake.take_received()
+    /// The bytes that have come in so far, and those that have left.
+    pub(crate) fn traffic(&self) -> (usize, usize) {
+        let inner = self.0.lock().unwrap();
+        (inner.intake.received(), inner.sent)
+    }
+
+    /// What its buffers hold.
+    pub(super) fn load(&self) -> Load {
+        let Inner { intake, batch, .. } = &*self.0.lock().unwrap();
+        Load { bytes: intake.allocated() + batch.len(), blocked: intake.is_held_up() }
+    }
+
+    pub(super) fn is_write_blocked(&self) -> bool {
+        self.0.lock().unwrap().write_blocked
+    }
+
+    /// While it is paused, it reads no bulk. Whoever pauses it must wake its task to end that.
+    pub(super) fn set_paused(&self, paused: bool) {
+        self.0.lock().unwrap().intake.paused = paused;
     }
 
     /// Makes `h2`'s next call fail, and so all of its streams.
@@ -77,14 +116,26 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Wire<T> {
         self.0.lock().unwrap().failure = Some(error);
     }
 
-    pub(crate) fn with_transport<R>(&self, look: impl FnOnce(&T) -> R) -> R {
+    /// Calls `look` with the transport.
+    #[doc(hidden)]
+    pub fn with_transport<R>(&self, look: impl FnOnce(&T) -> R) -> R {
         look(&self.0.lock().unwrap().transport)
     }
 }
 
 impl<T: AsyncWrite + Unpin> Inner<T> {
+    fn resume(&mut self, cx: &mut Context<'_>) {
+        if let Some(pacer) = &mut self.intake.pacer {
+            pacer.resume(cx);
+        }
+        // Last time, reading may have used up the task's budget and left none for this.
+        self.send_idle(cx);
+    }
+
     fn send_idle(&mut self, cx: &mut Context<'_>) {
-        if let Poll::Ready(Err(error)) = self.poll_send(cx) {
+        let sent = self.poll_send(cx);
+        self.write_blocked = sent.is_pending();
+        if let Poll::Ready(Err(error)) = sent {
             (self.batch, self.unflushed) = (Batch::default(), false);
             self.failure = Some(error);
             cx.waker().wake_by_ref();
@@ -96,7 +147,10 @@ impl<T: AsyncWrite + Unpin> Inner<T> {
             let sent = Pin::new(&mut self.transport).poll_write_vectored(cx, &self.batch.slices());
             match ready!(sent)? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                count => self.batch.advance(count),
+                count => {
+                    self.batch.advance(count);
+                    self.sent = self.sent.saturating_add(count);
+                }
             }
             self.unflushed = true;
         }

@@ -1,6 +1,5 @@
 //! The connections that are open: who they are, and how the proxy ends them from outside.
 
-mod cut;
 mod drain;
 mod revoke;
 
@@ -10,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use slab::Slab;
 
-pub(crate) use cut::Cut;
 pub(crate) use drain::drain;
 pub(crate) use revoke::Revoker;
 
+use crate::cancellation::Cancellation;
 use crate::stats::Count;
 use crate::table::Route;
 use crate::{End, Way};
@@ -25,7 +24,7 @@ pub struct Connection {
     pub(crate) route: Arc<Route>,
     pub(crate) backend: OnceLock<SocketAddr>,
     pub(crate) bytes: [Count; 2],
-    pub(crate) cut: Cut,
+    pub(crate) cut: Cancellation,
 }
 
 /// What is known of a client before it has a route.

@@ -101,6 +101,10 @@ impl Pipe<'_> {
         self.length == 0
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.length
+    }
+
     /// Only for an empty pipe, where EAGAIN can mean nothing but an empty socket.
     pub(super) fn try_fill(&mut self, from: &TcpStream) -> io::Result<usize> {
         debug_assert!(self.is_empty());

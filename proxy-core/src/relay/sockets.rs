@@ -11,6 +11,7 @@ use tokio::net::TcpStream;
 use super::pipe::{Pipe, Pipes};
 use super::{Leg, Link, Moved, charge};
 use crate::end::{End, Side};
+use crate::limits::Load;
 use crate::socket::SCRATCH_SIZE;
 use crate::tcp_info::Delivery;
 
@@ -106,6 +107,22 @@ impl Link for Sockets<'_> {
 
     fn backend(&self) -> &TcpStream {
         self.legs[Side::Backend as usize].stream
+    }
+
+    fn client(&self) -> Option<&TcpStream> {
+        Some(self.legs[Side::Client as usize].stream)
+    }
+
+    fn load(&mut self) -> Load {
+        let mut load = Load::default();
+        for held in self.flows.iter().filter_map(|flow| flow.held.as_ref()) {
+            load.blocked = true;
+            load.bytes += match held {
+                Held::Bytes { bytes, .. } => bytes.len(),
+                Held::Pipe(pipe) => pipe.len(),
+            };
+        }
+        load
     }
 }
 

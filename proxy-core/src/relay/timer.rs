@@ -19,6 +19,8 @@ use crate::{Keepalive, Settings, Way, socket};
 
 /// How often to look at a queue that has to empty, or at a peer that is about to be given up.
 const RECHECK: Duration = Duration::from_millis(250);
+/// A queue that has stood still for long is looked at only this often.
+const LONGEST_RECHECK: Duration = Duration::from_secs(5);
 /// Stands in for a timeout that is off.
 const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
@@ -76,12 +78,12 @@ impl<'a> Timer<'a> {
         self.finished_sides += 1;
         self.note_traffic();
         self.fire_within(self.timeouts.half_closed);
+        if self.finished_sides == 2 {
+            self.fire_within(RECHECK);
+        }
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>, link: &impl Link) -> Poll<End> {
-        if self.finished_sides == 2 && self.sleep.deadline() > Instant::now() + RECHECK {
-            self.sleep.as_mut().reset(Instant::now() + RECHECK);
-        }
         ready!(self.sleep.as_mut().poll(cx));
         if !std::mem::replace(&mut self.has_fired, true) {
             let keepalive = &self.timeouts.keepalive[Side::Backend as usize];
@@ -120,9 +122,15 @@ impl<'a> Timer<'a> {
 
         let left = |limit: Duration, end: End| limit.checked_sub(silence).ok_or(end);
         wait = wait.min(left(self.timeouts.idle, End::IdleTimeout)?);
-        if self.finished_sides == 1 {
-            let limit = self.timeouts.half_closed;
-            wait = wait.min(if delivered { left(limit, End::HalfCloseTimeout)? } else { limit });
+        let limit = self.timeouts.half_closed;
+        match self.finished_sides {
+            0 => {}
+            1 if !delivered => wait = wait.min(limit),
+            1 => wait = wait.min(left(limit, End::HalfCloseTimeout)?),
+            _ => {
+                let recheck = (silence / 4).clamp(RECHECK, LONGEST_RECHECK);
+                wait = wait.min(left(limit, End::HalfCloseTimeout)?).min(recheck);
+            }
         }
         Ok(wait)
     }

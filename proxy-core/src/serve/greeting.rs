@@ -11,7 +11,8 @@ use std::sync::Arc;
 use tokio::net::TcpStream;
 
 use crate::End;
-use crate::accept::{Door, Seat};
+use crate::accept::Door;
+use crate::limits::PendingPermit;
 use crate::live::Visit;
 use crate::proxy::Shared;
 use crate::sniff::connect::Opening;
@@ -41,12 +42,12 @@ impl Greeting {
         &mut self,
         shared: &Shared,
         socket: &TcpStream,
-        seat: &Seat,
+        permit: &PendingPermit,
         visit: &mut Visit,
         door: Door,
     ) -> Result<Wish, Refusal> {
         if shared.settings.proxy_protocol_from.contains(visit.source.ip()) {
-            let header = self.sniff(socket, seat, proxy_header::sniff).await?;
+            let header = self.sniff(socket, permit, proxy_header::sniff).await?;
             self.bytes.drain(..header.length);
             if let Some((source, dialled)) = header.addresses {
                 (visit.source, self.dialled) = (source, Some(Box::new(dialled)));
@@ -57,11 +58,11 @@ impl Greeting {
             Door::Port(port) => shared.table.load().by_port(port).cloned(),
             Door::Sni => {
                 let mut sniffer = hello::Sniffer::default();
-                let host = self.sniff(socket, seat, |bytes| sniffer.sniff(bytes)).await?;
+                let host = self.sniff(socket, permit, |bytes| sniffer.sniff(bytes)).await?;
                 visit.asked = Some(host.as_str().into());
                 shared.table.load().by_host(&host).cloned()
             }
-            Door::Tunneling => match self.sniff(socket, seat, connect::sniff).await? {
+            Door::Tunneling => match self.sniff(socket, permit, connect::sniff).await? {
                 Opening::Http2 => return Ok(Wish::Http2),
                 Opening::Connect { target, length } => {
                     self.bytes.drain(..length);
@@ -94,7 +95,7 @@ impl Greeting {
     async fn sniff<T>(
         &mut self,
         socket: &TcpStream,
-        seat: &Seat,
+        permit: &PendingPermit,
         mut sniffer: impl FnMut(&[u8]) -> Result<Option<T>, Refusal>,
     ) -> Result<T, Refusal> {
         loop {
@@ -109,7 +110,7 @@ impl Greeting {
             let Ok(1..) = poll_fn(|cx| poll_recv(socket, cx, READ_SIZE, &mut keep)).await else {
                 return Err(End::Abandoned.into());
             };
-            seat.weigh(self.bytes.capacity());
+            permit.charge(self.bytes.capacity());
         }
     }
 }

@@ -1,12 +1,13 @@
 //! An HTTP/2 connection on the tunneling port.
 //!
 //! The connection belongs to no route, so no change of the table touches it. Whenever it carries
-//! no tunnel, it has a seat in the lobby like any other stranger.
+//! no tunnel, it is a pending connection.
 
 use std::future::{pending, poll_fn};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use h2::RecvStream;
@@ -18,22 +19,26 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::ticket::{self, Ticket};
 use super::{Stranger, stream};
-use crate::accept::Seat;
-use crate::bridge::{self, Chunk, Intake, KernelQueue, Session, Wire};
+use crate::bridge::{self, Chunk, ConnectionMeter, KernelQueue, Session, Wire};
+use crate::limits::PendingPermit;
 use crate::live::Visit;
 use crate::proxy::Shared;
 use crate::relay::next_peer_check;
 use crate::sniff::{Refusal, connect};
+use crate::socket::Socket;
 use crate::tcp_info::{self, Delivery};
 use crate::{End, Way};
 
-/// What `h2` may keep for each byte of input: a frame of 13 bytes can leave a stream's state behind.
-const STATE_PER_BYTE: usize = 40;
-/// `h2`'s buffers and tables, which the lobby counts until the connection has had a tunnel.
-const STRANGERS_WEIGHT: usize = 32 << 10;
+/// Until a connection has had a tunnel, the pending set counts `h2`'s buffers and tables for it,
+/// and what `h2` may keep for each byte of input: 13 bytes can leave a stream's state behind.
+const FIRST_CHARGE: usize = 32 << 10;
+const CHARGE_PER_BYTE: usize = 40;
 
 /// How long a client without tunnels gets to acknowledge a GOAWAY, or to take more of its data.
 const GOODBYE: Duration = Duration::from_secs(2);
+
+/// How long a client that has had tunnels gets to take their last data after the connection's end.
+const LAST_DELIVERY: Duration = Duration::from_secs(60);
 
 struct Carrier<'a> {
     shared: &'a Arc<Shared>,
@@ -42,10 +47,9 @@ struct Carrier<'a> {
     session: Session,
     tunnels: JoinSet<()>,
     /// Both are set while there is no tunnel.
-    seat: Option<Seat>,
+    permit: Option<PendingPermit>,
     deadline: Option<Instant>,
-    /// What the lobby counts for it.
-    weight: usize,
+    meter: ConnectionMeter,
     /// Whether it has ever made a request, and ever had a tunnel.
     spoke: bool,
     proven: bool,
@@ -53,36 +57,35 @@ struct Carrier<'a> {
 }
 
 pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
-    let Stranger { mut socket, seat, visit, mut greeting } = *stranger;
+    let Stranger { mut socket, permit, visit, mut greeting } = *stranger;
+    let session = Session::of(shared.limits.unrouted(visit.source.ip().into()));
+    let dialled = greeting.dialled(&socket).ok();
+    let wire = Wire::to_client(socket.stream_mut(), greeting.take_bytes(), &session);
     let mut carrier = Carrier {
         shared,
-        dialled: greeting.dialled(&socket).ok(),
-        session: Session::default(),
+        dialled,
+        meter: ConnectionMeter::new(&session),
+        session,
         tunnels: JoinSet::new(),
-        seat: Some(seat),
+        permit: Some(permit),
         deadline: Some((visit.started + shared.settings.handshake_timeout).into()),
         visit: Visit { way: Way::Http2, ..visit },
-        weight: STRANGERS_WEIGHT,
         spoke: false,
         proven: false,
         leaving: false,
     };
 
-    let wire = Wire::with_intake(socket.stream_mut(), Intake::of_socket(greeting.take_bytes()));
     let end = wire.drive(carrier.run(&wire)).await;
     drop(wire);
     // The tunnels see their streams fail, and flush to their backends before they end.
     carrier.tunnels.detach_all();
+    // A connection that was reset for its memory has no reason of its own.
+    let end = if end == End::Stalled { End::Evicted } else { end };
     if !carrier.spoke || end == End::Evicted {
         ticket::refuse(shared, carrier.visit.clone(), end.into());
     }
     if end != End::Evicted && end != End::ClientVanished {
-        // A late WINDOW_UPDATE would meet a closed socket, whose reset costs the client our tail.
-        let seat = carrier.seat.unwrap_or_else(|| shared.admission.seat());
-        tokio::select! {
-            () = socket.part_with(&[]) => {}
-            _ = seat.eviction.fired() => {}
-        }
+        carrier.close(&mut socket).await;
     }
 }
 
@@ -96,7 +99,7 @@ impl Carrier<'_> {
                 Ok(connection) => connection,
                 Err(_) => return End::Abandoned,
             },
-            end = eviction(self.seat.as_ref()) => return end,
+            end = eviction(self.permit.as_ref()) => return end,
         };
         let Ok(mut queue) = wire.with_transport(|socket| KernelQueue::start(socket)) else {
             return End::Abandoned;
@@ -110,7 +113,7 @@ impl Carrier<'_> {
         loop {
             tokio::select! {
                 biased;
-                end = eviction(self.seat.as_ref()) => return end,
+                end = eviction(self.permit.as_ref()) => return end,
                 Some(_) = self.tunnels.join_next() => self.note_tunnel_ended(),
                 () = &mut draining, if !self.leaving => {
                     connection.graceful_shutdown();
@@ -130,12 +133,7 @@ impl Carrier<'_> {
                     self.leave();
                 }
                 () = &mut peer_check => {
-                    let delivery = delivery();
-                    if self.proven && !delivery.unsent {
-                        // All that its input caused has left, so an idle agent's pings don't add up.
-                        self.weight = 0;
-                    }
-                    let wait = next_peer_check(&delivery, keepalive).unwrap_or_else(|| {
+                    let wait = next_peer_check(&delivery(), keepalive).unwrap_or_else(|| {
                         wire.fail(io::ErrorKind::TimedOut.into());
                         end = End::ClientVanished;
                         keepalive.interval
@@ -143,26 +141,27 @@ impl Carrier<'_> {
                     peer_check.as_mut().reset(Instant::now() + wait);
                 }
                 request = poll_fn(|cx| {
-                    let request = connection.poll_accept(cx);
-                    if request.is_pending() {
-                        wire.with_transport(|socket| queue.adapt(socket));
-                        wire.set_fast(queue.is_fast());
-                        self.session.set_fast(queue.is_fast());
-                        let received = wire.take_received();
-                        if let Some(seat) = &self.seat {
-                            self.weight += STATE_PER_BYTE * received;
-                            seat.weigh(self.weight);
-                        }
+                    self.meter.apply_pressure(wire);
+                    if let Poll::Ready(request) = connection.poll_accept(cx) {
+                        return Poll::Ready(Ok(request));
                     }
-                    request
+                    wire.with_transport(|socket| queue.adapt(socket));
+                    wire.set_fast(queue.is_fast());
+                    self.session.set_fast(queue.is_fast());
+                    if let Some(permit) = self.permit.as_ref().filter(|_| !self.proven) {
+                        let (received, _) = wire.traffic();
+                        permit.charge(FIRST_CHARGE + CHARGE_PER_BYTE * received);
+                    }
+                    self.meter.poll(cx, wire, |socket| socket).map(Err)
                 }) => match request {
-                    Some(Ok((request, respond))) => self.open_tunnel(request, respond),
-                    Some(Err(error)) if error.is_library() => {
+                    Ok(Some(Ok((request, respond)))) => self.open_tunnel(request, respond),
+                    Ok(Some(Err(error))) if error.is_library() => {
                         tracing::debug!(source = %self.visit.source, %error, "HTTP/2 error");
                         self.shared.stats.http2_errors.add(1);
                         return End::BadRequest;
                     }
-                    Some(Err(_)) | None => return end,
+                    Ok(Some(Err(_)) | None) => return end,
+                    Err(end) => return end,
                 },
             }
         }
@@ -172,7 +171,8 @@ impl Carrier<'_> {
         self.spoke = true;
         match self.admit(&request) {
             Ok(ticket) => {
-                (self.seat, self.deadline, self.weight, self.proven) = (None, None, 0, true);
+                (self.permit, self.deadline, self.proven) = (None, None, true);
+                self.meter.assign(ticket.holder());
                 let (session, dialled) = (self.session.clone(), self.dialled);
                 self.tunnels.spawn(stream::run(
                     ticket,
@@ -205,8 +205,35 @@ impl Carrier<'_> {
             let idle = self.shared.settings.http2_idle_timeout;
             let wait = if self.leaving { Some(GOODBYE) } else { idle };
             self.deadline = wait.map(|wait| Instant::now() + wait);
-            self.seat = Some(self.shared.admission.seat());
+            self.permit = Some(self.enter_pending());
         }
+    }
+
+    /// It has had a tunnel, so it outlasts connections that have shown nothing.
+    fn enter_pending(&self) -> PendingPermit {
+        let mut permit = self.shared.limits.enter_pending(self.visit.source.ip().into());
+        permit.favour();
+        permit
+    }
+
+    /// Closes the socket once the client has taken what is queued for it, or else resets it.
+    ///
+    /// After a plain close the kernel would keep that data, and no limit would count it.
+    async fn close(mut self, socket: &mut Socket) {
+        let permit = self.permit.take().unwrap_or_else(|| self.enter_pending());
+        let (holder, proven) = (self.session.holder().clone(), self.proven);
+        drop(self);
+        let close = async {
+            // A late WINDOW_UPDATE would meet a closed socket, whose reset costs the client our tail.
+            socket.part_with(&[]).await;
+            let patience = if proven { LAST_DELIVERY } else { Duration::ZERO };
+            holder.wait_until_sent(socket, patience).await;
+        };
+        tokio::select! {
+            () = close => {}
+            _ = permit.evicted() => {}
+        }
+        bridge::reset_if_unsent(socket);
     }
 
     fn leave(&mut self) {
@@ -215,9 +242,9 @@ impl Carrier<'_> {
     }
 }
 
-async fn eviction(seat: Option<&Seat>) -> End {
-    match seat {
-        Some(seat) => seat.eviction.fired().await,
+async fn eviction(permit: Option<&PendingPermit>) -> End {
+    match permit {
+        Some(permit) => permit.evicted().await,
         None => pending().await,
     }
 }

@@ -12,7 +12,8 @@ use std::time::Instant;
 
 use tokio::net::TcpStream;
 
-use crate::accept::{Door, Seat};
+use crate::accept::Door;
+use crate::limits::PendingPermit;
 use crate::live::Visit;
 use crate::proxy::Shared;
 use crate::relay::Sockets;
@@ -27,7 +28,7 @@ const CONNECTED: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
 /// A client that has no route yet.
 struct Stranger {
     socket: Socket,
-    seat: Seat,
+    permit: PendingPermit,
     visit: Visit,
     greeting: Greeting,
 }
@@ -47,7 +48,7 @@ pub(crate) fn start(shared: &Arc<Shared>, stream: TcpStream, peer: SocketAddr, d
     };
     let stranger = Box::new(Stranger {
         socket: Socket::new(stream),
-        seat: shared.admission.seat(),
+        permit: shared.limits.enter_pending(peer.ip().into()),
         visit: Visit { source: canonical(peer), way, asked: None, started: Instant::now() },
         greeting: Greeting::default(),
     });
@@ -75,12 +76,12 @@ pub(crate) fn start(shared: &Arc<Shared>, stream: TcpStream, peer: SocketAddr, d
 
 /// Finds the client's route. Without one, this is where the connection lives and ends.
 async fn route(shared: &Arc<Shared>, mut stranger: Box<Stranger>, door: Door) -> Option<Guest> {
-    let Stranger { socket, seat, visit, greeting } = &mut *stranger;
+    let Stranger { socket, permit, visit, greeting } = &mut *stranger;
     let deadline = visit.started + shared.settings.handshake_timeout;
     let wish = tokio::select! {
         biased;
-        wish = greeting.read(shared, socket, seat, visit, door) => wish,
-        end = seat.eviction.fired() => Err(end.into()),
+        wish = greeting.read(shared, socket, permit, visit, door) => wish,
+        end = permit.evicted() => Err(end.into()),
         () = tokio::time::sleep_until(deadline.into()) => Err(End::HandshakeTimeout.into()),
     };
 
@@ -106,14 +107,19 @@ async fn route(shared: &Arc<Shared>, mut stranger: Box<Stranger>, door: Door) ->
         }
         Err(refusal) => ticket::refuse(shared, visit.clone(), refusal),
     };
-    refusal::send(socket, seat, visit.way, end).await;
+    refusal::send(socket, permit, visit.way, end).await;
     None
 }
 
 impl Guest {
     async fn connect(&mut self) -> Result<Socket, End> {
         let Self { ticket, socket, greeting } = self;
-        let backend = ticket.dial(greeting.len(), || greeting.dialled(socket)).await?;
+        let dialled = tokio::select! {
+            biased;
+            dialled = ticket.dial(greeting.len(), || greeting.dialled(socket)) => dialled?,
+            end = ticket.holder().watch_waiting(socket, greeting.len()) => return Err(end),
+        };
+        let backend = ticket.connected(dialled);
         if ticket.way() == Way::Connect {
             socket.send_all(CONNECTED).await.map_err(|_| End::Abandoned)?;
         }
@@ -122,9 +128,9 @@ impl Guest {
 
     /// Gives its place back first, and lingers as a stranger.
     async fn refuse(mut self, shared: &Shared, end: End) {
-        let way = self.ticket.way();
+        let (way, source) = (self.ticket.way(), self.ticket.source());
         self.ticket.end(end);
         drop((self.ticket, self.greeting));
-        refusal::send(&mut self.socket, &shared.admission.seat(), way, end).await;
+        refusal::send(&mut self.socket, &shared.limits.enter_pending(source), way, end).await;
     }
 }

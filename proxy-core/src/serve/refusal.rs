@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-use crate::accept::Seat;
+use crate::limits::PendingPermit;
 use crate::socket::Socket;
 use crate::{End, Way};
 
@@ -12,9 +12,9 @@ const INTERNAL_ERROR: u8 = 80;
 const UNRECOGNIZED_NAME: u8 = 112;
 
 /// Sends the refusal and closes. Where there is none to send, the socket is left to be reset.
-pub(super) async fn send(socket: &mut Socket, seat: &Seat, way: Way, end: End) {
+pub(super) async fn send(socket: &mut Socket, permit: &PendingPermit, way: Way, end: End) {
     let words = match (way, end) {
-        (Way::Port, _) | (_, End::Evicted) => return,
+        (Way::Port, _) | (_, End::Evicted | End::Stalled) => return,
         (_, End::NotTls | End::BadProxyHeader | End::HandshakeTimeout) => Vec::new(),
         (Way::Sni, End::Abandoned) => Vec::new(),
         // A fatal alert, in a record of TLS 1.2 and 1.3 alike.
@@ -27,7 +27,7 @@ pub(super) async fn send(socket: &mut Socket, seat: &Seat, way: Way, end: End) {
     tokio::select! {
         biased;
         () = socket.part_with(&words) => {}
-        _ = seat.eviction.fired() => {}
+        _ = permit.evicted() => {}
     }
 }
 

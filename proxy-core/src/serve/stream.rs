@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::task::Poll;
 
 use h2::RecvStream;
 use h2::server::SendResponse;
@@ -12,6 +13,9 @@ use super::refusal;
 use super::ticket::Ticket;
 use crate::End;
 use crate::bridge::{Bridge, Chunk, Inbox, Session};
+use crate::limits::{Kind, Load, Meter};
+use crate::socket::Socket;
+use crate::table::Lease;
 
 pub(super) async fn run(
     mut ticket: Ticket,
@@ -20,14 +24,10 @@ pub(super) async fn run(
     session: Session,
     dialled: Option<SocketAddr>,
 ) {
-    let mut inbox = Inbox::new(recv, &session);
-    let dial = Box::pin(ticket.dial(0, || dialled.ok_or(io::ErrorKind::NotConnected.into())));
-    let backend = tokio::select! {
-        biased;
-        end = poll_fn(|cx| inbox.poll_wait(cx)) => Err(end),
-        backend = dial => backend,
-    };
-    let opened = backend.and_then(|backend| {
+    let mut inbox = Inbox::new(recv, &session, ticket.holder());
+    let dialled = Box::pin(dial(&ticket, &mut inbox, dialled)).await;
+    let opened = dialled.and_then(|dialled| {
+        let backend = ticket.connected(dialled);
         let send = respond.send_response(Response::new(()), false);
         Ok((backend, send.map_err(|_| End::Abandoned)?))
     });
@@ -46,6 +46,27 @@ pub(super) async fn run(
     ticket.end(end);
     if end.is_clean() {
         backend.finish();
+    }
+}
+
+/// Dials, while what the client sends ahead is collected and charged.
+async fn dial(
+    ticket: &Ticket,
+    inbox: &mut Inbox,
+    dialled: Option<SocketAddr>,
+) -> Result<(Socket, Lease), End> {
+    let mut meter = Meter::new(Kind::Stream);
+    let watch = poll_fn(|cx| {
+        if let Poll::Ready(end) = inbox.poll_wait(cx) {
+            return Poll::Ready(end);
+        }
+        let load = Load { bytes: inbox.allocated(), blocked: false };
+        meter.poll(cx, ticket.holder(), load, || 0)
+    });
+    tokio::select! {
+        biased;
+        end = watch => Err(end),
+        backend = ticket.dial(0, || dialled.ok_or(io::ErrorKind::NotConnected.into())) => backend,
     }
 }
 

@@ -6,9 +6,11 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
+use crate::cancellation::Cancellation;
 use crate::dial::dial;
 use crate::end::{End, Side, Way};
-use crate::live::{Connection, Cut, Record, Visit};
+use crate::limits::{Holder, Slot, Source};
+use crate::live::{Connection, Record, Visit};
 use crate::proxy::Shared;
 use crate::relay::{self, Link, Moved};
 use crate::sniff::{Refusal, proxy_header};
@@ -27,6 +29,8 @@ pub(super) struct Ticket {
     key: usize,
     lease: Option<Lease>,
     end: End,
+    /// It comes last, so that a proxy is not empty before the connection's end is reported.
+    slot: Slot,
 }
 
 impl Ticket {
@@ -39,29 +43,44 @@ impl Ticket {
         count_request(shared, visit.way);
         route.stats().total.of(visit.way).add(1);
         let admitted = match route.admits(visit.source.ip(), &shared.settings.always_allow_from) {
-            true => shared.admission.admit(&route),
+            true => take_slot(shared, &route, &visit),
             false => Err(End::Denied),
         };
-        let (backend, bytes, cut) = (OnceLock::new(), Default::default(), Cut::default());
+        let (backend, bytes, cut) = (OnceLock::new(), Default::default(), Cancellation::default());
         let connection = Arc::new(Connection { visit, route, backend, bytes, cut });
-        admitted.inspect_err(|&end| report_routed(shared, &connection, end))?;
+        let slot = admitted.inspect_err(|&end| report_routed(shared, &connection, end))?;
 
         connection.route.stats().open.of(connection.visit.way).add(1);
         let key = shared.registry.add(Arc::clone(&connection));
         // Only the runtime's shutdown drops a ticket without saying why.
-        Ok(Self { shared: Arc::clone(shared), connection, key, lease: None, end: End::Drained })
+        Ok(Self {
+            shared: Arc::clone(shared),
+            connection,
+            key,
+            lease: None,
+            end: End::Drained,
+            slot,
+        })
     }
 
     pub(super) fn way(&self) -> Way {
         self.connection.visit.way
     }
 
+    pub(super) fn source(&self) -> Source {
+        self.connection.visit.source.ip().into()
+    }
+
+    pub(super) fn holder(&self) -> &Holder {
+        self.slot.holder()
+    }
+
     /// Connects to a backend while `early` bytes wait for it. `dialled` is asked only for a PROXY header.
     pub(super) async fn dial(
-        &mut self,
+        &self,
         early: usize,
         dialled: impl FnOnce() -> io::Result<SocketAddr>,
-    ) -> Result<Socket, End> {
+    ) -> Result<(Socket, Lease), End> {
         let (Connection { route, visit, .. }, settings) =
             (&*self.connection, &self.shared.settings);
         let large = (early > USUAL_HELLO).then(|| route.state.waiting.hold(early as u64));
@@ -75,14 +94,20 @@ impl Ticket {
             let header = proxy_header::encode(version, visit.source, dialled);
             backend.send_all(&header).await.map_err(|_| End::DialFailed)?;
         }
+        Ok((backend, lease))
+    }
+
+    /// Records the outcome of [`Self::dial`].
+    pub(super) fn connected(&mut self, (backend, lease): (Socket, Lease)) -> Socket {
         self.connection.backend.get_or_init(|| lease.address());
         self.lease = Some(lease);
-        Ok(backend)
+        backend
     }
 
     pub(super) fn relay(&self, link: &mut impl Link) -> impl Future<Output = End> {
         let timeouts = &self.shared.timeouts[self.way() as usize];
-        relay::run(link, timeouts, &self.connection.cut, |from, moved| self.count(from, moved))
+        let count = |from, moved| self.count(from, moved);
+        relay::run(link, timeouts, &self.connection.cut, self.holder(), count)
     }
 
     pub(super) fn end(&mut self, end: End) {
@@ -111,7 +136,6 @@ impl Drop for Ticket {
         report_routed(shared, connection, self.end);
         connection.route.stats().open.of(self.way()).sub(1);
         shared.registry.remove(self.key);
-        shared.admission.release(&connection.route);
     }
 }
 
@@ -121,6 +145,12 @@ pub(super) fn refuse(shared: &Shared, mut visit: Visit, refusal: Refusal) -> End
     visit.asked = refusal.asked.or(visit.asked);
     report(shared, &visit.record(), refusal.end);
     refusal.end
+}
+
+fn take_slot(shared: &Shared, route: &Route, visit: &Visit) -> Result<Slot, End> {
+    let own_cap = route.spec.max_connections.map(|cap| cap as usize);
+    let holder = shared.limits.holder(&route.state.account, visit.source.ip().into());
+    holder.admit(own_cap.or(shared.settings.max_connections_per_route))
 }
 
 fn count_request(shared: &Shared, way: Way) {

@@ -2,12 +2,20 @@
 
 use std::net::IpAddr;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use ipnet::{IpNet, Ipv4Net};
 
 /// A set of networks. The default is empty, and contains nobody.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct AllowList(Vec<IpNet>);
+pub struct AllowList(Arc<Networks>);
+
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Networks {
+    given: Box<[IpNet]>,
+    /// Those that lie within no other, sorted, so that a look-up is a binary search.
+    outermost: Box<[IpNet]>,
+}
 
 /// An entry of an [`AllowList`] is neither a CIDR nor an address.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,12 +26,21 @@ impl AllowList {
     /// Whether `address` is in one of the networks. A v4-mapped address counts as IPv4.
     pub fn contains(&self, address: IpAddr) -> bool {
         let address = address.to_canonical();
-        self.0.iter().any(|network| network.contains(&address))
+        let networks = &self.0.outermost;
+        let after = networks.partition_point(|network| network.network() <= address);
+        networks[..after].last().is_some_and(|network| network.contains(&address))
     }
 
     /// The networks, in the order given.
     pub fn networks(&self) -> &[IpNet] {
-        &self.0
+        &self.0.given
+    }
+
+    fn of(given: Vec<IpNet>) -> Self {
+        let mut outermost = given.clone();
+        outermost.sort_by_key(|network| (network.network(), network.prefix_len()));
+        outermost.dedup_by(|inner, outer| outer.contains(&*inner));
+        Self(Arc::new(Networks { given: given.into(), outermost: outermost.into() }))
     }
 }
 
@@ -33,13 +50,13 @@ impl FromStr for AllowList {
 
     fn from_str(text: &str) -> Result<Self, BadNetwork> {
         let entries = text.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-        entries.map(network).collect::<Result<_, _>>().map(Self)
+        entries.map(network).collect::<Result<_, _>>().map(Self::of)
     }
 }
 
 impl FromIterator<AllowList> for AllowList {
     fn from_iter<I: IntoIterator<Item = AllowList>>(lists: I) -> Self {
-        Self(lists.into_iter().flat_map(|list| list.0).collect())
+        Self::of(lists.into_iter().flat_map(|list| list.networks().to_vec()).collect())
     }
 }
 
@@ -87,6 +104,26 @@ mod tests {
         assert!(admits("192.0.2.0/24", "::ffff:192.0.2.1"));
         assert!(admits("::ffff:192.0.2.0/120", "192.0.2.1"));
         assert!(!admits("::/0", "::ffff:192.0.2.1"));
+    }
+
+    #[test]
+    fn the_search_agrees_with_asking_each_network() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut address = move || match (rng.bool(), rng.u8(..)) {
+            (true, last) => (IpAddr::from([192, 0, 2, last]), rng.u8(25..=32)),
+            (false, last) => {
+                (IpAddr::from([0xfd00, 0, 0, 0, 0, 0, 0, last.into()]), rng.u8(121..=128))
+            }
+        };
+        for length in 0..200 {
+            let entries =
+                (0..length % 20).map(|_| address()).map(|(ip, bits)| format!("{ip}/{bits}"));
+            let list: AllowList = entries.collect::<Vec<_>>().join(",").parse().unwrap();
+            for (probe, _) in (0..100).map(|_| address()) {
+                let expected = list.networks().iter().any(|network| network.contains(&probe));
+                assert_eq!(list.contains(probe), expected, "{probe} in {list:?}");
+            }
+        }
     }
 
     #[test]

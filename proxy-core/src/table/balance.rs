@@ -13,6 +13,9 @@ const SLOW_START: Duration = Duration::from_secs(30);
 const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(8);
 
+/// One choice looks at no more backends than this, however many a tenant lists.
+const CONSIDERED: usize = 64;
+
 /// One address of a route.
 #[derive(Debug)]
 pub struct Backend {
@@ -39,7 +42,10 @@ pub(crate) struct Lease(Arc<Backend>);
 /// need: they redial until they have met every server. Benched backends are the last resort.
 pub(crate) fn choose(backends: &[Arc<Backend>], tried: &[SocketAddr]) -> Option<Lease> {
     let now = Instant::now();
-    let untried = || backends.iter().filter(|backend| !tried.contains(&backend.address));
+    let start = if backends.len() > CONSIDERED { fastrand::usize(..backends.len()) } else { 0 };
+    let (before, after) = backends.split_at(start);
+    let considered = || after.iter().chain(before).take(CONSIDERED);
+    let untried = || considered().filter(|backend| !tried.contains(&backend.address));
     let mut candidates: Vec<_> = untried().filter(|backend| !backend.is_resting(now)).collect();
     if candidates.is_empty() {
         candidates.extend(untried());
@@ -137,6 +143,14 @@ mod tests {
     fn the_busier_backend_gets_less_but_stays_reachable() {
         let share = share_of_first(&[backend(1, 500, None), backend(2, 0, None)]);
         assert!((200..300).contains(&share), "{share}");
+    }
+
+    #[test]
+    fn each_of_very_many_backends_is_chosen_in_time() {
+        fastrand::seed(1);
+        let backends: Vec<_> = (0..500).map(|port| backend(port, 0, None)).collect();
+        let chosen = (0..10_000).map(|_| choose(&backends, &[]).unwrap().address);
+        assert_eq!(chosen.collect::<std::collections::HashSet<_>>().len(), 500);
     }
 
     #[test]

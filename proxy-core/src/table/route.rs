@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use tokio::sync::Semaphore;
 
 use super::Backend;
+use crate::limits::Account;
 use crate::spec::{AllowList, RouteSpec};
 use crate::stats::{Count, RouteStats};
 
@@ -24,8 +24,8 @@ pub struct Route {
 #[derive(Debug, Default)]
 pub(crate) struct State {
     pub(crate) stats: RouteStats,
-    /// The connections that count against the route's cap.
-    pub(crate) admitted: AtomicUsize,
+    /// The slots and the memory that the route holds.
+    pub(crate) account: Arc<Account>,
     /// The bytes of large hellos that wait for a dial.
     pub(crate) waiting: Count,
     /// The turns to dial.
@@ -64,13 +64,18 @@ impl Route {
         &self.state.stats
     }
 
+    /// The bytes that the route's connections hold of the memory budget.
+    pub fn buffer_memory(&self) -> usize {
+        self.state.account.bytes()
+    }
+
     /// The backends, in the order of the spec.
     pub fn backends(&self) -> impl ExactSizeIterator<Item = &Backend> {
         self.backends.iter().map(Arc::as_ref)
     }
 
     pub(super) fn is_in_use(&self) -> bool {
-        self.state.admitted.load(Relaxed) > 0
+        self.state.account.slots() > 0
     }
 
     pub(crate) fn admits(&self, source: IpAddr, always: &AllowList) -> bool {

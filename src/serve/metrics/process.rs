@@ -18,6 +18,11 @@ pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
         "Lines lost because nothing read the log.",
         [([("log", "access")], STDOUT.dropped()), ([("log", "process")], STDERR.dropped())],
     )?;
+    out.counter(
+        "seedgate_log_lines_summarized",
+        "Connections that the access log counted in a summary.",
+        server.access_log.summed_up(),
+    )?;
 
     let started = server.started.duration_since(UNIX_EPOCH).unwrap_or_default();
     out.gauge("process_start_time_seconds", "The start, as Unix time.", started.as_secs_f64())?;

@@ -42,6 +42,11 @@ pub(super) fn write(out: &mut Writer<'_>, table: &Table) -> fmt::Result {
     )?;
     out.counters("seedgate_bytes", "Bytes passed on: up to backends, down to clients.", bytes)?;
     out.counters("seedgate_connection_ends", "How the route's connections ended.", ends)?;
+    out.gauges(
+        "seedgate_route_buffer_memory_bytes",
+        "What the route holds of the memory budget, if anything.",
+        each(|route| route.buffer_memory() as u64).filter(|&(_, bytes)| bytes > 0),
+    )?;
     out.counters(
         "seedgate_dial_failures",
         "Attempts to reach a backend that failed.",

@@ -26,6 +26,29 @@ pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
         "Connections without a route.",
         usage.pending as u64,
     )?;
+    out.gauge(
+        "seedgate_buffer_memory_bytes",
+        "What is held of the memory budget.",
+        usage.buffer_memory as u64,
+    )?;
+    out.gauge(
+        "seedgate_max_buffer_memory_bytes",
+        "The memory budget.",
+        usage.max_buffer_memory as u64,
+    )?;
+    out.counters(
+        "seedgate_buffer_memory_actions",
+        "Connections and tunnels that were slowed or reset to keep the memory budget.",
+        [
+            ([("action", "slowed")], usage.memory_slowdowns),
+            ([("action", "reset")], usage.memory_resets),
+        ],
+    )?;
+    out.counter(
+        "seedgate_http2_paced",
+        "Times that an HTTP/2 connection had to wait for its turn.",
+        usage.http2_paced,
+    )?;
     out.counter("seedgate_probes", "Connections that left without a byte.", stats.probes.get())?;
     out.counter(
         "seedgate_accept_failures",

@@ -12,6 +12,7 @@ use hyper::body::Incoming;
 
 use super::args::Listeners;
 use super::{Server, metrics};
+use crate::descriptors::Descriptors;
 use crate::web::reply::{self, LargeBodies, Reply};
 
 /// A third of a worker's share of a contended core: an overloaded proxy must still be scraped.
@@ -33,7 +34,7 @@ pub(super) fn start(
     server: &Arc<Server>,
     address: Option<IpAddr>,
     ports: &Listeners,
-    max_connections: usize,
+    descriptors: &Descriptors,
 ) -> anyhow::Result<()> {
     // Large replies are made one at a time, on a thread that gives way to the workers.
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -53,6 +54,8 @@ pub(super) fn start(
         (Site::Admin, "--admin-port", Some(Ipv4Addr::LOCALHOST.into()), ports.admin),
     ] {
         let Some(port) = port else { continue };
+        let is_published = Some(port) == ports.health;
+        let max_connections = if is_published { descriptors.health } else { descriptors.web };
         let _entered = runtime.enter();
         let listener = seedgate_core::bind(address, port).context(flag)?;
         let listener = tokio::net::TcpListener::from_std(listener)?;

@@ -4,6 +4,7 @@
 
 pub mod cluster;
 pub mod envoy;
+pub mod hostile;
 pub mod net;
 pub mod node;
 pub mod pki;

@@ -6,10 +6,11 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
 };
+use rustls::client::WantsClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
 
 /// A self-signed authority with a P-256 key.
 pub struct Ca(CertifiedIssuer<'static, KeyPair>);
@@ -53,11 +54,22 @@ impl Ca {
 
     /// Settings for a TLS client that trusts this authority alone.
     pub fn client_config(&self) -> Arc<ClientConfig> {
+        Arc::new(self.client_builder().with_no_client_auth())
+    }
+
+    /// The same for a tunnel's agent that shows `identity`.
+    pub fn agent_config(&self, identity: &Identity) -> Arc<ClientConfig> {
+        let (chain, key) = identity.parse();
+        let mut config = self.client_builder().with_client_auth_cert(chain, key).unwrap();
+        config.alpn_protocols = vec![b"seedgate-tunnel/1".into()];
+        Arc::new(config)
+    }
+
+    fn client_builder(&self) -> ConfigBuilder<ClientConfig, WantsClientCert> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let builder = ClientConfig::builder_with_provider(provider());
-        let builder = builder.with_safe_default_protocol_versions().unwrap();
-        Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
+        builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots)
     }
 
     fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Identity {
@@ -71,11 +83,15 @@ impl Ca {
 impl Identity {
     /// Settings for a TLS server that presents this certificate.
     pub fn server_config(&self) -> Arc<ServerConfig> {
-        let cert = CertificateDer::from_pem_slice(self.cert.as_bytes()).unwrap();
-        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
+        let (chain, key) = self.parse();
         let builder = ServerConfig::builder_with_provider(provider());
         let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        Arc::new(builder.with_single_cert(vec![cert], key).unwrap())
+        Arc::new(builder.with_single_cert(chain, key).unwrap())
+    }
+
+    fn parse(&self) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+        let cert = CertificateDer::from_pem_slice(self.cert.as_bytes()).unwrap();
+        (vec![cert], PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap())
     }
 }
 

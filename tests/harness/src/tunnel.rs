@@ -1,15 +1,49 @@
-//! A hub and an agent that run from plain files on loopback, without Kubernetes.
+//! A hub and agents that run from plain files on loopback, without Kubernetes.
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
+use rustls::ClientConfig;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::pki::{Ca, Identity};
-use crate::ports;
 use crate::process::Process;
+use crate::proxy::{get, sum};
+use crate::{ports, wait};
+
+/// A running `seedgate hub`.
+pub struct Hub {
+    /// The process.
+    pub process: Process,
+    /// The port that agents dial.
+    pub door: SocketAddr,
+    /// The port of `/livez` and `/metrics`.
+    pub health: u16,
+    /// Its clusters, in the order of their names.
+    pub clusters: Vec<Cluster>,
+    ca: Ca,
+    folder: TempDir,
+}
+
+/// One cluster of a [`Hub`].
+pub struct Cluster {
+    /// Its port on the hub.
+    pub address: SocketAddr,
+    /// What its agents dial with.
+    pub tls: Arc<ClientConfig>,
+    identity: Identity,
+}
+
+/// A running `seedgate agent`.
+pub struct Agent {
+    /// The process.
+    pub process: Process,
+    health: u16,
+    folder: TempDir,
+}
 
 /// One tunnel, open until it is dropped.
 pub struct Tunnel {
@@ -27,39 +61,87 @@ pub struct Tunnel {
     pub ca: Ca,
 }
 
+impl Hub {
+    /// Starts a hub with one worker through the command `seedgate`, for clusters of these `names`.
+    pub async fn start(seedgate: Command, names: &[&str], flags: &str) -> Self {
+        let ca = Ca::new("tunnel");
+        let cluster = |name: &&str| {
+            let identity = ca.client(name, None);
+            Cluster { address: local(), tls: ca.agent_config(&identity), identity }
+        };
+        let clusters: Vec<_> = names.iter().map(cluster).collect();
+        let entries = (1..).zip(names).zip(&clusters).map(|((id, name), cluster)| {
+            let (port, certificate) = (cluster.address.port(), &cluster.identity.cert);
+            json!({ "id": format!("{id}"), "name": name, "port": port, "certificate": certificate })
+        });
+        let folder = folder(&ca, &ca.server(&["127.0.0.1"]));
+        let registry = json!({ "clusters": entries.collect::<Vec<_>>() });
+        fs::write(folder.path().join("clusters.json"), registry.to_string()).unwrap();
+
+        let (door, health) = (local(), ports::free());
+        let words = format!("hub --port={} --term-delay=0s {flags}", door.port());
+        let process = start(seedgate, &words, health, &folder);
+        process.says("the hub has started").await;
+        Self { process, door, health, clusters, ca, folder }
+    }
+
+    /// Starts an agent of one of its clusters, and waits until that cluster's port is open.
+    pub async fn agent(&self, seedgate: Command, cluster: usize, target: SocketAddr) -> Agent {
+        let opened = || self.process.stderr().matches("agents connected").count();
+        let (before, health) = (opened(), ports::free());
+        let folder = folder(&self.ca, &self.clusters[cluster].identity);
+        let words = format!("agent --hub={} --target={target}", self.door);
+        let process = start(seedgate, &words, health, &folder);
+        wait::until("the agent is connected", async || opened() > before).await;
+        Agent { process, health, folder }
+    }
+
+    /// The present [`sum`] of `selector`, which is 0 for a metric that has no series yet.
+    pub async fn metric(&self, selector: &str) -> u64 {
+        let (_, text) = get(self.health, "/metrics").await.expect("the hub answers");
+        let name = selector.split('{').next().unwrap();
+        let family = name.trim_end_matches("_total");
+        // In OpenMetrics, a counter's type is declared without its suffix.
+        let text = text.replace(&format!("# TYPE {family} "), &format!("# TYPE {name} "));
+        if text.contains(family) { sum(&text, selector) } else { 0 }
+    }
+
+    /// Waits until [`Self::metric`] is `value`.
+    pub async fn until_metric(&self, selector: &str, value: u64) {
+        let what = format!("{selector} is {value}");
+        wait::until(&what, async || self.metric(selector).await == value).await;
+    }
+}
+
 impl Tunnel {
     /// Opens a tunnel to `target`, with one worker at each end.
     ///
     /// `seedgate` makes a command that runs the binary, so a benchmark can pin it to a core.
     pub async fn start(seedgate: impl Fn() -> Command, target: SocketAddr) -> Self {
-        let ca = Ca::new("tunnel");
-        let (identity, [door, port]) =
-            (ca.client("cluster", None), [(); 2].map(|()| ports::free()));
-        let folders = [folder(&ca, &ca.server(&["127.0.0.1"])), folder(&ca, &identity)];
-        let cluster =
-            json!({ "id": "1", "name": "cluster", "port": port, "certificate": identity.cert });
-        fs::write(
-            folders[0].path().join("clusters.json"),
-            json!({ "clusters": [cluster] }).to_string(),
-        )
-        .unwrap();
-
-        let health_ports = [(); 2].map(|()| ports::free());
-        let start = |end: usize, words: String| {
-            let mut command = seedgate();
-            for variable in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"] {
-                command.env_remove(variable);
-            }
-            command.args(words.split(' ')).args(["--bind=127.0.0.1", "--workers=1"]);
-            command.arg(format!("--health-port={}", health_ports[end]));
-            Process::start(command.arg("--dir").arg(folders[end].path()))
-        };
-        let hub = start(0, format!("hub --port={door} --term-delay=0s"));
-        hub.says("the hub has started").await;
-        let agent = start(1, format!("agent --hub=127.0.0.1:{door} --target={target}"));
-        hub.says("agents connected").await;
-        Self { address: (Ipv4Addr::LOCALHOST, port).into(), hub, agent, health_ports, folders, ca }
+        let hub = Hub::start(seedgate(), &["cluster"], "").await;
+        let agent = hub.agent(seedgate(), 0, target).await;
+        Self {
+            address: hub.clusters[0].address,
+            hub: hub.process,
+            agent: agent.process,
+            health_ports: [hub.health, agent.health],
+            folders: [hub.folder, agent.folder],
+            ca: hub.ca,
+        }
     }
+}
+
+fn local() -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, ports::free()).into()
+}
+
+fn start(mut seedgate: Command, words: &str, health: u16, folder: &TempDir) -> Process {
+    for variable in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"] {
+        seedgate.env_remove(variable);
+    }
+    seedgate.args(words.split_whitespace()).args(["--bind=127.0.0.1", "--workers=1"]);
+    seedgate.arg(format!("--health-port={health}"));
+    Process::start(seedgate.arg("--dir").arg(folder.path()))
 }
 
 fn folder(ca: &Ca, identity: &Identity) -> TempDir {

@@ -1,14 +1,14 @@
 //! The agents' port, which anyone on the internet can reach.
 
-use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use rustls::CertificateError;
 use seedgate_core::bridge;
+use seedgate_core::limits::{PendingPermit, Source};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
@@ -21,51 +21,44 @@ use crate::tls::Identity;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The most unfinished handshakes. Beyond it the oldest goes, so idle sockets lock nobody out.
-const MAX_HANDSHAKES: usize = 1024;
-
-/// Strangers may cause one warning in this time. The metrics count them all.
-const QUIET: Duration = Duration::from_secs(10);
-
 /// Why a connection did not become a tunnel: the outcome to count, and the cause.
 type Refusal = (&'static str, String);
 
 pub(super) async fn accept(listener: TcpListener, shared: Arc<Shared>) {
-    let mut handshakes: VecDeque<Weak<Notify>> = VecDeque::new();
-    while let Some(socket) = shared.leaving.run_until_cancelled(link::accept(&listener)).await {
-        if handshakes.len() >= MAX_HANDSHAKES {
-            handshakes.retain(|handshake| handshake.strong_count() > 0);
-        }
-        if handshakes.len() >= MAX_HANDSHAKES
-            && let Some(oldest) = handshakes.pop_front().and_then(|oldest| oldest.upgrade())
-        {
-            oldest.notify_one();
-        }
-        let evicted = Arc::new(Notify::new());
-        handshakes.push_back(Arc::downgrade(&evicted));
-        tokio::spawn(admit(socket, evicted, Arc::clone(&shared)));
+    while let Some((socket, source)) =
+        shared.leaving.run_until_cancelled(link::accept(&listener)).await
+    {
+        let permit = shared.limits.enter_pending(source);
+        tokio::spawn(admit(socket, source, permit, Arc::clone(&shared)));
+        shared.limits.pending().let_evicted_close().await;
     }
 }
 
-async fn admit(socket: TcpStream, evicted: Arc<Notify>, shared: Arc<Shared>) {
+async fn admit(socket: TcpStream, source: Source, permit: PendingPermit, shared: Arc<Shared>) {
     // If this fails the peer is gone, which the handshake finds out.
     _ = bridge::tune(&socket);
     let (socket, pulse) = Pulse::monitor(socket);
+    let mut handshake = Box::pin(handshake(socket, &shared));
+    let charged = poll_fn(|cx| {
+        let poll = handshake.as_mut().poll(cx);
+        // rustls keeps a message until it is whole, in a buffer that grows by doubling.
+        permit.charge(2 * pulse.received());
+        poll
+    });
     let admitted = tokio::select! {
-        admitted = Box::pin(handshake(socket, &shared)) => admitted,
+        admitted = charged => admitted,
         () = tokio::time::sleep(HANDSHAKE_TIMEOUT) => Err(("timeout", "it is too slow".into())),
-        () = evicted.notified() => Err(("evicted", "too many handshakes are under way".into())),
+        _ = permit.evicted() => Err(("evicted", "too many handshakes are under way".into())),
     };
-    drop(evicted);
+    drop((handshake, permit));
     match admitted {
         Ok((stream, identity, port)) => {
-            Box::pin(session::run(stream, pulse, identity, port, shared)).await
+            Box::pin(session::run(stream, source, pulse, identity, port, shared)).await
         }
         Err((outcome, cause)) => {
             shared.handshakes.count(outcome);
-            let mut warned = shared.warned.lock().unwrap();
-            if outcome != NOT_AN_AGENT && warned.is_none_or(|warned| warned.elapsed() > QUIET) {
-                *warned = Some(Instant::now());
+            let summary = || format!("refused an agent: {outcome}");
+            if outcome != NOT_AN_AGENT && shared.log.admits(outcome, summary) {
                 tracing::warn!(outcome, cause, "refused an agent");
             } else {
                 tracing::debug!(outcome, cause, "refused an agent");

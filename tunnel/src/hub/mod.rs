@@ -6,10 +6,11 @@ mod session;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::Duration;
 
 use rustls::ServerConfig;
+use seedgate_core::limits::{Capacity, Limits, LogQuota};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -19,6 +20,10 @@ use crate::metrics::{Outcomes, Page};
 use crate::registry::Registry;
 use crate::tls::{Credentials, Identity};
 use port::Port;
+
+/// The lines of one kind that peers may cause in ten seconds. The rest are summed up this often.
+const LOG_ALLOWANCE: u32 = 20;
+const SUMMARY_EVERY: Duration = Duration::from_secs(10);
 
 /// From the id of each cluster whose port is open to the number of its agents.
 pub type Connected = BTreeMap<String, u32>;
@@ -35,8 +40,8 @@ struct Shared {
     config: watch::Sender<Arc<Config>>,
     connected: watch::Sender<Connected>,
     handshakes: Outcomes,
-    /// When a refused handshake was last logged as a warning.
-    warned: Mutex<Option<Instant>>,
+    limits: Arc<Limits>,
+    log: LogQuota<String>,
     leaving: CancellationToken,
     stop: CancellationToken,
 }
@@ -58,6 +63,16 @@ struct Guest {
 impl Hub {
     /// Makes a hub whose clusters' ports listen on `bind`, or on all addresses. It needs a runtime.
     pub fn new(files: &Files, bind: Option<IpAddr>) -> Result<Self, BadFile> {
+        Self::within(&Capacity::default(), files, bind)
+    }
+
+    /// Like [`Self::new`], with this much to share among the clusters.
+    #[doc(hidden)]
+    pub fn within(
+        capacity: &Capacity,
+        files: &Files,
+        bind: Option<IpAddr>,
+    ) -> Result<Self, BadFile> {
         let stop = CancellationToken::new();
         let shared = Shared {
             id: fastrand::u64(..),
@@ -65,12 +80,15 @@ impl Hub {
             config: watch::Sender::new(Arc::new(Config::without_guests(files)?)),
             connected: watch::Sender::default(),
             handshakes: Outcomes::default(),
-            warned: Mutex::default(),
+            limits: Limits::new(capacity),
+            log: LogQuota::new(LOG_ALLOWANCE),
             leaving: stop.child_token(),
             stop: stop.clone(),
         };
         let hub = Self { shared: Arc::new(shared), _stop: stop.drop_guard() };
         hub.configure(files)?;
+        let summaries = Arc::clone(&hub.shared).log_summaries();
+        tokio::spawn(hub.shared.stop.clone().run_until_cancelled_owned(summaries));
         Ok(hub)
     }
 
@@ -81,6 +99,7 @@ impl Hub {
         let mut config = Config::without_guests(files)?;
         let (registry, identities) = Registry::read(files)?;
         config.hubs = registry.hubs;
+        self.shared.limits.set_listeners(registry.clusters.len());
         self.shared.config.send_modify(|former| {
             for (cluster, identity) in registry.clusters.into_iter().zip(identities) {
                 let kept = former
@@ -158,7 +177,38 @@ impl Hub {
         );
         let ends = ports().flat_map(|(labels, port)| port.ends.samples(labels));
         page.counters("closed_connections", "How opened connections have ended", ends);
+        let memory = self.shared.limits.memory();
+        let gauge = |bytes: usize| bytes.try_into().unwrap_or(i64::MAX);
+        page.gauge("buffer_memory_bytes", "What is held of the memory budget", gauge(memory.used));
+        page.gauge("max_buffer_memory_bytes", "The memory budget", gauge(memory.limit));
+        page.gauges(
+            "cluster_buffer_memory_bytes",
+            "What each cluster holds of the memory budget",
+            ports().map(|(labels, port)| (labels, port.account.bytes())),
+        );
+        let actions = [("slowed", memory.slowdowns), ("reset", memory.resets)];
+        page.counters(
+            "buffer_memory_actions",
+            "Streams and tunnels that were slowed or reset to keep the memory budget",
+            actions.map(|(action, count)| (vec![("action", action.into())], count)),
+        );
+        page.counters(
+            "http2_paced",
+            "Times that a tunnel had to wait for its turn",
+            [(Vec::new(), self.shared.limits.turns())],
+        );
         page.text()
+    }
+}
+
+impl Shared {
+    async fn log_summaries(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SUMMARY_EVERY).await;
+            for summary in self.log.take_summaries() {
+                tracing::warn!(count = summary.count, like = summary.first, "left out log lines");
+            }
+        }
     }
 }
 

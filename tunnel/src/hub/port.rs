@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use seedgate_core::End;
+use seedgate_core::limits::{Account, Holder, Limits, Slot, Source};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -17,11 +19,15 @@ use crate::link::{self, Tally};
 use crate::metrics::Outcomes;
 use crate::registry::Cluster;
 
-/// The most tunnels of one cluster. Each takes memory, and its key is in a tenant's hands.
+/// The most tunnels of one cluster, from the end of the TLS handshake until the socket closes.
+/// Each takes memory, and its key is in a tenant's hands.
 const MAX_AGENTS: usize = 16;
 
 /// The most connections to one cluster, so that it can't take all of the hub's descriptors.
 const MAX_CONNECTIONS: usize = 8192;
+
+/// The outcome when the hub has no descriptors left for this cluster.
+const HUB_FULL: &str = "hub_full";
 
 /// An agent that hasn't answered by then may be dead, so the next one is asked as well.
 const ASK_ANOTHER_AFTER: Duration = Duration::from_secs(1);
@@ -33,7 +39,13 @@ pub(super) struct Port {
     pub(super) name: String,
     number: u16,
     sessions: watch::Sender<Vec<Arc<Session>>>,
-    clients: Tally,
+    limits: Arc<Limits>,
+    /// Has a slot for each client, and all of the cluster's memory.
+    pub(super) account: Arc<Account>,
+    /// Has a slot for each tunnel.
+    tunnels: Arc<Account>,
+    /// The tunnels that were taken on, also if they take no new streams any more.
+    pub(super) greeted: Tally,
     pub(super) outcomes: Outcomes,
     pub(super) ends: Outcomes,
     pub(super) revoked: CancellationToken,
@@ -43,13 +55,16 @@ pub(super) struct Port {
 pub(super) struct Seat<'a>(&'a Port, &'a Arc<Session>);
 
 impl Port {
-    fn new(cluster: &Cluster, revoked: CancellationToken) -> Arc<Self> {
+    fn new(cluster: &Cluster, limits: &Arc<Limits>, revoked: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             id: cluster.id.clone(),
             name: cluster.name.clone(),
             number: cluster.port,
             sessions: watch::Sender::default(),
-            clients: Tally::default(),
+            limits: Arc::clone(limits),
+            account: Arc::default(),
+            tunnels: Arc::default(),
+            greeted: Tally::default(),
             outcomes: Outcomes::default(),
             ends: Outcomes::default(),
             revoked,
@@ -57,7 +72,7 @@ impl Port {
     }
 
     pub(super) fn open(cluster: &Cluster, shared: &Arc<Shared>) -> Arc<Self> {
-        let port = Self::new(cluster, shared.stop.child_token());
+        let port = Self::new(cluster, &shared.limits, shared.stop.child_token());
         let serving = Arc::clone(&port).serve(Arc::clone(shared));
         tokio::spawn(port.revoked.clone().run_until_cancelled_owned(serving));
         port
@@ -74,21 +89,27 @@ impl Port {
         shared.connected.send_if_modified(|connected| connected.remove(&self.id).is_some());
     }
 
-    pub(super) fn seat<'a>(&'a self, session: &'a Arc<Session>) -> Option<Seat<'a>> {
-        let seated = self.sessions.send_if_modified(|sessions| {
-            let room = sessions.len() < MAX_AGENTS;
-            sessions.extend(room.then(|| Arc::clone(session)));
-            room
-        });
-        seated.then(|| Seat(self, session))
+    pub(super) fn holder(&self, source: Source) -> Holder {
+        self.limits.holder(&self.account, source)
+    }
+
+    /// The slot for one more tunnel, or the outcome to count.
+    pub(super) fn admit_tunnel(&self, source: Source) -> Result<Slot, &'static str> {
+        let slot = self.limits.holder(&self.tunnels, source).admit(Some(MAX_AGENTS));
+        slot.map_err(|end| if end == End::RouteFull { "too_many_agents" } else { HUB_FULL })
+    }
+
+    pub(super) fn seat<'a>(&'a self, session: &'a Arc<Session>) -> Seat<'a> {
+        self.sessions.send_modify(|sessions| sessions.push(Arc::clone(session)));
+        Seat(self, session)
     }
 
     pub(super) fn agents(&self) -> usize {
-        self.sessions.borrow().len()
+        self.greeted.count()
     }
 
     pub(super) fn connections(&self) -> usize {
-        self.clients.count()
+        self.account.slots()
     }
 
     async fn serve(self: Arc<Self>, shared: Arc<Shared>) {
@@ -111,7 +132,8 @@ impl Port {
             let accept = async {
                 match &listener {
                     Some(listener) => loop {
-                        self.admit(link::accept(listener).await);
+                        let (client, source) = link::accept(listener).await;
+                        self.admit(client, source);
                     },
                     None if agents > 0 => sleep(BIND_RETRY).await,
                     None => std::future::pending().await,
@@ -132,7 +154,8 @@ impl Port {
             Some(count) => connected.insert(self.id.clone(), count) != agents,
             None => connected.remove(&self.id).is_some(),
         });
-        if changed {
+        let summary = || format!("agents connected: {}", self.name);
+        if changed && shared.log.admits(&self.id, summary) {
             tracing::info!(
                 cluster = self.name,
                 agents = agents.unwrap_or_default(),
@@ -141,26 +164,41 @@ impl Port {
         }
     }
 
-    fn admit(self: &Arc<Self>, client: TcpStream) {
-        if self.connections() >= MAX_CONNECTIONS {
-            self.outcomes.count("too_many_connections");
-            return link::reset(client);
-        }
-        let (port, ticket) = (Arc::clone(self), self.clients.ticket());
+    fn admit(self: &Arc<Self>, client: TcpStream, source: Source) {
+        let slot = match self.holder(source).admit(Some(MAX_CONNECTIONS)) {
+            Ok(slot) => slot,
+            Err(end) => {
+                let full = if end == End::RouteFull { "too_many_connections" } else { HUB_FULL };
+                self.outcomes.count(full);
+                return link::reset(client);
+            }
+        };
+        let port = Arc::clone(self);
         tokio::spawn(async move {
             // Boxed, so that an open connection doesn't carry the memory of its opening.
-            match Box::pin(port.stream()).await {
+            match Box::pin(port.stream_for(&client, slot.holder())).await {
                 Ok(stream) => {
                     port.outcomes.count("opened");
-                    port.ends.count(link::ending(stream.relay(client).await));
+                    port.ends.count(link::ending(stream.relay(client, slot.holder()).await));
                 }
                 Err(outcome) => {
                     port.outcomes.count(outcome);
                     link::reset(client);
                 }
             }
-            drop(ticket);
         });
+    }
+
+    async fn stream_for(
+        &self,
+        client: &TcpStream,
+        holder: &Holder,
+    ) -> Result<Stream, &'static str> {
+        tokio::select! {
+            biased;
+            stream = self.stream() => stream,
+            end = holder.watch_waiting(client, 0) => Err(end.as_str()),
+        }
     }
 
     /// Asks one agent after another, and takes the first stream that opens. Nothing of the client's
@@ -212,6 +250,7 @@ impl Drop for Seat<'_> {
 mod tests {
     use std::io::ErrorKind;
 
+    use seedgate_core::limits::Capacity;
     use tokio::io::AsyncReadExt;
     use tokio::net::TcpListener;
 
@@ -220,15 +259,20 @@ mod tests {
     #[tokio::test]
     async fn a_connection_over_the_cap_is_reset_and_counted_until_another_ends() {
         let (id, name, certificate) = Default::default();
-        let port = Port::new(&Cluster { id, name, port: 1, certificate }, CancellationToken::new());
+        let cluster = Cluster { id, name, port: 1, certificate };
+        let port =
+            Port::new(&cluster, &Limits::new(&Capacity::default()), CancellationToken::new());
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let connect = async || {
             let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-            port.admit(link::accept(&listener).await);
+            let (accepted, source) = link::accept(&listener).await;
+            port.admit(accepted, source);
             client
         };
-        // Tickets stand for all but the last, which would take too many descriptors.
-        let mut others: Vec<_> = (1..8192).map(|_| port.clients.ticket()).collect();
+        // Slots stand for all but the last, which would take too many descriptors.
+        let source = listener.local_addr().unwrap().ip().into();
+        let mut others: Vec<_> =
+            (1..8192).map(|_| port.holder(source).admit(None).unwrap()).collect();
         let _last = connect().await;
         assert_eq!(port.connections(), 8192);
 

@@ -1,6 +1,7 @@
 //! One agent's tunnel, as the hub sees it.
 
 use std::future::{pending, poll_fn};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -9,7 +10,8 @@ use h2::client::SendRequest;
 use h2::{RecvStream, SendStream};
 use http::{Request, StatusCode};
 use seedgate_core::End;
-use seedgate_core::bridge::{self, Chunk, Wire};
+use seedgate_core::bridge::{self, Chunk, ConnectionMeter, Wire};
+use seedgate_core::limits::{Holder, Source};
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
@@ -50,25 +52,37 @@ pub(super) enum Failure {
 
 pub(super) async fn run(
     stream: TlsStream<Monitored>,
+    source: Source,
     pulse: Pulse,
     identity: Identity,
     port: Arc<Port>,
     shared: Arc<Shared>,
 ) {
-    let wire = Wire::new(stream);
+    let _slot = match port.admit_tunnel(source) {
+        Ok(slot) => slot,
+        Err(outcome) => return shared.handshakes.count(outcome),
+    };
+    let bridge = bridge::Session::of(port.holder(source));
+    let mut meter = ConnectionMeter::new(&bridge);
+    let wire = Wire::to_server(stream, &bridge);
     let serve = async {
         let (requests, mut connection) =
             bridge::client().handshake::<_, Chunk>(wire.clone()).await?;
         let pings = connection.ping_pong().expect("taken once");
-        let session = Arc::new(Session {
-            requests,
-            bridge: bridge::Session::default(),
-            pulse,
-            streams: Tally::default(),
+        let session = Arc::new(Session { requests, bridge, pulse, streams: Tally::default() });
+        let metered = poll_fn(|cx| {
+            meter.apply_pressure(&wire);
+            if let Poll::Ready(ended) = Pin::new(&mut connection).poll(cx) {
+                return Poll::Ready(Ok(ended));
+            }
+            meter.poll(cx, &wire, socket).map(Err)
         });
         tokio::select! {
-            ended = connection => {
+            ended = metered => {
+                let Ok(ended) = ended else { return Ok("it held too much memory".into()) };
                 ended?;
+                // Its streams' state is freed now, not after the wait.
+                drop(connection);
                 link::linger(wire.clone()).await;
                 Ok::<_, h2::Error>("closed".to_owned())
             }
@@ -83,18 +97,28 @@ pub(super) async fn run(
         Some(ended) => ended.unwrap_or_else(|error| error.to_string()),
         None => "revoked".into(),
     };
+    wire.with_transport(|stream| bridge::reset_if_unsent(socket(stream)));
     tracing::debug!(cluster = port.name, cause, "a tunnel has ended");
 }
 
+fn socket(stream: &TlsStream<Monitored>) -> &TcpStream {
+    stream.get_ref().0.socket()
+}
+
 impl Stream {
-    pub(super) async fn relay(self, client: TcpStream) -> End {
-        self.bridge.relay(client, self.send, self.recv).await
+    pub(super) async fn relay(self, client: TcpStream, holder: &Holder) -> End {
+        self.bridge.relay_for(holder, client, self.send, self.recv).await
     }
 }
 
 impl Session {
     pub(super) async fn open(self: Arc<Self>) -> Result<Stream, Failure> {
         let ticket = self.streams.ticket();
+        // `h2` would queue a stream beyond the agent's limit, and keep it even once it is cancelled.
+        if self.streams.count() > self.requests.current_max_send_streams() {
+            return Err(Failure::Tunnel);
+        }
+        self.bridge.stream_begun();
         let request = Request::connect(TARGET).body(()).expect("the target is a constant");
         let asked = async {
             let (reply, send) =
@@ -129,7 +153,8 @@ impl Session {
             Ok(_) => return "bad_greeting",
             Err(_) => return "timeout",
         }
-        let Some(seat) = port.seat(self) else { return "too_many_agents" };
+        let _counted = port.greeted.ticket();
+        let seat = port.seat(self);
         shared.handshakes.count("accepted");
 
         let inform = async {

@@ -3,6 +3,7 @@
 mod access;
 mod audit;
 mod rbac;
+mod watchers;
 
 use std::ffi::OsString;
 use std::fs;
@@ -19,6 +20,7 @@ use crate::process::Process;
 use crate::{ports, tools, wait};
 pub use access::{Access, User};
 pub use audit::Write;
+pub use watchers::Watchers;
 
 /// How a [`Cluster`] differs from the plainest one.
 #[derive(Default)]

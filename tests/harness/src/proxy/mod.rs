@@ -143,6 +143,11 @@ impl Proxy {
         (Ipv4Addr::LOCALHOST, self.tunneling).into()
     }
 
+    /// The SNI port's address on 127.0.0.1.
+    pub fn sni_address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.sni).into()
+    }
+
     /// The routes file.
     pub fn path(&self) -> PathBuf {
         self.folder.path().join("routes.yaml")

@@ -1,7 +1,10 @@
 //! A process's use of the machine, from `/proc`.
 
+use std::collections::HashSet;
 use std::fs;
 use std::time::Duration;
+
+use crate::{process, tools};
 
 /// Looks at the process with this id.
 #[derive(Clone, Copy, Debug)]
@@ -16,12 +19,31 @@ impl Usage {
 
     /// Its resident memory in KiB.
     pub fn resident(self) -> u64 {
-        self.memory("Rss:")
+        self.kib("smaps_rollup", "Rss:")
     }
 
     /// The part of that which is not mapped from files, in KiB.
     pub fn anonymous(self) -> u64 {
-        self.memory("Anonymous:")
+        self.kib("smaps_rollup", "Anonymous:")
+    }
+
+    /// The most resident memory that it has ever had, in KiB.
+    pub fn peak_resident(self) -> u64 {
+        self.kib("status", "VmHWM:")
+    }
+
+    /// The memory in its TCP sockets' queues in KiB, as `ss` shows it.
+    pub async fn socket_queues(self) -> u64 {
+        let links = self.entries("fd").filter_map(|path| fs::read_link(path).ok());
+        let own: HashSet<_> = links.map(|link| link.to_string_lossy().into_owned()).collect();
+        let sockets = process::run(tools::command("ss").arg("-tnmeHO")).await;
+        let queued = |line: &str| -> Option<u64> {
+            let inode = line.split_once(" ino:")?.1.split(' ').next()?;
+            let counters = line.split_once("skmem:(")?.1.split([',', ')']);
+            let queues = counters.filter_map(|it| it.strip_prefix(['r', 'w'])?.parse::<u64>().ok());
+            own.contains(&format!("socket:[{inode}]")).then(|| queues.sum())
+        };
+        sockets.lines().filter_map(queued).sum::<u64>() / 1024
     }
 
     /// The CPU time of its living threads, in user space and in the kernel.
@@ -46,9 +68,9 @@ impl Usage {
             .map(|entry| entry.path())
     }
 
-    fn memory(self, field: &str) -> u64 {
-        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.0)).unwrap();
-        let line = rollup.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    fn kib(self, file: &str, field: &str) -> u64 {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.0)).unwrap();
+        let line = text.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         line.trim().trim_end_matches(" kB").parse().unwrap()
     }
 }

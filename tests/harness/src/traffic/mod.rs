@@ -63,6 +63,11 @@ impl Route {
         route
     }
 
+    /// Another route to the same backends.
+    pub fn alias(&self, name: &str) -> Self {
+        Self::new(name, &self.backends)
+    }
+
     /// Its server name.
     pub fn host(&self) -> String {
         format!("{}.example.com", self.name)

@@ -10,12 +10,12 @@ use crate::End;
 
 /// Fires once, for one waiting task.
 #[derive(Debug, Default)]
-pub(crate) struct Cut {
+pub(crate) struct Cancellation {
     reason: OnceLock<End>,
     waker: AtomicWaker,
 }
 
-impl Cut {
+impl Cancellation {
     pub(crate) fn fire(&self, reason: End) {
         if self.reason.set(reason).is_ok() {
             self.waker.wake();

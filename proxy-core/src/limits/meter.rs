@@ -1,0 +1,234 @@
+//! Keeps one stream's charge on the memory budget up to date.
+//!
+//! Only the kernel knows what its socket queues hold, and asking takes a system call. So a stream
+//! asks after it has moved some kilobytes, and then on a timer for as long as anything is queued.
+//! A stream at rest has no charge and no timer, and asks nothing.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::budget::Charge;
+use super::{Holder, Kind, Pressure};
+use crate::End;
+
+/// The kernel is asked again when this much has moved.
+const MEASURE_EVERY: usize = 8 << 10;
+/// A stream that holds no more than this, and waits for nothing, is not charged.
+const UNCOUNTED: usize = 4 << 10;
+
+/// The time until the next measurement. It doubles up to the longest while nothing moves.
+const FIRST_RECHECK: Duration = Duration::from_millis(20);
+const LONGEST_RECHECK: Duration = Duration::from_secs(1);
+
+/// What a stream holds outside the kernel's socket queues.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub(crate) bytes: usize,
+    /// It has stopped reading from a socket, whose queue may now grow unseen.
+    pub(crate) blocked: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Meter {
+    kind: Kind,
+    pressure: Pressure,
+    /// What has moved since the kernel was last asked.
+    unmeasured: u32,
+    charged: Option<Box<Charged>>,
+}
+
+#[derive(Debug)]
+struct Charged {
+    charge: Charge,
+    /// What the socket queues held when the kernel was last asked, and the load at the last poll.
+    queued: usize,
+    loaded: usize,
+    /// It runs while `wait` is set.
+    recheck: Pin<Box<Sleep>>,
+    wait: Option<Duration>,
+}
+
+impl Meter {
+    pub(crate) fn new(kind: Kind) -> Self {
+        Self { kind, pressure: Pressure::None, unmeasured: 0, charged: None }
+    }
+
+    /// What the budget asked for at the last [`Self::update_pressure`].
+    pub(crate) fn pressure(&self) -> Pressure {
+        self.pressure
+    }
+
+    /// After a [`Pressure::Pause`], the next [`Self::poll`] arranges for the task to be woken.
+    pub(crate) fn update_pressure(&mut self, holder: &Holder) -> Pressure {
+        self.pressure = holder.pressure(self.pressure);
+        self.pressure
+    }
+
+    pub(crate) fn note_moved(&mut self, bytes: usize) {
+        self.unmeasured = self.unmeasured.saturating_add(bytes.try_into().unwrap_or(u32::MAX));
+    }
+
+    /// Charges `load` and what `ask_kernel` says. Ready when the stream has to be reset.
+    ///
+    /// Call it at the end of each poll of the stream, always with the same `holder`.
+    pub(crate) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        holder: &Holder,
+        load: Load,
+        ask_kernel: impl FnOnce() -> usize,
+    ) -> Poll<End> {
+        let paused = self.pressure == Pressure::Pause;
+        let blocked = load.blocked || paused;
+        let has_moved = self.unmeasured as usize >= MEASURE_EVERY;
+        let is_new = self.charged.is_none() && (blocked || load.bytes > UNCOUNTED);
+        let is_due = self.charged.as_ref().is_some_and(|charged| charged.is_due());
+        let queued = (has_moved || is_new || is_due).then(ask_kernel);
+        let moved = if queued.is_some() { std::mem::take(&mut self.unmeasured) } else { 0 };
+
+        // While bytes move, the charge is kept: it would be needed again at once.
+        if let Some(queued) = queued
+            && queued + load.bytes <= UNCOUNTED
+            && !blocked
+            && (self.charged.is_none() || !has_moved)
+        {
+            self.charged = None;
+        } else if queued.is_some() && self.charged.is_none() {
+            self.charged = Some(Box::new(Charged::open(holder, self.kind)));
+        }
+        let Some(charged) = &mut self.charged else { return Poll::Pending };
+
+        let has_changed = std::mem::replace(&mut charged.loaded, load.bytes) != load.bytes;
+        charged.queued = queued.unwrap_or(charged.queued);
+        if has_changed || queued.is_some() {
+            charged.charge.set(charged.queued + load.bytes, moved as usize);
+        }
+        if has_moved || has_changed || paused || (blocked && charged.wait.is_none()) {
+            charged.recheck_soon();
+        } else if is_due || is_new {
+            charged.recheck_later(blocked);
+        }
+        if charged.wait.is_some() && charged.recheck.as_mut().poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
+        }
+        charged.charge.poll_reset(cx)
+    }
+}
+
+impl Charged {
+    fn open(holder: &Holder, kind: Kind) -> Self {
+        let charge = Charge::open(holder, kind);
+        let recheck = Box::pin(sleep(FIRST_RECHECK));
+        Self { charge, queued: 0, loaded: 0, recheck, wait: Some(FIRST_RECHECK) }
+    }
+
+    fn is_due(&self) -> bool {
+        self.wait.is_some() && self.recheck.is_elapsed()
+    }
+
+    fn recheck_soon(&mut self) {
+        if self.wait != Some(FIRST_RECHECK) || self.is_due() {
+            self.recheck_after(FIRST_RECHECK);
+        }
+    }
+
+    /// With empty socket queues and nothing blocked, only a poll of the stream can change anything.
+    fn recheck_later(&mut self, blocked: bool) {
+        match self.wait {
+            Some(wait) if blocked || self.queued > 0 => {
+                self.recheck_after(LONGEST_RECHECK.min(2 * wait));
+            }
+            _ => self.wait = None,
+        }
+    }
+
+    fn recheck_after(&mut self, wait: Duration) {
+        self.wait = Some(wait);
+        self.recheck.as_mut().reset(Instant::now() + wait);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::future::poll_fn;
+    use std::sync::Arc;
+
+    use super::super::{Capacity, Limits, source};
+    use super::*;
+
+    struct Rig {
+        limits: Arc<Limits>,
+        holder: Holder,
+        meter: Meter,
+        queued: Cell<usize>,
+        asked: Cell<usize>,
+    }
+
+    impl Rig {
+        fn new() -> Self {
+            let limits = Limits::new(&Capacity::default());
+            let holder = limits.unrouted(source(1));
+            let meter = Meter::new(Kind::Stream);
+            Self { limits, holder, meter, queued: Cell::new(0), asked: Cell::new(0) }
+        }
+
+        /// Polls the meter whenever it asks for that, and returns how often it asked the kernel.
+        async fn run(&mut self, load: Load, time: Duration) -> usize {
+            let ask = || {
+                self.asked.update(|asked| asked + 1);
+                self.queued.get()
+            };
+            let polls = poll_fn(|cx| self.meter.poll(cx, &self.holder, load, ask));
+            tokio::time::timeout(time, polls).await.expect_err("nothing is reset");
+            self.asked.take()
+        }
+    }
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    #[tokio::test(start_paused = true)]
+    async fn small_messages_ask_the_kernel_seldom_and_are_not_charged() {
+        let mut rig = Rig::new();
+        rig.queued.set(1500);
+        let mut asked = 0;
+        for _ in 0..160 {
+            rig.meter.note_moved(512);
+            asked += rig.run(Load::default(), MINUTE).await;
+        }
+        assert_eq!((asked, rig.limits.memory().used), (10, 0));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_queue_is_followed_without_traffic_until_it_is_empty() {
+        let mut rig = Rig::new();
+        rig.meter.note_moved(100_000);
+        rig.queued.set(100_000);
+        let asked = rig.run(Load::default(), MINUTE).await;
+        assert!((60..70).contains(&asked), "{asked}");
+        assert_eq!(rig.limits.memory().used, 100_000);
+
+        rig.queued.set(0);
+        assert_eq!(rig.run(Load::default(), MINUTE).await, 1);
+        assert_eq!(rig.limits.memory().used, 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_blocked_stream_is_charged_for_what_arrives_unseen() {
+        let (mut rig, blocked) = (Rig::new(), Load { bytes: 10, blocked: true });
+        rig.run(blocked, MINUTE).await;
+        rig.queued.set(100_000);
+        rig.run(blocked, 2 * LONGEST_RECHECK).await;
+        assert_eq!(rig.limits.memory().used, 100_010);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn memory_that_only_stays_allocated_is_charged_without_a_timer() {
+        let mut rig = Rig::new();
+        assert_eq!(rig.run(Load { bytes: 50_000, blocked: false }, MINUTE).await, 2);
+        assert_eq!(rig.limits.memory().used, 50_000);
+    }
+}

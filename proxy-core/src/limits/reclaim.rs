@@ -1,0 +1,218 @@
+//! Chooses the streams to reset when the memory budget is overdrawn. Nothing here has state.
+//!
+//! Each stream gets a level: what its account or its source would still hold when that stream's
+//! turn came, whichever is more. Resetting from the highest level down takes from the heaviest
+//! holder until it is as light as the next, and then from both.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::time::Duration;
+
+use super::Source;
+
+/// A stream is stalled if it has not passed on what it held this long ago.
+const STALLED_AFTER: Duration = Duration::from_secs(1);
+
+/// An account with no more streams than this that hold anything has a few paused readers, which
+/// may hold megabytes each. Their level is divided by [`LIGHT`].
+const FEW_STREAMS: usize = 32;
+/// A level up to this fraction of the budget is light. Light streams and the few paused readers
+/// are reset only if the ceiling can't be held otherwise.
+const LIGHT: usize = 8;
+
+/// What a charge is for. Of two that are equally stalled, the greater goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    /// An HTTP/2 connection, whose reset takes all of its tunnels along.
+    Connection,
+    Stream,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Candidate {
+    pub(super) key: usize,
+    pub(super) account: usize,
+    pub(super) source: Source,
+    pub(super) kind: Kind,
+    pub(super) bytes: usize,
+    /// For how long it has held some of those bytes.
+    pub(super) waited: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Demand {
+    pub(super) held: usize,
+    pub(super) limit: usize,
+    /// With more than this held, there is no time to see which streams stay stalled.
+    pub(super) ceiling: usize,
+}
+
+/// The keys of the candidates to reset.
+pub(super) fn choose(mut candidates: Vec<Candidate>, demand: Demand) -> Vec<usize> {
+    let Demand { mut held, limit, ceiling } = demand;
+    let urgent = held > ceiling;
+    let mut streams = HashMap::<usize, usize>::new();
+    for candidate in &candidates {
+        *streams.entry(candidate.account).or_default() += 1;
+    }
+    candidates.sort_by_key(|it| (it.is_stalled(), it.kind, it.waited));
+    let is_one_of_few = |candidate: &Candidate| streams[&candidate.account] <= FEW_STREAMS;
+    let mut levels = levels(&candidates);
+    for (level, _) in levels.iter_mut().filter(|(_, candidate)| is_one_of_few(candidate)) {
+        *level /= LIGHT;
+    }
+    levels.sort_by_key(|&(level, _)| Reverse(level));
+
+    // A stream that is spared counts toward the excess too, so that no lighter holder pays for it.
+    let mut excess = held.saturating_sub(limit - limit / 8);
+    let (mut chosen, mut is_last_resort) = (Vec::new(), false);
+    for (level, candidate) in levels {
+        if excess == 0 {
+            break;
+        }
+        excess = excess.saturating_sub(candidate.bytes);
+        let goes = if is_one_of_few(candidate) || level <= limit / LIGHT {
+            is_last_resort |= held > ceiling;
+            is_last_resort && held > limit
+        } else {
+            urgent || candidate.is_stalled()
+        };
+        if goes {
+            held = held.saturating_sub(candidate.bytes);
+            chosen.push(candidate.key);
+        }
+    }
+    chosen
+}
+
+impl Candidate {
+    fn is_stalled(&self) -> bool {
+        self.waited >= STALLED_AFTER
+    }
+}
+
+/// The candidates with their levels. They come with the last to go first.
+fn levels(candidates: &[Candidate]) -> Vec<(usize, &Candidate)> {
+    // This puts an account's heaviest source last within it, and a source's heaviest account.
+    let mut of_pair = running_sum();
+    let mut levels: Vec<_> =
+        candidates.iter().map(|it| (of_pair((it.account, it.source), it.bytes), it)).collect();
+    levels.sort_by_key(|&(level, _)| level);
+
+    let (mut of_account, mut of_source) = (running_sum(), running_sum());
+    for (level, it) in &mut levels {
+        *level = of_account(it.account, it.bytes).max(of_source(it.source, it.bytes));
+    }
+    levels
+}
+
+/// Adds bytes up for each key, and returns that key's sum so far.
+fn running_sum<K: Hash + Eq>() -> impl FnMut(K, usize) -> usize {
+    let mut sums = HashMap::<K, usize>::new();
+    move |key, bytes| {
+        let sum = sums.entry(key).or_default();
+        *sum += bytes;
+        *sum
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::source;
+    use super::*;
+
+    const LIMIT: usize = 8000;
+    const CEILING: usize = 9000;
+
+    /// `count` streams of `bytes` each, with the account and the source of each number.
+    struct Group {
+        count: u32,
+        bytes: usize,
+        holder: fn(u32) -> (usize, u32),
+        seconds: u64,
+        kind: Kind,
+    }
+
+    fn stalled(count: u32, bytes: usize, holder: fn(u32) -> (usize, u32)) -> Group {
+        Group { count, bytes, holder, seconds: 5, kind: Kind::Stream }
+    }
+
+    fn moving(count: u32, bytes: usize, holder: fn(u32) -> (usize, u32)) -> Group {
+        Group { seconds: 0, ..stalled(count, bytes, holder) }
+    }
+
+    /// How many streams each group loses.
+    fn losses<const N: usize>(groups: [Group; N]) -> [usize; N] {
+        let mut candidates = Vec::new();
+        for (key, group) in groups.iter().enumerate() {
+            for (account, number) in (0..group.count).map(group.holder) {
+                let Group { bytes, kind, .. } = *group;
+                let (source, waited) = (source(number), Duration::from_secs(group.seconds));
+                candidates.push(Candidate { key, account, source, kind, bytes, waited });
+            }
+        }
+        let held = candidates.iter().map(|it| it.bytes).sum();
+        let chosen = choose(candidates, Demand { held, limit: LIMIT, ceiling: CEILING });
+        std::array::from_fn(|key| chosen.iter().filter(|&&chosen| chosen == key).count())
+    }
+
+    #[test]
+    fn behind_one_source_the_heavy_account_loses_although_the_light_one_stalled_first() {
+        assert_eq!(losses([stalled(50, 10, |_| (1, 1)), moving(900, 10, |_| (2, 1))]), [0, 250]);
+    }
+
+    #[test]
+    fn a_source_that_spreads_over_many_accounts_is_the_heaviest_holder() {
+        let spread = |number: u32| (2 + number as usize % 20, 2);
+        assert_eq!(losses([stalled(150, 10, |_| (1, 1)), stalled(700, 10, spread)]), [0, 150]);
+    }
+
+    #[test]
+    fn an_account_that_spreads_over_many_sources_is_the_heaviest_holder() {
+        let spread = |number: u32| (2, 2 + number);
+        assert_eq!(losses([stalled(150, 10, |_| (1, 1)), stalled(700, 10, spread)]), [0, 150]);
+    }
+
+    #[test]
+    fn within_an_account_the_heavy_source_loses() {
+        assert_eq!(losses([stalled(5, 100, |_| (1, 1)), stalled(800, 10, |_| (1, 2))]), [0, 150]);
+    }
+
+    #[test]
+    fn two_heavy_accounts_lose_until_they_are_even() {
+        let [first, second] = losses([stalled(500, 10, |_| (1, 1)), stalled(400, 10, |_| (2, 2))]);
+        assert_eq!((500 - first, 400 - second), (350, 350));
+    }
+
+    #[test]
+    fn no_lighter_holder_pays_for_a_heavy_one_that_still_moves() {
+        assert_eq!(losses([stalled(100, 10, |_| (1, 1)), moving(750, 10, |_| (2, 2))]), [0, 0]);
+    }
+
+    #[test]
+    fn a_few_paused_readers_stay_even_if_they_hold_the_most() {
+        let [paused, flood] = losses([stalled(20, 350, |_| (1, 1)), moving(300, 10, |_| (2, 1))]);
+        assert_eq!(paused, 0);
+        assert!(flood > 200, "{flood}");
+        assert_eq!(losses([stalled(20, 450, |_| (1, 1))]), [0]);
+    }
+
+    #[test]
+    fn a_few_streams_that_overdraw_the_budget_by_themselves_cost_a_busy_tenant_nothing() {
+        assert_eq!(losses([moving(80, 10, |_| (1, 1)), stalled(30, 400, |_| (2, 2))]), [0, 12]);
+    }
+
+    #[test]
+    fn the_ceiling_holds_even_if_every_account_has_few_streams() {
+        let spread = |number: u32| (2 + number as usize, 2);
+        assert_eq!(losses([stalled(3, 100, |_| (1, 1)), stalled(97, 100, spread)]), [0, 20]);
+    }
+
+    #[test]
+    fn a_stalled_stream_goes_before_the_connection_that_carries_it() {
+        let connection =
+            Group { kind: Kind::Connection, seconds: 99, ..stalled(1, 500, |_| (1, 1)) };
+        assert_eq!(losses([connection, stalled(800, 10, |_| (1, 1))]), [0, 150]);
+    }
+}
