@@ -118,8 +118,13 @@ impl Tunnel {
     ///
     /// `seedgate` makes a command that runs the binary, so a benchmark can pin it to a core.
     pub async fn start(seedgate: impl Fn() -> Command, target: SocketAddr) -> Self {
-        let hub = Hub::start(seedgate(), &["cluster"], "").await;
-        let agent = hub.agent(seedgate(), 0, target).await;
+        Self::between(seedgate(), seedgate(), target).await
+    }
+
+    /// Like [`Self::start`], with a command for each end, so that their binaries may differ.
+    pub async fn between(hub: Command, agent: Command, target: SocketAddr) -> Self {
+        let hub = Hub::start(hub, &["cluster"], "").await;
+        let agent = hub.agent(agent, 0, target).await;
         Self {
             address: hub.clusters[0].address,
             hub: hub.process,

@@ -1,0 +1,9 @@
+//! Today's binary beside the released one. `scripts/test-compat` builds that, and runs this suite.
+
+mod facts;
+mod flags;
+mod proxy;
+mod release;
+mod resources;
+mod routes_file;
+mod tunnel;

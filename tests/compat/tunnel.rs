@@ -1,0 +1,109 @@
+//! Hubs and agents of both versions, in every pairing.
+
+use std::fs;
+
+use rustix::process::Signal;
+use seedgate_harness::pki::Ca;
+use seedgate_harness::traffic::{Backend, Peer};
+use seedgate_harness::tunnel::Tunnel;
+use seedgate_harness::{proxy, wait};
+use tokio::net::TcpStream;
+
+use crate::facts::Facts;
+use crate::release::Version::{self, Current, Released};
+
+/// Several times a stream's window, so that the ends must agree on flow control.
+const LENGTH: usize = 8 << 20;
+
+#[tokio::test]
+async fn the_released_agent_works_with_todays_hub() {
+    exercise(Current, Released).await;
+}
+
+#[tokio::test]
+async fn the_released_hub_works_with_todays_agent() {
+    exercise(Released, Current).await;
+}
+
+#[tokio::test]
+async fn hub_and_agent_keep_their_metrics_and_log_fields() {
+    let released = exercise(Released, Released).await;
+    released.assert_has(&[
+        "hub seedgate_hub_agents cluster=\"cluster\"",
+        "agent seedgate_agent_connections_total outcome=\"opened\"",
+        "hub INFO [the hub has started].port is a number",
+        "agent INFO [a tunnel is open].hub is a string",
+    ]);
+    released.assert_kept_in(&exercise(Current, Current).await);
+}
+
+/// Takes a tunnel through all that its protocol does, and returns what its ends have shown.
+async fn exercise(hub: Version, agent: Version) -> Facts {
+    let target = Backend::start();
+    let mut tunnel = Tunnel::between(hub.command(), agent.command(), target.address).await;
+    carries_both_ways_with_half_closes(&tunnel, &target).await;
+    passes_resets_on(&tunnel, &target).await;
+    hands_the_agent_a_new_ca(&tunnel).await;
+
+    let mut facts = Facts::default();
+    for (end, port) in ["hub", "agent"].into_iter().zip(tunnel.health_ports) {
+        assert_eq!(proxy::get(port, "/readyz").await.unwrap().0, 200, "{end}");
+        facts.add_metrics(end, &proxy::get(port, "/metrics").await.unwrap().1);
+    }
+
+    // A connection outlives the agent's notice that it is leaving.
+    let (client, server) = connect(&tunnel, &target).await;
+    tunnel.agent.signal(Signal::TERM);
+    tunnel.agent.says("draining").await;
+    exchange(client, server).await;
+    assert!(tunnel.agent.exit().await.success());
+    tunnel.hub.signal(Signal::TERM);
+    assert!(tunnel.hub.exit().await.success());
+    facts.add_log("hub", &tunnel.hub.stderr());
+    facts.add_log("agent", &tunnel.agent.stderr());
+    facts
+}
+
+async fn carries_both_ways_with_half_closes(tunnel: &Tunnel, target: &Backend) {
+    let (client, server) = connect(tunnel, target).await;
+    exchange(client, server).await;
+    let (client, server) = connect(tunnel, target).await;
+    exchange(server, client).await;
+}
+
+async fn passes_resets_on(tunnel: &Tunnel, target: &Backend) {
+    let (client, mut server) = connect(tunnel, target).await;
+    client.reset();
+    server.rx.is_reset().await;
+    let (mut client, server) = connect(tunnel, target).await;
+    server.reset();
+    client.rx.is_reset().await;
+}
+
+async fn hands_the_agent_a_new_ca(tunnel: &Tunnel) {
+    let [hub, agent] = tunnel.folders.each_ref().map(|folder| folder.path().join("ca.crt"));
+    let trust = tunnel.ca.pem() + &Ca::new("next").pem();
+    // By a rename, so that the hub never reads half of the file and logs that.
+    let next = hub.with_extension("next");
+    fs::write(&next, &trust).unwrap();
+    fs::rename(next, hub).unwrap();
+    let stored = async || fs::read_to_string(&agent).unwrap() == trust;
+    wait::until("the agent has stored the new CA", stored).await;
+}
+
+/// Both ends of a new connection, once a byte from the target has shown that it is open.
+async fn connect(tunnel: &Tunnel, target: &Backend) -> (Peer, Peer) {
+    let mut client = Peer::tcp(TcpStream::connect(tunnel.address).await.unwrap());
+    let mut server = target.accept().await;
+    tokio::try_join!(server.tx.pour(0, 1), client.rx.expect(0, 1)).unwrap();
+    (client, server)
+}
+
+/// The first peer sends and finishes, and then the second does.
+async fn exchange(mut first: Peer, mut second: Peer) {
+    for (sender, receiver) in [(&mut first.tx, &mut second.rx), (&mut second.tx, &mut first.rx)] {
+        tokio::try_join!(sender.pour(1, LENGTH), receiver.expect(1, LENGTH)).unwrap();
+        sender.finish().unwrap();
+        receiver.ends().await;
+    }
+}
