@@ -85,7 +85,7 @@ async fn operate(args: Args) -> anyhow::Result<()> {
         if args.leader_elect {
             let namespace = client.default_namespace();
             let election = Election::new(client.clone(), namespace, LEASE, lease::DEFAULT_DURATION);
-            election.lead(stop.clone(), work).await;
+            election.required().lead(stop.clone(), work).await;
         } else {
             stop.run_until_cancelled(work()).await;
         }

@@ -23,12 +23,18 @@ pub const DEFAULT_DURATION: Duration = Duration::from_secs(15);
 /// Shutdown waits no longer for the release: the Lease expires anyway.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
 
+/// An API server that is starting, or a role that is still being applied, refuses for a moment.
+/// Leases count as forbidden only when the refusals have lasted this long.
+const FORBIDDEN_AFTER: Duration = Duration::from_secs(5);
+
 /// One process's candidacy for a Lease. It needs get, create and update on `leases`.
 pub struct Election {
     api: Api<Lease>,
     name: String,
     identity: String,
     duration: Duration,
+    /// Whether the work must wait for the Lease even where Leases are forbidden.
+    required: bool,
     /// The version of another holder's Lease, and when it was first seen.
     seen: Option<(Option<String>, Instant)>,
 }
@@ -51,13 +57,21 @@ impl Election {
             // Pods on the host's network share their name with their successors.
             identity: format!("{}_{:08x}", host_name(), fastrand::u32(..)),
             duration: Duration::from_secs(duration.as_secs().clamp(1, i32::MAX as u64)),
+            required: false,
             seen: None,
         }
     }
 
+    /// Never works without the Lease. A process that may not read it can't know who holds it.
+    #[must_use]
+    pub fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
     /// Runs `work` during each term as the leader, and drops its future when the term ends.
     ///
-    /// Where Leases are forbidden, it says so once and runs `work` without election.
+    /// Where Leases stay forbidden, it says so once and runs `work` without election, unless the
+    /// election is [required](Self::required).
     /// It returns after `stop`, once `work` is dropped and the Lease released.
     pub async fn lead<F: Future<Output = ()>>(
         mut self,
@@ -78,30 +92,41 @@ impl Election {
     }
 
     async fn campaign(&mut self, grant: &watch::Sender<Mandate>) -> Infallible {
-        let (mut answered, mut last_error) = (None::<Instant>, String::new());
+        let mut last_error = String::new();
+        let mut patience = FORBIDDEN_AFTER;
+        let mut refused_since = None;
         let mut said_forbidden = false;
         loop {
             let asked = Instant::now();
             let pause = match within(self.duration / 3, self.try_hold()).await {
                 Ok(held) => {
-                    (answered, last_error) = (Some(asked), String::new());
+                    last_error.clear();
+                    refused_since = None;
+                    // Leases were allowed, so a rival may hold one for a whole duration from now.
+                    patience = self.duration.max(FORBIDDEN_AFTER);
                     // The term ends well before any rival may think that the Lease has expired.
                     let term = Mandate::Until(asked + self.duration * 2 / 3);
                     grant.send_replace(if held { term } else { Mandate::None });
                     if held { self.duration / 5 } else { poll_interval(self.duration) }
                 }
-                // An API server that is starting may refuse everyone for a moment.
-                Err(error)
-                    if error.code() == Some(403)
-                        && answered.is_none_or(|at| at.elapsed() > self.duration) =>
-                {
-                    if !std::mem::replace(&mut said_forbidden, true) {
-                        tracing::warn!("Leases are forbidden, so there is no election: {error}");
+                Err(error) if error.code() == Some(403) && !self.required => {
+                    let since = *refused_since.get_or_insert(asked);
+                    if asked - since < patience {
+                        poll_interval(self.duration).min(FORBIDDEN_AFTER / 5)
+                    } else {
+                        if !said_forbidden {
+                            tracing::warn!(
+                                "Leases are forbidden, so there is no election: {error}"
+                            );
+                        }
+                        said_forbidden = true;
+                        grant.send_replace(Mandate::Unelected);
+                        self.duration
                     }
-                    grant.send_replace(Mandate::Unelected);
-                    self.duration
                 }
                 Err(error) => {
+                    // An outage says nothing about permissions, so it doesn't count as a refusal.
+                    refused_since = None;
                     self.warn_once(&error, &mut last_error);
                     poll_interval(self.duration)
                 }

@@ -103,6 +103,38 @@ fn one_of_three_replicas_writes_and_another_takes_over_within_the_lease() {
 }
 
 #[test]
+fn a_replica_that_is_refused_leases_for_a_moment_waits_for_the_holder() {
+    net::isolated(async {
+        let cluster = seed(&["replica1"]).await;
+        let leader = Replica::start(1, &login(&cluster, "replica1"), LB_FLAGS);
+        leader.process.says("now the leader").await;
+        let rules = [
+            rule("", "services", "get list watch update"),
+            rule("discovery.k8s.io", "endpointslices", "list watch"),
+        ];
+        cluster.grant("replica2", "", &rules).await;
+        let gate = Gate::start(&cluster, "replica2").await;
+        let start = Instant::now();
+        let late = Replica::start(2, &gate.kubeconfig, LB_FLAGS);
+
+        // It asks once a second, so the third request comes two seconds after the first.
+        let asked_thrice = async |since| gate.requests(since, &["GET", "leases"]).len() >= 3;
+        wait::until("it has asked thrice", async || asked_thrice(start).await).await;
+        gate.stall(|request| request.line.contains("leases"));
+        let leases = rule("coordination.k8s.io", "leases", "get create update");
+        cluster.grant("replica2", "kubermatic", &[leases]).await;
+        gate.open();
+        let allowed = Instant::now();
+        expose(&cluster, 1).await;
+        wait::until("it has seen the Lease", async || asked_thrice(allowed).await).await;
+
+        assert!(!late.process.stderr().contains("no election"), "{}", late.process.stderr());
+        assert_eq!(late.metric(LEADER).await, 0);
+        assert_eq!(writes(&cluster, "replica2", "services"), []);
+    });
+}
+
+#[test]
 fn a_replica_that_is_behind_or_cut_off_undoes_nothing() {
     net::isolated(async {
         let cluster = seed(&["replica1", "replica2"]).await;

@@ -31,9 +31,32 @@ impl Seed {
     }
 
     pub(crate) async fn restart_operator(&mut self) {
+        self.stop_operator().await;
+        self.start_operator().await;
+    }
+
+    pub(crate) async fn stop_operator(&mut self) {
         self.operator.signal(rustix::process::Signal::TERM);
         assert!(self.operator.exit().await.success());
+    }
+
+    pub(crate) async fn start_operator(&mut self) {
         self.operator = operator(&self.cluster).await;
+    }
+
+    /// Gives the operator its usual permissions, less each verb on its resource.
+    pub(crate) async fn forbid(&self, forbidden: &[(&str, &str)]) {
+        let mut rules = seedgate_operator::install::operator_rules();
+        for rule in &mut rules {
+            let resources = rule.resources.clone().unwrap_or_default();
+            let is_forbidden = |verb: &str| {
+                resources.iter().any(|resource| forbidden.contains(&(verb, resource.as_str())))
+            };
+            rule.verbs.retain(|verb| !is_forbidden(verb));
+        }
+        self.patch("clusterrole/seedgate-chart:seed:door:operator", json!({ "rules": rules }))
+            .await;
+        self.rbac_catches_up().await;
     }
 
     /// Runs kubectl in the release's namespace.
