@@ -167,7 +167,7 @@ spec:
           failureThreshold: 6
           httpGet:
             path: /livez
-            port: 8002
+            port: 9002
           periodSeconds: 10
           timeoutSeconds: 5
         name: seedgate
@@ -184,7 +184,7 @@ spec:
           failureThreshold: 3
           httpGet:
             path: /readyz
-            port: 8002
+            port: 9002
           periodSeconds: 2
           timeoutSeconds: 2
         resources:

@@ -42,7 +42,6 @@ pub(crate) fn objects(
         default_image: image,
         args,
         ports: vec![("health", HEALTH_PORT)],
-        health_port: HEALTH_PORT,
         metrics_port: HEALTH_PORT,
         lowest_port: HEALTH_PORT,
         resources: &plain.spec.resources,

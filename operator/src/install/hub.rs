@@ -38,7 +38,6 @@ pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec
         default_image,
         args: vec!["hub".into(), format!("--secret={}", part.name), "--pod=$(POD_NAME)".into()],
         ports: vec![("agents", AGENTS_PORT), ("health", HEALTH_PORT)],
-        health_port: HEALTH_PORT,
         metrics_port: HEALTH_PORT,
         lowest_port: HEALTH_PORT,
         resources: &spec.resources,

@@ -21,9 +21,8 @@ pub(crate) struct Pod<'a> {
     pub(crate) args: Vec<String>,
     /// Names and numbers of the ports that others use.
     pub(crate) ports: Vec<(&'static str, u16)>,
-    /// Answers `/readyz` and `/livez`.
-    pub(crate) health_port: u16,
-    /// Answers `/metrics`.
+    /// Answers `/metrics`, and the kubelet's probes. A proxy's health port answers those too, but
+    /// the LoadBalancer publishes it, so a flood from the internet could crowd them out there.
     pub(crate) metrics_port: u16,
     /// The lowest port that the process binds.
     pub(crate) lowest_port: u16,
@@ -91,14 +90,14 @@ impl Pod<'_> {
                 "limits": unless_empty(&self.resources.limits),
             },
             "readinessProbe": {
-                "httpGet": { "path": "/readyz", "port": self.health_port },
+                "httpGet": { "path": "/readyz", "port": self.metrics_port },
                 "periodSeconds": 2,
                 "timeoutSeconds": 2,
                 "failureThreshold": 3,
             },
             // A restart cuts every connection, so it takes a minute of silence.
             "livenessProbe": {
-                "httpGet": { "path": "/livez", "port": self.health_port },
+                "httpGet": { "path": "/livez", "port": self.metrics_port },
                 "periodSeconds": 10,
                 "timeoutSeconds": 5,
                 "failureThreshold": 6,

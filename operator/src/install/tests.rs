@@ -58,6 +58,16 @@ fn settings_become_flags() {
 }
 
 #[test]
+fn the_kubelet_probes_a_port_that_the_load_balancer_does_not_publish() {
+    let spec = "{serve: {metricsPort: 9100}}";
+    let container = &pod(spec)["spec"]["containers"][0];
+    for probe in ["readinessProbe", "livenessProbe"] {
+        assert_eq!(container[probe]["httpGet"]["port"], 9100);
+    }
+    assert!(!install(spec).service.unwrap().data.to_string().contains("9100"));
+}
+
+#[test]
 fn a_namespaced_proxy_publishes_only_the_listeners_that_it_names() {
     let service = install("{serve: {namespaced: true, sniPort: 443}}").service.unwrap();
     let ports = service.data["spec"]["ports"].as_array().unwrap();

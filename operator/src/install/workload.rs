@@ -29,7 +29,6 @@ pub(super) fn for_proxy(part: &Part, default_image: &str) -> [DynamicObject; 2] 
         default_image,
         args,
         ports: ports.into_iter().filter_map(|(name, port)| Some((name, port?))).collect(),
-        health_port: serve.health_port,
         metrics_port: serve.metrics_port,
         lowest_port: serve.fixed_ports().into_iter().fold(u16::MAX, u16::min),
         resources: &spec.resources,
