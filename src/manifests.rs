@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use seedgate_operator::api::proxy::{Proxy, ProxySpec, Workload};
 use seedgate_operator::install::{self, Installation};
-use seedgate_operator::proxy::{Proxy, ProxySpec, Workload};
 use serde_json::{Value, json};
 
 /// The tag that the install guide gives a build of the Dockerfile.
@@ -81,7 +81,7 @@ fn installation(args: Args) -> anyhow::Result<Vec<Value>> {
         Some(WorkloadFlag::Daemonset) => Workload::DaemonSet,
         None => proxy.spec.workload,
     };
-    let Installation { owned, service } = Installation::of(&proxy, IMAGE)?;
+    let Installation { owned, service } = Installation::new(&proxy, IMAGE)?;
 
     // Another namespace may hold pods that the restricted standard would lock out.
     let own_namespace = (args.create_namespace || namespace == NAME).then(|| {

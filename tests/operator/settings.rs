@@ -74,10 +74,12 @@ async fn every_setting() -> Value {
     let spec = &proxy["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
     let fields = spec["properties"]["serve"]["properties"].as_object().unwrap();
     let values = fields.iter().zip(7000..).map(|((name, schema), port)| {
-        let value = match (name.as_str(), schema["type"].as_str().unwrap()) {
+        let value = match (name.as_str(), schema["type"].as_str().unwrap_or_default()) {
             ("exposeAnnotationKey", _) => json!("nodeport-proxy.k8s.io/expose"),
             ("clusterDomain", _) => json!("example.internal"),
             ("extraArgs", _) => json!(["--lease-duration=20s"]),
+            ("maxBufferMemory", _) => json!("64Mi"),
+            ("namespaceHosts", _) => json!(["cluster-{id}={id}.example.com", "tenant=a.test"]),
             ("logLevel", _) => json!("debug"),
             _ if schema["enum"].is_array() => schema["enum"][0].clone(),
             _ if name.ends_with("Port") => json!(port),

@@ -39,6 +39,15 @@ fn an_invalid_proxy_is_refused_with_its_field_and_cause() {
 
 fn invalid() -> impl Iterator<Item = (Value, &'static str, &'static str)> {
     let serve = |settings| json!({ "serve": settings });
+    let budget = |size| (serve(json!({ "maxBufferMemory": size })), "serve.maxBufferMemory", "8Mi");
+    let hosts = |rule| {
+        (
+            serve(json!({ "namespaceHosts": ["a=a.test", rule] })),
+            "namespaceHosts[1]",
+            "NAMESPACE=HOST",
+        )
+    };
+    let hub = json!({ "hub": { "hostname": "hub.test", "maxBufferMemory": "1Mi" } });
     let service = |settings| json!({ "service": settings });
     [
         (json!({ "replica": 3 }), "spec.replica", "unknown field"),
@@ -51,6 +60,20 @@ fn invalid() -> impl Iterator<Item = (Value, &'static str, &'static str)> {
         (serve(json!({ "healthPort": 6443 })), "spec.serve", "the same port"),
         (serve(json!({ "sniPort": 9002 })), "spec.serve", "the same port"),
         (serve(json!({ "workers": 0 })), "spec.serve.workers", "1"),
+        (serve(json!({ "maxConnectionsPerSource": 0 })), "serve.maxConnectionsPerSource", "1"),
+        budget(json!(8_388_607)),
+        budget(json!("8M")),
+        budget(json!("1GB")),
+        budget(json!("1.5Gi")),
+        budget(json!("99999999999Ti")),
+        (hub, "spec.hub.maxBufferMemory", "8Mi"),
+        hosts("a.test"),
+        hosts("a="),
+        hosts("Blue_Team=a.test"),
+        hosts("a=a.test,b=b.test"),
+        hosts("a={id}.test"),
+        hosts("{id}-{id}={id}.test"),
+        hosts("a-{name}={name}.test"),
         (serve(json!({ "termDelay": "10" })), "spec.serve.termDelay", "such as 500ms"),
         (serve(json!({ "drainTimeout": "off" })), "spec.serve.drainTimeout", "such as 500ms"),
         (serve(json!({ "portIdleTimeout": "-1s" })), "serve.portIdleTimeout", "such as 500ms"),
@@ -66,9 +89,17 @@ fn invalid() -> impl Iterator<Item = (Value, &'static str, &'static str)> {
     .into_iter()
 }
 
-fn valid() -> [Value; 4] {
+fn valid() -> [Value; 6] {
     [
         Value::Null,
+        json!({ "serve": { "maxBufferMemory": 8_388_608, "maxConnectionsPerSource": 1 } }),
+        json!({
+            "serve": {
+                "maxBufferMemory": "500M",
+                "namespaceHosts": ["cluster-{id}={id}.seed.example.com", "a=a.test"],
+            },
+            "hub": { "hostname": "hub.test", "maxBufferMemory": "8Mi" },
+        }),
         json!({ "serve": { "metricsPort": 8002, "sniPort": 0, "tunnelingPort": 0 } }),
         json!({ "serve": { "namespaced": true, "healthPort": 6443 }, "service": { "adopt": true } }),
         json!({

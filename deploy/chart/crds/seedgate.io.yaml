@@ -91,6 +91,14 @@ spec:
                     maxLength: 253
                     pattern: ^([-a-z0-9]{1,63}\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
                     type: string
+                  maxBufferMemory:
+                    description: The most memory that peers can make one pod hold. By default, half of its memory limit.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a whole size from 8Mi to 1024Ti, such as 256Mi, 1Gi, 500M or 268435456
+                      rule: string(self).matches('^[0-9]+([kMGT]|[KMGT]i)?$') && !quantity(string(self)).isLessThan(quantity('8Mi')) && !quantity(string(self)).isGreaterThan(quantity('1024Ti'))
                   replicas:
                     default: 2
                     description: The number of pods. Each agent connects to each of them.
@@ -212,6 +220,7 @@ spec:
                   extraArgs: []
                   healthPort: 8002
                   metricsPort: 9002
+                  namespaceHosts: []
                   namespaced: false
                   namespaces: []
                   proxyProtocolFrom: []
@@ -339,8 +348,23 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  maxBufferMemory:
+                    description: The most memory that peers can make one pod hold. By default, half of its memory limit.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a whole size from 8Mi to 1024Ti, such as 256Mi, 1Gi, 500M or 268435456
+                      rule: string(self).matches('^[0-9]+([kMGT]|[KMGT]i)?$') && !quantity(string(self)).isLessThan(quantity('8Mi')) && !quantity(string(self)).isGreaterThan(quantity('1024Ti'))
                   maxConnections:
                     description: The most connections that one pod holds.
+                    format: uint32
+                    maximum: 2147483647.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxConnectionsPerSource:
+                    description: The most connections that one pod holds for one client address. By default, no such cap.
                     format: uint32
                     maximum: 2147483647.0
                     minimum: 1.0
@@ -353,6 +377,17 @@ spec:
                     maximum: 65535.0
                     minimum: 1.0
                     type: integer
+                  namespaceHosts:
+                    default: []
+                    description: Rules for the host names that each namespace may claim. Without any, all may claim any.
+                    items:
+                      maxLength: 320
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be NAMESPACE=HOST in lower case, such as cluster-{id}={id}.seed.example.com, with {id} at most once on each side, and in HOST only if it is in NAMESPACE
+                        rule: self.matches('^([a-z0-9]|[{]id[}])(([-a-z0-9]|[{]id[}])*([a-z0-9]|[{]id[}]))?=(([-a-z0-9]|[{]id[}])+[.])*([-a-z0-9]|[{]id[}])+$') && !self.matches('[{].*[{].*=|=.*[{].*[{]|^[^{]*=.*[{]')
+                    maxItems: 1024
+                    type: array
                   namespaced:
                     default: false
                     description: Serves only the Services of the Proxy's own namespace.

@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::objects::store;
 use super::status::{Finding, NAME_TAKEN};
 use super::{ask, despite_conflicts};
+use crate::api::proxy::Proxy;
 use crate::client::RequestError;
 use crate::install::{MANAGED_ANNOTATIONS, PART_OF_LABEL, Part};
-use crate::proxy::Proxy;
 
 /// Returns the Service as it is now. `wanted` is `None` if it is adopted.
 pub(super) async fn keep(

@@ -20,10 +20,10 @@ use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 
+use crate::api::proxy::Proxy;
 use crate::client::{REQUEST_DEADLINE, RequestError, within};
 use crate::install::Installation;
 use crate::lean::Lean;
-use crate::proxy::Proxy;
 use objects::Keeper;
 use status::{Finding, Report};
 
@@ -93,7 +93,7 @@ async fn reconcile(seen: Arc<Lean<Proxy>>, context: Arc<Context>) -> Result<Acti
 }
 
 async fn install(context: &Context, proxy: &Proxy, report: &mut Report<'_>) -> Result<(), Finding> {
-    let wanted = Installation::of(proxy, &context.default_image)
+    let wanted = Installation::new(proxy, &context.default_image)
         .map_err(|error| Finding::new("InvalidSpec", error))?;
 
     let service = front::keep(&context.client, proxy, wanted.service).await;

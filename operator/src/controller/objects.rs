@@ -12,10 +12,10 @@ use kube::{Api, Client, Resource, ResourceExt};
 
 use super::status::{Finding, NAME_TAKEN};
 use super::{ask, despite_conflicts, seal};
+use crate::api::proxy::Proxy;
 use crate::client::RequestError;
 use crate::install::{INSTANCE_LABEL, NAME_LABEL};
 use crate::lean::Lean;
-use crate::proxy::Proxy;
 
 const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
 pub(super) const MANAGER: &str = "seedgate-operator";

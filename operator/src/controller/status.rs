@@ -6,9 +6,9 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::{ask, front};
+use crate::api::proxy::{Proxy, ProxyStatus, Workload};
 use crate::client::RequestError;
 use crate::lean::Lean;
-use crate::proxy::{Proxy, ProxyStatus, Workload};
 
 pub(super) const NAME_TAKEN: &str = "NameTaken";
 pub(super) const REQUEST_FAILED: &str = "RequestFailed";

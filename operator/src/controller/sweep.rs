@@ -10,9 +10,9 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::timeout;
 
 use super::{RESYNC, RETRY, ask, objects, watch};
+use crate::api::proxy::Proxy;
 use crate::client::RequestError;
 use crate::lean::Lean;
-use crate::proxy::Proxy;
 
 /// Sweeps at the start, after each deletion and now and then. It never returns.
 pub(super) async fn run(client: Client) {

@@ -11,7 +11,7 @@ use super::hub::{DRAIN_TIMEOUT, HEALTH_PORT};
 use super::pod::Pod;
 use super::rbac::{account, grant, named, rule};
 use super::{Part, object, workload};
-use crate::proxy::{Proxy, ProxySpec};
+use crate::api::proxy::{Proxy, ProxySpec};
 use crate::remote::Join;
 
 const NAME: &str = "seedgate-agent";

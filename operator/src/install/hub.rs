@@ -9,7 +9,7 @@ use serde_json::json;
 use super::pod::Pod;
 use super::rbac::{account, grant, named, rule};
 use super::{Part, workload};
-use crate::proxy::Proxy;
+use crate::api::proxy::Proxy;
 use crate::remote::HubSpec;
 use crate::services::{DEFAULT_EXPOSE_KEY, PORT_MAPPING};
 
@@ -34,9 +34,14 @@ pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec
         named(rule("", "secrets", "get list watch"), &part.name),
         named(rule("", "configmaps", "patch"), &part.name),
     ];
+    let mut args =
+        vec!["hub".into(), format!("--secret={}", part.name), "--pod=$(POD_NAME)".into()];
+    if let Some(size) = &spec.max_buffer_memory {
+        args.push(format!("--max-buffer-memory={}", size.as_str()));
+    }
     let pod = Pod {
         default_image,
-        args: vec!["hub".into(), format!("--secret={}", part.name), "--pod=$(POD_NAME)".into()],
+        args,
         ports: vec![("agents", AGENTS_PORT), ("health", HEALTH_PORT)],
         metrics_port: HEALTH_PORT,
         lowest_port: HEALTH_PORT,

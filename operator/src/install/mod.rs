@@ -14,7 +14,7 @@ use kube::api::DynamicObject;
 use kube::{CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::proxy::{InvalidProxy, Proxy};
+use crate::api::proxy::{InvalidProxy, Proxy};
 use crate::remote::{GlobalService, RemoteCluster};
 pub use rbac::operator_rules;
 pub(crate) use service::MANAGED_ANNOTATIONS;
@@ -34,7 +34,7 @@ pub struct Installation {
 
 impl Installation {
     /// Describes `proxy`. The pods run `default_image` unless it names another.
-    pub fn of(proxy: &Proxy, default_image: &str) -> Result<Self, InvalidProxy> {
+    pub fn new(proxy: &Proxy, default_image: &str) -> Result<Self, InvalidProxy> {
         proxy.check()?;
         let part = Part::proxy(proxy);
         let mut owned = rbac::for_proxy(&part);

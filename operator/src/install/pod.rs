@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Part, unless_empty};
-use crate::proxy::Resources;
+use crate::api::proxy::Resources;
 
 /// The user and group in the image. No account has the number.
 const NOBODY: u32 = 65532;

@@ -3,7 +3,7 @@ use super::*;
 fn install(spec: &str) -> Installation {
     let head =
         "apiVersion: seedgate.io/v1alpha1\nkind: Proxy\nmetadata: {name: door, namespace: seed}";
-    Installation::of(&Proxy::parse(&format!("{head}\nspec: {spec}")).unwrap(), "image").unwrap()
+    Installation::new(&Proxy::parse(&format!("{head}\nspec: {spec}")).unwrap(), "image").unwrap()
 }
 
 fn kind(object: &DynamicObject) -> &str {
@@ -14,6 +14,18 @@ fn pod(spec: &str) -> Value {
     let objects = install(spec).owned;
     let workload = objects.iter().find(|object| kind(object) == "Deployment").unwrap();
     workload.data["spec"]["template"].clone()
+}
+
+fn args(spec: &str, deployment: &str) -> Vec<String> {
+    let objects = install(spec).owned;
+    let named = |object: &&DynamicObject| object.name_any() == deployment;
+    let workload = objects.iter().filter(named).find(|object| kind(object) == "Deployment");
+    let container = &workload.unwrap().data["spec"]["template"]["spec"]["containers"][0];
+    serde_json::from_value(container["args"].clone()).unwrap()
+}
+
+fn host_rules(args: &[String]) -> Vec<String> {
+    args.iter().filter_map(|arg| arg.strip_prefix("--namespace-hosts=")).map(Into::into).collect()
 }
 
 fn roles(spec: &str) -> Vec<String> {
@@ -55,6 +67,34 @@ fn settings_become_flags() {
         --metrics-port=9002 --namespace=a --namespace=b --port-idle-timeout=off --splice=false \
         --term-delay=10s --x";
     assert_eq!(pod["spec"]["containers"][0]["args"], json!(args.split(' ').collect::<Vec<_>>()));
+}
+
+#[test]
+fn limits_become_flags() {
+    let serve = "{maxBufferMemory: 268435456, maxConnectionsPerSource: 50, \
+        namespaceHosts: ['cluster-{id}={id}.example.com', 'a=a.test']}";
+    let args = args(&format!("{{serve: {serve}}}"), "door");
+    for flag in ["--max-buffer-memory=268435456", "--max-connections-per-source=50"] {
+        assert!(args.contains(&flag.into()), "{args:?}");
+    }
+    assert_eq!(host_rules(&args), ["cluster-{id}={id}.example.com", "a=a.test"]);
+}
+
+#[test]
+fn the_hub_has_a_memory_budget_of_its_own() {
+    let spec = "{hub: {hostname: hub.test, maxBufferMemory: 64Mi}}";
+    let flag = "--max-buffer-memory=64Mi".to_owned();
+    assert!(args(spec, "door-hub").contains(&flag));
+    assert!(!args(spec, "door").contains(&flag));
+}
+
+#[test]
+fn the_hubs_name_gets_a_rule_only_where_there_are_rules() {
+    let rules = |serve: &str| {
+        host_rules(&args(&format!("{{serve: {serve}, hub: {{hostname: hub.test}}}}"), "door"))
+    };
+    assert_eq!(rules("{namespaceHosts: [a=a.test]}"), ["seed=hub.test", "a=a.test"]);
+    assert_eq!(rules("{}"), [""; 0]);
 }
 
 #[test]

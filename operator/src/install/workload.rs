@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Part;
 use super::pod::Pod;
-use crate::proxy::Workload;
+use crate::api::proxy::Workload;
 
 /// Lets kube-proxy and the load balancer learn of a new pod before the next old one is stopped.
 const MIN_READY_SECONDS: u32 = 5;
@@ -16,6 +16,12 @@ pub(super) fn for_proxy(part: &Part, default_image: &str) -> [DynamicObject; 2] 
     let mut args = vec!["serve".to_owned()];
     if spec.service.update_ports {
         args.push(format!("--lb-name={}", part.proxy.service_name()));
+    }
+    // Once there is a rule, every claim needs one, and the hub's Service claims the hub's name.
+    if let Some(hub) = &spec.hub
+        && !serve.namespace_hosts.is_empty()
+    {
+        args.push(format!("--namespace-hosts={}={}", part.proxy.home(), hub.hostname));
     }
     args.extend(serve.flags());
     let ports = [

@@ -13,9 +13,9 @@ use super::api::{RemoteCluster, TunnelStatus};
 use super::hub::agent_secret;
 use super::owned::{controller, uid};
 use super::secret::text;
+use crate::api::proxy::Name;
 use crate::client::{REQUEST_DEADLINE, RequestError, within};
 use crate::install::agent;
-use crate::proxy::Name;
 
 const POLL: Duration = Duration::from_millis(250);
 

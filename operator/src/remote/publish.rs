@@ -14,7 +14,7 @@ use super::cache::Kind;
 use super::fault::Fault;
 use super::owned::{self, NAME_TAKEN};
 use super::world::World;
-use crate::proxy::Cidr;
+use crate::api::proxy::Cidr;
 use crate::services::{ALLOW_FROM, PORT_MAPPING};
 
 pub(super) const SERVICE_NAME: &str = "kubernetes.io/service-name";

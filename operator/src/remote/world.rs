@@ -22,8 +22,8 @@ use super::observer::Observers;
 use super::owned::{LABEL, NAME_TAKEN, STALE, uid};
 use super::probe::{Access, Prober, Sighting};
 use super::{Settings, cluster, global, hub};
+use crate::api::proxy::Proxy;
 use crate::install::hub::SERVICE_LABEL;
-use crate::proxy::Proxy;
 
 /// Changes that arrive within this time share a pass.
 const COALESCE: Duration = Duration::from_millis(50);

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Hostname;
-use crate::proxy::Cidr;
+use crate::api::proxy::Cidr;
 
 /// How the cluster is reached, and under which names.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

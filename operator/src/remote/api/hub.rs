@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use seedgate_core::spec::{HostName, Target};
 use serde::{Deserialize, Serialize};
 
-use crate::proxy::Resources;
+use crate::api::proxy::{MemorySize, Resources};
 
 /// The hub, which the agents of clusters behind NAT dial through the proxy's SNI port.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +29,9 @@ pub struct HubSpec {
     /// The resources of each pod.
     #[serde(default)]
     pub(crate) resources: Resources,
+    /// The most memory that peers can make one pod hold. By default, half of its memory limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_buffer_memory: Option<MemorySize>,
     /// The certificates of the hub and of the agents.
     #[serde(default)]
     pub(crate) certificates: Certificates,
@@ -84,6 +87,11 @@ impl HubSpec {
                 "must be host:port",
             ),
             ((1..=8).contains(&self.replicas), "replicas", "must be from 1 to 8"),
+            (
+                self.max_buffer_memory.iter().all(MemorySize::is_valid),
+                "maxBufferMemory",
+                MemorySize::RULE,
+            ),
             (
                 lifetime.is_ok_and(|given| {
                     !given.is_negative() && lifetimes.contains(&Duration::from(given))

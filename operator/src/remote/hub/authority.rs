@@ -9,8 +9,8 @@ use seedgate_tunnel::files::{CERTIFICATE, KEY};
 use tokio::sync::Notify;
 
 use super::signer::{Signer, self_signed};
+use crate::api::proxy::Proxy;
 use crate::install;
-use crate::proxy::Proxy;
 use crate::remote::HubSpec;
 use crate::remote::cache::Cache;
 use crate::remote::fault::Fault;

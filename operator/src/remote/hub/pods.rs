@@ -9,8 +9,8 @@ use k8s_openapi::api::discovery::v1::Endpoint;
 use kube::ResourceExt;
 use seedgate_tunnel::Connected;
 
+use crate::api::proxy::Proxy;
 use crate::install;
-use crate::proxy::Proxy;
 use crate::remote::fault::{Fault, Verdict};
 use crate::remote::publish::SERVICE_NAME;
 use crate::remote::world::World;

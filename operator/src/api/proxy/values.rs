@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 /// Declares a string type, with the CEL rule by which the API server checks it.
 macro_rules! checked_string {
-    ($(#[$doc:meta])* $name:ident, $longest:literal, $rule:expr, $message:literal) => {
+    ($(#[$doc:meta])* $vis:vis $name:ident, $longest:literal, $rule:expr, $message:literal) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-        pub struct $name(pub String);
+        $vis struct $name($vis String);
 
         impl $name {
             pub(crate) const RULE: &str = $message;
@@ -38,7 +38,7 @@ macro_rules! checked_string {
 
 checked_string!(
     /// The name of a Service or a namespace.
-    Name,
+    pub Name,
     63,
     "self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')",
     "must be a name of at most 63 lower-case letters, digits and inner dashes"
@@ -46,7 +46,7 @@ checked_string!(
 
 checked_string!(
     /// A network.
-    Cidr,
+    pub Cidr,
     49,
     "isCIDR(self)",
     "must be a CIDR such as 192.0.2.0/24"
@@ -54,10 +54,21 @@ checked_string!(
 
 checked_string!(
     /// A duration as Go writes it. An idle timeout may also be `off`.
-    GoDuration,
+    pub GoDuration,
     32,
     "self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')",
     "must be a duration such as 500ms, 90s or 1h30m"
+);
+
+checked_string!(
+    /// A value of `--namespace-hosts`.
+    pub(crate) NamespaceHosts,
+    320,
+    "self.matches('^([a-z0-9]|[{]id[}])(([-a-z0-9]|[{]id[}])*([a-z0-9]|[{]id[}]))?=\
+        (([-a-z0-9]|[{]id[}])+[.])*([-a-z0-9]|[{]id[}])+$') \
+        && !self.matches('[{].*[{].*=|=.*[{].*[{]|^[^{]*=.*[{]')",
+    "must be NAMESPACE=HOST in lower case, such as cluster-{id}={id}.seed.example.com, \
+        with {id} at most once on each side, and in HOST only if it is in NAMESPACE"
 );
 
 impl Name {
@@ -82,6 +93,77 @@ impl GoDuration {
     pub(crate) fn get(&self) -> Option<Duration> {
         let parsed: kube::core::Duration = self.0.parse().ok()?;
         (!parsed.is_negative()).then(|| parsed.into())
+    }
+}
+
+impl NamespaceHosts {
+    pub(super) fn is_valid(&self) -> bool {
+        let Some((namespace, host)) = self.0.split_once('=') else { return false };
+        let ids = |side: &str| side.matches("{id}").count();
+        let is_word = |text: &str| {
+            let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+            !text.is_empty() && text.replace("{id}", "").bytes().all(allowed)
+        };
+        self.0.len() <= 320
+            && is_word(namespace)
+            && namespace.trim_matches('-') == namespace
+            && host.split('.').all(is_word)
+            && ids(namespace) <= 1
+            && ids(host) <= ids(namespace)
+    }
+}
+
+/// A value of `--max-buffer-memory`. Plain bytes may be written as a number.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(crate) struct MemorySize(Quantity);
+
+impl MemorySize {
+    pub(crate) const RULE: &str =
+        "must be a whole size from 8Mi to 1024Ti, such as 256Mi, 1Gi, 500M or 268435456";
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0.0
+    }
+
+    pub(crate) fn is_valid(&self) -> bool {
+        self.bytes().is_some_and(|bytes| (8 << 20..=1 << 50).contains(&bytes))
+    }
+
+    fn bytes(&self) -> Option<u64> {
+        let unit = self.as_str().trim_start_matches(|digit: char| digit.is_ascii_digit());
+        let number: u64 = self.as_str().strip_suffix(unit)?.parse().ok()?;
+        let factor: u64 = match unit {
+            "" => 1,
+            "k" => 1_000,
+            "M" => 1_000_000,
+            "G" => 1_000_000_000,
+            "T" => 1_000_000_000_000,
+            "Ki" => 1 << 10,
+            "Mi" => 1 << 20,
+            "Gi" => 1 << 30,
+            "Ti" => 1 << 40,
+            _ => return None,
+        };
+        number.checked_mul(factor)
+    }
+}
+
+impl JsonSchema for MemorySize {
+    fn schema_name() -> Cow<'static, str> {
+        "MemorySize".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "x-kubernetes-int-or-string": true,
+            "maxLength": 32,
+            "x-kubernetes-validations": [{
+                "rule": "string(self).matches('^[0-9]+([kMGT]|[KMGT]i)?$') \
+                    && !quantity(string(self)).isLessThan(quantity('8Mi')) \
+                    && !quantity(string(self)).isGreaterThan(quantity('1024Ti'))",
+                "message": Self::RULE,
+            }],
+        })
     }
 }
 

@@ -1,16 +1,71 @@
 //! The settings of `seedgate serve`. Each field is the flag of the same name.
 
+use std::ops::Deref;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::check;
-use super::values::{Cidr, GoDuration, Name};
+use super::values::{Cidr, GoDuration, MemorySize, Name, NamespaceHosts};
 
 const SNI_PORT: u16 = 6443;
 const TUNNELING_PORT: u16 = 8088;
 
 /// The flags of seedgate serve. One that is unset has the command's default.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Serve {
+    #[serde(flatten)]
+    pub(crate) base: ServeSettings,
+    /// The most memory that peers can make one pod hold. By default, half of its memory limit.
+    pub(crate) max_buffer_memory: Option<MemorySize>,
+    /// The most connections that one pod holds for one client address. By default, no such cap.
+    #[schemars(range(min = 1, max = 2147483647))]
+    pub(crate) max_connections_per_source: Option<u32>,
+    /// Rules for the host names that each namespace may claim. Without any, all may claim any.
+    #[schemars(length(max = 1024))]
+    pub(crate) namespace_hosts: Vec<NamespaceHosts>,
+}
+
+impl Serve {
+    /// The settings as arguments.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let mut fields: Vec<(String, Value)> = match json!(self) {
+            Value::Object(fields) => fields.into_iter().collect(),
+            _ => Vec::new(),
+        };
+        fields.sort_by(|(left, _), (right, _)| left.cmp(right));
+
+        let mut flags = Vec::new();
+        for (field, value) in fields {
+            let flag = match (field.as_str(), &value) {
+                ("extraArgs", _) | ("namespaced", Value::Bool(false)) | (_, Value::Null) => {
+                    continue;
+                }
+                ("namespaces", _) => "namespace".into(),
+                _ => kebab_case(&field),
+            };
+            let values = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+            flags.extend(values.iter().map(|value| match value {
+                Value::String(text) => format!("--{flag}={text}"),
+                other => format!("--{flag}={other}"),
+            }));
+        }
+        flags.extend(self.extra_args.iter().cloned());
+        flags
+    }
+}
+
+impl Deref for Serve {
+    type Target = ServeSettings;
+
+    fn deref(&self) -> &ServeSettings {
+        &self.base
+    }
+}
+
+/// The flags that callers may set by a literal. For that reason this type gains no field.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = rules()))]
@@ -194,33 +249,6 @@ impl ServeSettings {
         let (health, admin) = (Some(self.health_port), Some(self.admin_port));
         let ports = [self.sni(), self.tunneling(), health, self.separate_metrics(), admin];
         ports.into_iter().flatten().filter(|&port| port != 0).collect()
-    }
-
-    /// The settings as arguments.
-    pub(crate) fn flags(&self) -> Vec<String> {
-        let mut fields: Vec<(String, Value)> = match json!(self) {
-            Value::Object(fields) => fields.into_iter().collect(),
-            _ => Vec::new(),
-        };
-        fields.sort_by(|(left, _), (right, _)| left.cmp(right));
-
-        let mut flags = Vec::new();
-        for (field, value) in fields {
-            let flag = match (field.as_str(), &value) {
-                ("extraArgs", _) | ("namespaced", Value::Bool(false)) | (_, Value::Null) => {
-                    continue;
-                }
-                ("namespaces", _) => "namespace".into(),
-                _ => kebab_case(&field),
-            };
-            let values = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-            flags.extend(values.iter().map(|value| match value {
-                Value::String(text) => format!("--{flag}={text}"),
-                other => format!("--{flag}={other}"),
-            }));
-        }
-        flags.extend(self.extra_args.iter().cloned());
-        flags
     }
 
     /// The durations that may not be `off`, by field.

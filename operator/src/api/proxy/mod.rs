@@ -20,8 +20,11 @@ use serde_json::json;
 
 use crate::remote::HubSpec;
 pub use check::InvalidProxy;
+pub(crate) use check::parse_document;
+use serve::Serve;
 pub use serve::{AccessLog, LogFormat, LogLevel, ServeSettings};
 pub use values::{Cidr, GoDuration, Name, Resources};
+pub(crate) use values::{MemorySize, NamespaceHosts};
 
 /// Leaves room, within a label's 63 characters, for the suffixes of derived names.
 const LONGEST_NAME: usize = 50;
@@ -37,6 +40,7 @@ const LONGEST_NAME: usize = 50;
     doc = "An installation of seedgate: its pods, their permissions and their LoadBalancer Service.",
     status = "ProxyStatus",
     attr = "allow(missing_docs)",
+    attr = "non_exhaustive",
     derive = "PartialEq",
     printcolumn(name = "Workload", type_ = "string", json_path = ".spec.workload"),
     printcolumn(name = "Pods", type_ = "string", json_path = ".status.pods"),
@@ -58,6 +62,7 @@ const LONGEST_NAME: usize = 50;
     "rule": "!has(self.hub) || (has(self.serve.sniPort) ? self.serve.sniPort != 0 : !self.serve.namespaced)",
     "message": check::HUB_WITHOUT_SNI,
 })]))]
+#[non_exhaustive]
 pub struct ProxySpec {
     /// Deployment runs a number of replicas; DaemonSet runs one pod on each node.
     pub workload: Workload,
@@ -82,7 +87,7 @@ pub struct ProxySpec {
     /// More annotations for the pods.
     pub pod_annotations: BTreeMap<String, String>,
     /// The flags of seedgate serve.
-    pub serve: ServeSettings,
+    pub(crate) serve: Serve,
     /// The LoadBalancer Service. It is never deleted, and never made a second time.
     pub service: ServiceSettings,
     /// The hub, for clusters behind NAT. Without it, no further pod runs.
@@ -102,7 +107,7 @@ impl Default for ProxySpec {
             priority_class_name: None,
             pod_labels: BTreeMap::new(),
             pod_annotations: BTreeMap::new(),
-            serve: ServeSettings::default(),
+            serve: Serve::default(),
             service: ServiceSettings::default(),
             hub: None,
         }

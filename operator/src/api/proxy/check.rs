@@ -2,13 +2,14 @@
 
 use kube::core::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use serde::Deserialize;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::values::{QUANTITY_RULE, is_quantity};
 use super::{
-    Cidr, GoDuration, LONGEST_NAME, Name, Proxy, ProxySpec, Resources, ServeSettings,
-    ServiceSettings,
+    Cidr, GoDuration, LONGEST_NAME, MemorySize, Name, NamespaceHosts, Proxy, ProxySpec, Resources,
+    Serve, ServeSettings, ServiceSettings,
 };
 use crate::install::drop_nulls;
 
@@ -48,34 +49,8 @@ pub enum InvalidProxy {
 impl Proxy {
     /// Reads a Proxy from YAML or JSON. An unknown field is an error.
     pub fn parse(text: &str) -> Result<Self, InvalidProxy> {
-        #[derive(Deserialize)]
-        struct Document {
-            #[serde(default)]
-            metadata: ObjectMeta,
-            spec: Option<ProxySpec>,
-        }
-
-        let syntax = |error: serde_saphyr::Error| InvalidProxy::Syntax(error.to_string());
-        let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(syntax)?;
-        let count = documents.len();
-        let Ok([mut given]) = <[Value; 1]>::try_from(documents) else {
-            return Err(InvalidProxy::Syntax(format!("expected one document, found {count}")));
-        };
-        if given["apiVersion"] != *Self::api_version(&()) || given["kind"] != *Self::kind(&()) {
-            return Err(InvalidProxy::OtherKind);
-        }
-        // As for the API server, a key without a value is an absent one.
-        drop_nulls(&mut given);
-        let Document { metadata, spec } = serde_path_to_error::deserialize(&given)
-            .map_err(|error| broken(&error.path().to_string(), &error.inner().to_string()))?;
-        let proxy = Self { metadata, spec: spec.unwrap_or_default(), status: None };
-
-        let mut known = json!(proxy);
-        known["status"] = given["status"].clone();
-        match unknown_field(&given, &known) {
-            Some(path) => Err(broken(path.trim_start_matches('.'), "unknown field")),
-            None => Ok(proxy),
-        }
+        let (metadata, spec) = parse_document(text)?;
+        Ok(Self { metadata, spec, status: None })
     }
 
     /// Applies the rules by which the API server refuses a Proxy.
@@ -113,6 +88,48 @@ impl Proxy {
     }
 }
 
+/// Reads the metadata and the spec of a Proxy. A field that `Spec` doesn't keep is an error.
+pub(crate) fn parse_document<Spec>(text: &str) -> Result<(ObjectMeta, Spec), InvalidProxy>
+where
+    Spec: Default + DeserializeOwned + Serialize,
+{
+    let syntax = |error: serde_saphyr::Error| InvalidProxy::Syntax(error.to_string());
+    let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(syntax)?;
+    let count = documents.len();
+    let Ok([mut given]) = <[Value; 1]>::try_from(documents) else {
+        return Err(InvalidProxy::Syntax(format!("expected one document, found {count}")));
+    };
+    if given["apiVersion"] != *Proxy::api_version(&()) || given["kind"] != *Proxy::kind(&()) {
+        return Err(InvalidProxy::OtherKind);
+    }
+    // As for the API server, a key without a value is an absent one.
+    drop_nulls(&mut given);
+    // An error within a flattened struct doesn't name its field, so that struct is read alone first.
+    read::<ServeSettings>(&given["spec"]["serve"], "spec.serve")?;
+    let metadata: ObjectMeta = read(&given["metadata"], "metadata")?;
+    let spec: Spec = read(&given["spec"], "spec")?;
+
+    let mut known = json!({ "metadata": metadata, "spec": spec });
+    for field in ["apiVersion", "kind", "status"] {
+        known[field] = given[field].clone();
+    }
+    match unknown_field(&given, &known) {
+        Some(path) => Err(broken(path.trim_start_matches('.'), "unknown field")),
+        None => Ok((metadata, spec)),
+    }
+}
+
+/// Reads the section at `path`, which has its default if it is absent.
+fn read<T: Default + DeserializeOwned>(section: &Value, path: &str) -> Result<T, InvalidProxy> {
+    if section.is_null() {
+        return Ok(T::default());
+    }
+    serde_path_to_error::deserialize(section).map_err(|error| {
+        let field = format!("{path}.{}", error.path());
+        broken(field.trim_end_matches('.'), &error.inner().to_string())
+    })
+}
+
 fn check_resources(resources: &Resources, path: &str) -> Result<(), InvalidProxy> {
     for (list, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
         for (name, amount) in amounts {
@@ -123,7 +140,7 @@ fn check_resources(resources: &Resources, path: &str) -> Result<(), InvalidProxy
     Ok(())
 }
 
-fn check_serve(serve: &ServeSettings) -> Result<(), InvalidProxy> {
+fn check_serve(serve: &Serve) -> Result<(), InvalidProxy> {
     let field = |name: &str| format!("spec.serve.{name}");
     for (name, value, least, most) in [
         ("healthPort", Some(serve.health_port.into()), 1, 65535),
@@ -131,6 +148,7 @@ fn check_serve(serve: &ServeSettings) -> Result<(), InvalidProxy> {
         ("workers", serve.workers.map(u32::from), 1, 1024),
         ("lbMaxPorts", serve.lb_max_ports.map(u32::from), 1, 65535),
         ("maxConnections", serve.max_connections, 1, i32::MAX as u32),
+        ("maxConnectionsPerSource", serve.max_connections_per_source, 1, i32::MAX as u32),
         (
             "downstreamTcpKeepaliveProbes",
             serve.downstream_tcp_keepalive_probes.map(u32::from),
@@ -148,6 +166,11 @@ fn check_serve(serve: &ServeSettings) -> Result<(), InvalidProxy> {
     each(&serve.namespaces, |name| Name::is_valid(&name.0), &field("namespaces"), Name::RULE)?;
     each(&serve.proxy_protocol_from, Cidr::is_valid, &field("proxyProtocolFrom"), Cidr::RULE)?;
     each(&serve.always_allow_from, Cidr::is_valid, &field("alwaysAllowFrom"), Cidr::RULE)?;
+    let rules = &serve.namespace_hosts;
+    require(rules.len() <= 1024, &field("namespaceHosts"), "must have at most 1024 items")?;
+    each(rules, NamespaceHosts::is_valid, &field("namespaceHosts"), NamespaceHosts::RULE)?;
+    let budget = serve.max_buffer_memory.iter().all(MemorySize::is_valid);
+    require(budget, &field("maxBufferMemory"), MemorySize::RULE)?;
 
     let running = |(_, timer): &(_, Option<&GoDuration>)| timer.is_some_and(|it| it.0 != "off");
     for (name, timer) in serve.idle_timers().into_iter().filter(running).chain(serve.timers()) {

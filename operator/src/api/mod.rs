@@ -1,0 +1,3 @@
+//! The types of the custom resources.
+
+pub mod proxy;

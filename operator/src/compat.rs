@@ -1,0 +1,148 @@
+//! The paths and types of the release, for programs that were written against it.
+
+/// The `Proxy` resource with the fields of the release, which callers may build by literals.
+pub mod proxy {
+    #![allow(missing_docs, reason = "the types of `api::proxy` describe the fields")]
+    #![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
+
+    use std::collections::BTreeMap;
+
+    use k8s_openapi::api::core::v1::Toleration;
+    use kube::CustomResource;
+    use schemars::JsonSchema;
+    use serde::{Deserialize, Serialize};
+    use serde_json::json;
+
+    use crate::api::proxy as current;
+    pub use crate::api::proxy::{
+        AccessLog, Cidr, GoDuration, InvalidProxy, IpFamily, IpFamilyPolicy, LogFormat, LogLevel,
+        Name, ProxyStatus, Resources, ServeSettings, ServiceSettings, TrafficPolicy, Workload,
+    };
+    use crate::install::Installation;
+    use crate::remote::HubSpec;
+
+    #[derive(Clone, Debug, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
+    #[kube(
+        group = "seedgate.io",
+        version = "v1alpha1",
+        kind = "Proxy",
+        namespaced,
+        category = "seedgate",
+        doc = "An installation of seedgate: its pods, their permissions and their LoadBalancer Service.",
+        status = "ProxyStatus",
+        derive = "PartialEq",
+        printcolumn(name = "Workload", type_ = "string", json_path = ".spec.workload"),
+        printcolumn(name = "Pods", type_ = "string", json_path = ".status.pods"),
+        printcolumn(name = "Address", type_ = "string", json_path = ".status.address"),
+        printcolumn(
+            name = "Ready",
+            type_ = "string",
+            json_path = ".status.conditions[?(@.type=='Ready')].status"
+        ),
+        printcolumn(
+            name = "Reason",
+            type_ = "string",
+            json_path = ".status.conditions[?(@.type=='Ready')].reason"
+        ),
+        printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    )]
+    #[serde(from = "current::ProxySpec", rename_all = "camelCase")]
+    #[schemars(with = "current::ProxySpec")]
+    pub struct ProxySpec {
+        pub workload: Workload,
+        pub replicas: i32,
+        pub image: Option<String>,
+        pub image_pull_secrets: Vec<String>,
+        pub resources: Resources,
+        pub node_selector: BTreeMap<String, String>,
+        pub tolerations: Vec<Toleration>,
+        pub priority_class_name: Option<String>,
+        pub pod_labels: BTreeMap<String, String>,
+        pub pod_annotations: BTreeMap<String, String>,
+        pub serve: ServeSettings,
+        pub service: ServiceSettings,
+        pub hub: Option<HubSpec>,
+    }
+
+    impl Default for ProxySpec {
+        fn default() -> Self {
+            current::ProxySpec::default().into()
+        }
+    }
+
+    /// Leaves out the fields that the release doesn't have.
+    impl From<current::ProxySpec> for ProxySpec {
+        fn from(spec: current::ProxySpec) -> Self {
+            Self {
+                workload: spec.workload,
+                replicas: spec.replicas,
+                image: spec.image,
+                image_pull_secrets: spec.image_pull_secrets,
+                resources: spec.resources,
+                node_selector: spec.node_selector,
+                tolerations: spec.tolerations,
+                priority_class_name: spec.priority_class_name,
+                pod_labels: spec.pod_labels,
+                pod_annotations: spec.pod_annotations,
+                serve: spec.serve.base,
+                service: spec.service,
+                hub: spec.hub,
+            }
+        }
+    }
+
+    impl Proxy {
+        /// Reads a Proxy from YAML or JSON. A field that this type can't hold is an error.
+        pub fn parse(text: &str) -> Result<Self, InvalidProxy> {
+            let (metadata, spec) = current::parse_document(text)?;
+            Ok(Self { metadata, spec, status: None })
+        }
+    }
+
+    impl Installation {
+        /// [`Installation::new`] for a Proxy with the fields of the release.
+        #[doc(hidden)]
+        pub fn of(proxy: &Proxy, default_image: &str) -> Result<Self, InvalidProxy> {
+            let spec = serde_json::from_value(json!(proxy.spec))
+                .expect("the current spec has every released field");
+            let proxy = current::Proxy { metadata: proxy.metadata.clone(), spec, status: None };
+            Self::new(&proxy, default_image)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::CustomResourceExt;
+
+    use crate::api::proxy as current;
+    use crate::install::Installation;
+    use crate::proxy::{Proxy, ProxySpec, ServeSettings};
+
+    const HEAD: &str = "apiVersion: seedgate.io/v1alpha1\nkind: Proxy\nmetadata: {name: door}";
+
+    #[test]
+    fn a_proxy_from_literals_gives_the_same_objects_as_its_text() {
+        let serve = ServeSettings { workers: Some(2), ..ServeSettings::default() };
+        let built = Proxy::new("door", ProxySpec { replicas: 5, serve, ..ProxySpec::default() });
+        let text = format!("{HEAD}\nspec: {{replicas: 5, serve: {{workers: 2}}}}");
+        assert_eq!(Proxy::parse(&text).unwrap(), built);
+
+        let expected = Installation::new(&current::Proxy::parse(&text).unwrap(), "image").unwrap();
+        let installation = Installation::of(&built, "image").unwrap();
+        assert_eq!(installation.owned, expected.owned);
+        assert_eq!(installation.service, expected.service);
+    }
+
+    #[test]
+    fn a_newer_field_is_refused_and_not_dropped() {
+        let text = format!("{HEAD}\nspec: {{serve: {{namespaceHosts: [a=a.test]}}}}");
+        let error = Proxy::parse(&text).unwrap_err();
+        assert_eq!(error.to_string(), "spec.serve.namespaceHosts: unknown field");
+    }
+
+    #[test]
+    fn the_definition_is_the_current_one() {
+        assert_eq!(Proxy::crd(), current::Proxy::crd());
+    }
+}
