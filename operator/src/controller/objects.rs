@@ -12,7 +12,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 
 use super::status::{Finding, NAME_TAKEN};
 use super::{ask, despite_conflicts, seal};
-use crate::api::proxy::Proxy;
+use crate::api::proxy::{Name, Proxy};
 use crate::client::RequestError;
 use crate::install::{INSTANCE_LABEL, NAME_LABEL};
 use crate::lean::Lean;
@@ -26,6 +26,8 @@ const NAMESPACE_LABEL: &str = "seedgate.io/proxy-namespace";
 /// On a Proxy, it names a ClusterRole that is to own the objects outside the Proxy's namespace.
 /// The chart sets it, so that they go with the release although the operator goes too.
 const ANCHOR: &str = "seedgate.io/anchor";
+
+const WORKLOADS: [&str; 2] = ["Deployment", "DaemonSet"];
 
 /// Every kind that an installation may hold.
 pub(super) fn kinds() -> [ApiResource; 9] {
@@ -50,13 +52,14 @@ pub(super) fn selector(proxy: Option<&Proxy>) -> String {
     format!("{MANAGER_LABEL}={MANAGER},{INSTANCE_LABEL}{name},{NAMESPACE_LABEL}{namespace}")
 }
 
+/// The Proxy that the object's labels name. Anyone may copy the labels, so they may hold no name.
 pub(super) fn proxy_of(object: &DynamicObject) -> Option<ObjectRef<Lean<Proxy>>> {
-    let labels = object.labels();
-    Some(ObjectRef::new(labels.get(INSTANCE_LABEL)?).within(labels.get(NAMESPACE_LABEL)?))
+    let name = |label| object.labels().get(label).filter(|value| Name::is_valid(value));
+    Some(ObjectRef::new(name(INSTANCE_LABEL)?).within(name(NAMESPACE_LABEL)?))
 }
 
 pub(super) fn is_workload(object: &DynamicObject) -> bool {
-    matches!(kind(object), "Deployment" | "DaemonSet")
+    WORKLOADS.contains(&kind(object))
 }
 
 /// Keeps the objects of one Proxy.
@@ -90,23 +93,23 @@ impl<'a> Keeper<'a> {
     }
 
     /// Removes the Proxy's objects that are not `wanted` any more.
+    ///
+    /// It tries them all, and then returns the first failure.
     pub(super) async fn prune(
         &self,
         wanted: &[DynamicObject],
         rolled_out: bool,
     ) -> Result<(), Finding> {
-        let found = list(self.client, Some(self.proxy)).await;
-        for live in found.map_err(|error| Finding::failed("list the objects", &error))? {
+        let Listing { objects, mut failures, .. } = list(self.client, Some(self.proxy)).await;
+        for live in objects {
             // After a change of workload, the old one serves until the new one does.
             let still_serves =
                 !rolled_out && is_workload(&live) && live.name_any() == self.proxy.name_any();
             if !still_serves && wanted.iter().all(|object| describe(object) != describe(&live)) {
-                let failed =
-                    |error| Finding::failed(&format!("remove {}", describe(&live)), &error);
-                remove(self.client, &live).await.map_err(failed)?;
+                failures.extend(remove(self.client, &live).await.err());
             }
         }
-        Ok(())
+        failures.into_iter().next().map_or(Ok(()), Err)
     }
 
     fn marked(&self, object: &DynamicObject) -> DynamicObject {
@@ -153,32 +156,47 @@ impl<'a> Keeper<'a> {
     }
 }
 
-/// The objects of one Proxy, or of all.
-pub(super) async fn list(
-    client: &Client,
-    proxy: Option<&Proxy>,
-) -> Result<Vec<DynamicObject>, RequestError> {
-    let (mut all, params) = (Vec::new(), ListParams::default().labels(&selector(proxy)));
+/// The objects that [`list`] has found.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub(super) objects: Vec<DynamicObject>,
+    /// One for each kind that could not be listed.
+    pub(super) failures: Vec<Finding>,
+    /// Whether a kind of workload is among those.
+    pub(super) lacks_workloads: bool,
+}
+
+/// The objects of one Proxy, or of all. A kind that can't be listed doesn't hide the others.
+pub(super) async fn list(client: &Client, proxy: Option<&Proxy>) -> Listing {
+    let params = ListParams::default().labels(&selector(proxy));
+    let mut listing = Listing::default();
     for kind in kinds() {
-        let found =
-            ask(Api::<Lean<DynamicObject>>::all_with(client.clone(), &kind).list(&params)).await?;
-        // The items of a list don't say their kind.
-        let types = Some(TypeMeta { api_version: kind.api_version, kind: kind.kind });
-        all.extend(
-            found.into_iter().map(|Lean(item)| DynamicObject { types: types.clone(), ..item }),
-        );
+        let api = Api::<Lean<DynamicObject>>::all_with(client.clone(), &kind);
+        match ask(api.list(&params)).await {
+            Ok(found) => {
+                // The items of a list don't say their kind.
+                let types = Some(TypeMeta { api_version: kind.api_version, kind: kind.kind });
+                let typed = |Lean(item)| DynamicObject { types: types.clone(), ..item };
+                listing.objects.extend(found.into_iter().map(typed));
+            }
+            Err(error) => {
+                listing.failures.push(Finding::failed(&format!("list {}", kind.plural), &error));
+                listing.lacks_workloads |= WORKLOADS.contains(&kind.kind.as_str());
+            }
+        }
     }
-    Ok(all)
+    listing
 }
 
 /// Deletes `live`, unless it is a LoadBalancer Service, whatever its labels say.
-pub(super) async fn remove(client: &Client, live: &DynamicObject) -> Result<(), RequestError> {
+pub(super) async fn remove(client: &Client, live: &DynamicObject) -> Result<(), Finding> {
     if live.data["spec"]["type"] == "LoadBalancer" || live.metadata.deletion_timestamp.is_some() {
         return Ok(());
     }
     let same = Preconditions { uid: live.uid(), resource_version: None };
     let params = DeleteParams::background().preconditions(same);
-    ask(api(client, live).delete_opt(&live.name_any(), &params)).await?;
+    let deleted = ask(api(client, live).delete_opt(&live.name_any(), &params)).await;
+    deleted.map_err(|error| Finding::failed(&format!("remove {}", describe(live)), &error))?;
     tracing::info!("removed {}", describe(live));
     Ok(())
 }

@@ -21,7 +21,7 @@ const SERVICE_READY: &str = "ServiceReady";
 #[derive(Clone, Debug)]
 pub(super) struct Finding {
     pub(super) reason: &'static str,
-    message: String,
+    pub(super) message: String,
 }
 
 impl Finding {
