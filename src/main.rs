@@ -8,6 +8,7 @@ mod demo;
 mod descriptors;
 mod flags;
 mod hub;
+mod input;
 mod join;
 mod logging;
 mod manifests;

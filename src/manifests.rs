@@ -1,6 +1,5 @@
 //! `seedgate manifests`: prints an installation, for those who run no operator.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,6 +14,9 @@ pub(crate) const IMAGE: &str = concat!("seedgate:", env!("CARGO_PKG_VERSION"));
 
 /// The default name of both the installation and its namespace.
 const NAME: &str = "seedgate";
+
+/// The API server stores no resource that is this large.
+const MAX_FILE_SIZE: usize = 4 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -94,8 +96,7 @@ fn installation(args: Args) -> anyhow::Result<Vec<Value>> {
 }
 
 fn read(path: &Path) -> anyhow::Result<Proxy> {
-    let from_stdin = path == Path::new("-");
-    let text = if from_stdin { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) }?;
+    let text = String::from_utf8(crate::input::read(path, MAX_FILE_SIZE)?)?;
     ensure!(!text.trim().is_empty(), "it is empty");
     Ok(Proxy::parse(&text)?)
 }

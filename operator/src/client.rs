@@ -14,6 +14,9 @@ pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
+/// Room for the certificates of some thousands of clusters.
+const MAX_KUBECONFIG_SIZE: usize = 32 << 20;
+
 /// No client could be set up. Trying again would not help.
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -34,6 +37,7 @@ pub enum ConnectError {
 /// Nothing is sent yet. Call it within a tokio runtime.
 pub fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
     let named = match kubeconfig.filter(|path| !path.as_os_str().is_empty()) {
+        Some(path) if is_stream(path) => Some(Kubeconfig::from_yaml(&read_text(path)?)?),
         Some(path) => {
             check_encoding(path)?;
             Some(Kubeconfig::read_from(path)?)
@@ -67,11 +71,25 @@ fn ambient() -> Result<Config, ConnectError> {
     }
 }
 
-/// kube panics on UTF-16 that was cut short. A pipe can be read only once, so it goes unchecked.
+/// kube panics on UTF-16 that was cut short, and reads a file of any size. A pipe can be read only
+/// once, so it goes unchecked.
 fn check_encoding(path: &Path) -> Result<(), ConnectError> {
-    let Some(Ok(bytes)) = path.is_file().then(|| fs::read(path)) else { return Ok(()) };
-    let broken = |error| ConnectError::Kubeconfig(format!("{}: {error}", path.display()));
-    file::decode(&bytes).map(drop).map_err(broken)
+    if path.is_file() {
+        read_text(path)?;
+    }
+    Ok(())
+}
+
+/// Whether `path` is a pipe or a device.
+fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+fn read_text(path: &Path) -> Result<String, ConnectError> {
+    let broken = |cause: String| ConnectError::Kubeconfig(format!("{}: {cause}", path.display()));
+    let bytes = fs::File::open(path).and_then(|opened| file::read(opened, MAX_KUBECONFIG_SIZE));
+    let bytes = bytes.map_err(|error| broken(error.to_string()))?;
+    file::decode(&bytes).map(String::from).map_err(|error| broken(error.to_string()))
 }
 
 impl From<KubeconfigError> for ConnectError {

@@ -1,5 +1,6 @@
 //! The routes file: YAML or JSON, as people and their editors save it.
 
+mod read;
 mod text;
 mod values;
 
@@ -11,10 +12,21 @@ use std::num::NonZero;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 
+pub use read::read;
 pub use text::decode;
-use values::{Address, List, Parsed};
+use values::{Address, List, Networks, Parsed};
 
-use crate::spec::{AllowList, HostName, Problem, ProxyVersion, RouteSpec, Target};
+use crate::spec::{HostName, Problem, ProxyVersion, RouteSpec, Target};
+
+/// The most bytes of a routes file. One with 10,000 routes has about 3 MiB.
+pub const MAX_SIZE: usize = 16 << 20;
+
+/// The most keys, values and lists of a routes file, with each alias written out. A route has about
+/// 16. The parser holds some 400 bytes for each one that stands under a merge key.
+const MAX_NODES: usize = 2_000_000;
+
+/// The most bytes of those keys and values.
+const MAX_TEXT: usize = 64 << 20;
 
 /// One route of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,7 +60,7 @@ struct Read {
     backends: List<Address>,
     /// `allowFrom:` with nothing after it is an empty list, not a missing one: it must not open up.
     #[serde(default, deserialize_with = "values::present")]
-    allow_from: Option<List<AllowList>>,
+    allow_from: Option<List<Networks>>,
     max_connections: Option<u32>,
     send_proxy_protocol: Option<Parsed<ProxyVersion>>,
 }
@@ -74,10 +86,14 @@ struct Written<'a> {
 
 /// Reads a routes file. Any fault refuses all of it.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Entry>, BadFile> {
+    if bytes.len() > MAX_SIZE {
+        return Err(BadFile(read::too_large(MAX_SIZE).to_string()));
+    }
     let text = decode(bytes)?;
     // The defaults stop at about 15,000 routes, and at one anchor that many routes share.
     let budget = serde_saphyr::budget! {
-        max_nodes: 10_000_000,
+        max_nodes: MAX_NODES,
+        max_total_scalar_bytes: MAX_TEXT,
         max_events: 20_000_000,
         max_aliases: 1_000_000,
         max_merge_keys: 1_000_000,
@@ -133,6 +149,9 @@ impl Entry {
 
 /// Quotes the line, which also shows what can't be seen in an editor, such as a no-break space.
 fn explain(error: &serde_saphyr::Error, text: &str) -> BadFile {
+    if let Some(limit) = exceeded_limit(error) {
+        return BadFile(format!("with its aliases written out, it has more than {limit}"));
+    }
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let line =
         error.location().and_then(|at| text.lines().nth((at.line() as usize).checked_sub(1)?));
@@ -140,6 +159,24 @@ fn explain(error: &serde_saphyr::Error, text: &str) -> BadFile {
         Some(line) => format!("{message}: {line:?}"),
         None => message,
     })
+}
+
+fn exceeded_limit(error: &serde_saphyr::Error) -> Option<String> {
+    use serde_saphyr::Error;
+    use serde_saphyr::budget::BudgetBreach;
+    match error {
+        Error::AliasError { error, .. } => exceeded_limit(error),
+        Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => {
+            Some(format!("{MAX_NODES} keys and values"))
+        }
+        Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
+            Some(format!("{} MiB of text", MAX_TEXT >> 20))
+        }
+        Error::AliasReplayLimitExceeded { max_total_replayed_events, .. } => {
+            Some(format!("{max_total_replayed_events} repeated keys and values"))
+        }
+        _ => None,
+    }
 }
 
 /// Records the line that holds each of the route's keys, unless another holds one already.
@@ -176,7 +213,7 @@ impl From<Read> for Entry {
             tunnel: route.tunnel.0,
             port: route.port.map(NonZero::get),
             backends,
-            allow_from: route.allow_from.map(|lists| lists.0.into_iter().collect()),
+            allow_from: route.allow_from.map(|lists| lists.0.into_iter().map(|it| it.0).collect()),
             max_connections: route.max_connections,
             send_proxy_protocol: route.send_proxy_protocol.map(|version| version.0),
         };

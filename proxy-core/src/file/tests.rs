@@ -1,4 +1,5 @@
 use super::*;
+use crate::spec::AllowList;
 
 const FULL: &str = r#"routes:
   - name: cluster-a
@@ -96,4 +97,30 @@ fn many_routes_may_share_one_anchor() {
     let text =
         (0..500).fold(first, |text, n| text + &format!("- {{name: r{n}, backends: *shared}}\n"));
     assert_eq!(parse(text.as_bytes()).unwrap()[500].spec.backends.len(), 1);
+}
+
+#[test]
+fn a_repeated_value_counts_once_and_the_order_stays() {
+    let text = "routes: [{name: a, sni: [b, a, B.], backends: [], allowFrom: ['::1', '::1/128']}]";
+    let spec = parse(text.as_bytes()).unwrap().remove(0).spec;
+    assert_eq!(Vec::from_iter(spec.sni.iter().map(HostName::as_str)), ["b", "a"]);
+    assert_eq!(spec.allow_from.unwrap().networks().len(), 1);
+}
+
+#[test]
+fn a_file_past_a_limit_is_refused_with_that_limit() {
+    let shared = |value: String, aliases: usize| {
+        let first = format!("routes:\n- {{name: a, backends: [], allowFrom: &a {value}}}\n");
+        first + &"- {name: b, backends: [], allowFrom: *a}\n".repeat(aliases)
+    };
+    let list = |count: usize| format!("[{}]", "'',".repeat(count));
+    for (text, limit) in [
+        (" ".repeat(MAX_SIZE + 1), "16 MiB"),
+        (shared(format!("'{}::1'", "\u{3000}".repeat(1 << 20)), 22), "64 MiB of text"),
+        (shared(list(10_000), 101), "1000000 repeated keys and values"),
+        (format!("routes: [{{allowFrom: {}}}]", list(MAX_NODES)), "2000000 keys and values"),
+    ] {
+        let error = parse(text.as_bytes()).unwrap_err().0;
+        assert!(error.contains(limit), "{limit}: {error}");
+    }
 }

@@ -1,13 +1,15 @@
 //! The values in a routes file. Each is checked as it is read, so that an error has its line.
 
 use std::fmt::{self, Display};
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::net::SocketAddr;
 use std::str::FromStr;
 
+use indexmap::IndexSet;
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 
-use crate::spec::Target;
+use crate::spec::{AllowList, BadNetwork, Target};
 
 /// A string, read as a `T`.
 pub(super) struct Parsed<T>(pub(super) T);
@@ -16,11 +18,15 @@ pub(super) struct Parsed<T>(pub(super) T);
 pub(super) struct List<T>(pub(super) Vec<T>);
 
 /// Where a backend is.
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq, Hash)]
 pub(super) enum Address {
     Numeric(SocketAddr),
     Named(String),
 }
+
+/// One entry of `allowFrom`, which may itself be a comma list.
+#[derive(PartialEq, Eq)]
+pub(super) struct Networks(pub(super) AllowList);
 
 /// Tells a field that is there but null from one that is missing.
 pub(super) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
@@ -46,6 +52,20 @@ impl FromStr for Address {
     }
 }
 
+impl FromStr for Networks {
+    type Err = BadNetwork;
+
+    fn from_str(text: &str) -> Result<Self, BadNetwork> {
+        text.parse().map(Self)
+    }
+}
+
+impl Hash for Networks {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.networks().hash(state);
+    }
+}
+
 impl<T> Default for List<T> {
     fn default() -> Self {
         Self(Vec::new())
@@ -58,7 +78,7 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     }
 }
 
-impl<'de, T: FromStr<Err: Display> + PartialEq> Deserialize<'de> for List<T> {
+impl<'de, T: FromStr<Err: Display> + Eq + Hash> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ListVisitor(PhantomData))
     }
@@ -66,7 +86,7 @@ impl<'de, T: FromStr<Err: Display> + PartialEq> Deserialize<'de> for List<T> {
 
 struct ListVisitor<T>(PhantomData<T>);
 
-impl<'de, T: FromStr<Err: Display> + PartialEq> Visitor<'de> for ListVisitor<T> {
+impl<'de, T: FromStr<Err: Display> + Eq + Hash> Visitor<'de> for ListVisitor<T> {
     type Value = List<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -82,12 +102,11 @@ impl<'de, T: FromStr<Err: Display> + PartialEq> Visitor<'de> for ListVisitor<T> 
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<List<T>, A::Error> {
-        let mut values = Vec::new();
+        let mut values = IndexSet::new();
         while let Some(Parsed(value)) = items.next_element()? {
-            if !values.contains(&value) {
-                values.push(value);
-            }
+            values.insert(value);
         }
+        let mut values = Vec::from_iter(values);
         values.shrink_to_fit();
         Ok(List(values))
     }

@@ -1,0 +1,16 @@
+//! The file that a command is given to read.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use seedgate_core::file;
+
+/// Reads all of `path`, where `-` is stdin, unless it has more than `limit` bytes.
+pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    if path == "-" {
+        return file::read(io::stdin().as_fd().try_clone_to_owned()?.into(), limit);
+    }
+    file::read(File::open(path)?, limit)
+}
