@@ -28,6 +28,7 @@ fn a_registered_cluster_is_published_followed_and_withdrawn() {
         a_restart_writes_nothing_and_drift_is_mended(&mut seed).await;
         a_bad_secret_is_reported_and_takes_nothing_from_users(&seed, &remote).await;
         denied_addresses_are_never_dialled(&seed, &remote).await;
+        a_server_that_is_the_load_balancer_is_refused(&seed, &remote).await;
         a_name_is_followed_when_it_moves(&seed, &remote).await;
         a_service_of_the_same_name_is_left_alone(&seed, &remote).await;
         the_api_refuses_what_cannot_work(&seed).await;
@@ -153,6 +154,20 @@ async fn denied_addresses_are_never_dialled(seed: &Seed, remote: &Cluster) {
         assert_eq!(seed.endpoints(&name).await, [""; 0]);
     }
     assert!(listener.accept().now_or_never().is_none());
+}
+
+/// The probe would succeed, because the proxy passes it on to the cluster `edge`.
+async fn a_server_that_is_the_load_balancer_is_refused(seed: &Seed, remote: &Cluster) {
+    let status = json!({ "status": { "loadBalancer": { "ingress": [{ "ip": net::LOCAL }] } } });
+    seed.kubectl(&format!(
+        "patch -nseed service door --subresource=status --type=merge -p {status}"
+    ))
+    .await;
+    until(seed, "Proxy seed/door", |found| found["status"]["address"].is_string()).await;
+    seed.register("loop", &by_sni(remote.admin(), "edge.test")).await;
+    let (message, _) = seed.reports("RemoteCluster loop", "Ready", "AddressDenied").await;
+    assert!(message.contains("the load balancer of the Proxy seed/door"), "{message}");
+    assert_eq!(seed.endpoints("loop").await, [""; 0]);
 }
 
 async fn a_name_is_followed_when_it_moves(seed: &Seed, remote: &Cluster) {

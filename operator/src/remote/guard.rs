@@ -2,12 +2,14 @@
 //! turn the operator and the proxy into a way into the seed's own network.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use seedgate_core::spec::AllowList;
 
 use super::fault::Fault;
+use super::world::full_name;
+use crate::proxy::Proxy;
 
 pub(super) const DENIED: &str = "AddressDenied";
 
@@ -26,11 +28,38 @@ const METADATA: [IpAddr; 3] = [
 #[derive(Clone, Debug, Default)]
 pub(super) struct Guard {
     denied: Arc<AllowList>,
+    proxies: Arc<Mutex<Vec<Arc<Proxy>>>>,
 }
 
 impl Guard {
     pub(super) fn new(denied: AllowList) -> Self {
-        Self { denied: Arc::new(denied) }
+        Self { denied: Arc::new(denied), ..Self::default() }
+    }
+
+    /// Tells this guard and all its clones of the present Proxies.
+    pub(super) fn set_proxies(&self, proxies: &[Arc<Proxy>]) {
+        *self.proxies.lock().unwrap() = proxies.to_vec();
+    }
+
+    /// Refuses a server that is a Proxy's load balancer, since its connections would come back.
+    pub(super) async fn refuse_loop(&self, addresses: &[IpAddr], port: u16) -> Result<(), Fault> {
+        let proxies = self.proxies.lock().unwrap().clone();
+        for proxy in proxies {
+            let serve = &proxy.spec.serve;
+            let ports = [serve.sni(), serve.tunneling(), Some(serve.health_port)];
+            let host = proxy.status.as_ref().and_then(|status| status.address.as_deref());
+            let Some(host) = host.filter(|_| ports.contains(&Some(port))) else { continue };
+            let own = self.resolve(&[host]).await.unwrap_or_default();
+            if let Some(address) = addresses.iter().find(|address| own.contains(address)) {
+                let message = format!(
+                    "port {port} of {address} is the load balancer of the Proxy {}, so connections \
+                     would loop: give the kubeconfig the cluster's own address",
+                    full_name(&*proxy)
+                );
+                return Err(Fault::new(DENIED, message));
+            }
+        }
+        Ok(())
     }
 
     /// The addresses of `hosts`, sorted. One denied address refuses them all.

@@ -82,6 +82,9 @@ impl Prober {
             Ok(resolved) => resolved,
             Err(fault) => return Sighting::failed(fault),
         };
+        if let Err(fault) = self.guard.refuse_loop(&resolved, credentials.port()).await {
+            return Sighting::failed(fault);
+        }
         let ways = resolved.into_iter().map(|ip| Access {
             credentials: Arc::clone(credentials),
             address: SocketAddr::new(ip, credentials.port()),

@@ -130,6 +130,7 @@ impl World {
     async fn pass(&self) -> Vec<(String, Fault)> {
         let (proxies, clusters, globals) =
             (self.proxies.list(), self.clusters.list(), self.globals.list());
+        self.guard.set_proxies(&proxies);
         let swept = self.sweep(&proxies, &clusters, &globals).await;
         let mut faults = Vec::from_iter(swept.err().map(|fault| ("clean-up".into(), fault)));
         let (proxies, clusters, globals) = (living(proxies), living(clusters), living(globals));
