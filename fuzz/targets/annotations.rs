@@ -1,5 +1,6 @@
 //! Whatever one Service's annotations say, an older Service keeps its routes, no key is served
-//! twice, an allow-list never goes missing, and each problem is one line.
+//! twice, an allow-list never goes missing, and each problem is one line. With
+//! `--namespace-hosts`, it gets no name outside its own domain.
 //!
 //! The input is the annotations' values, separated by NUL.
 
@@ -9,7 +10,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use seedgate_operator::services::{Plan, Rules, Snapshot};
+use seedgate_operator::services::{Plan, Restrictions, Rules, Snapshot};
 use serde_json::{Value, json};
 
 const KEYS: [&str; 5] = [
@@ -20,11 +21,12 @@ const KEYS: [&str; 5] = [
     "seedgate.io/send-proxy-protocol",
 ];
 
-static ALONE: LazyLock<Plan> = LazyLock::new(|| plan(&[older()]));
+static ALONE: LazyLock<Plan> = LazyLock::new(|| snapshot(&[older()]).plan(&Rules::default()));
 
 fuzz_target!(|text: &str| {
     let values: Vec<&str> = text.split('\0').collect();
-    let plan = plan(&[service("newer", 2, &values), older()]);
+    let snapshot = snapshot(&[service("newer", 2, &values), older()]);
+    let plan = snapshot.plan(&Rules::default());
 
     assert_eq!(ALONE.routes.len(), 2);
     assert!(ALONE.routes.iter().all(|route| plan.routes.contains(route)));
@@ -38,6 +40,15 @@ fuzz_target!(|text: &str| {
         assert_eq!(problem.subject, "newer/api");
         assert!(!problem.message.contains(char::is_control), "{problem:?}");
     }
+
+    let mut restrictions = Restrictions::default();
+    restrictions.namespace_hosts = "newer=example.com".parse().expect("a valid rule");
+    let restricted = snapshot.plan_with(&Rules::default(), &restrictions);
+    for route in &restricted.routes {
+        assert!(route.sni.is_empty() || route.name.starts_with("newer/"));
+        assert!(route.sni.iter().all(|host| format!(".{host}").ends_with(".example.com")));
+    }
+    assert!(restricted.problems.iter().all(|problem| problem.reason != "HostNameTaken"));
 });
 
 fn older() -> Value {
@@ -58,7 +69,7 @@ fn service(namespace: &str, number: u16, values: &[&str]) -> Value {
     })
 }
 
-fn plan(services: &[Value]) -> Plan {
+fn snapshot(services: &[Value]) -> Snapshot {
     let list = json!({ "apiVersion": "v1", "kind": "List", "items": services });
-    Snapshot::parse(list.to_string().as_bytes()).expect("a valid dump").plan(&Rules::default())
+    Snapshot::parse(list.to_string().as_bytes()).expect("a valid dump")
 }

@@ -7,6 +7,7 @@ pub mod controller;
 pub mod install;
 mod lean;
 pub mod lease;
+pub mod loops;
 pub mod remote;
 pub mod services;
 pub mod source;

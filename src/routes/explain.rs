@@ -1,5 +1,6 @@
 //! Where one name leads, or why it leads nowhere.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use seedgate_core::Table;
@@ -22,7 +23,7 @@ pub(super) fn narrow(survey: &mut Survey, name: &str) -> bool {
     if !port_is_on {
         verdict.push("The listener for it is off.".into());
     }
-    let suspects = survey.snapshot.suspects(name, &survey.rules);
+    let suspects = survey.snapshot.suspects(without_scheme(name), &survey.rules);
     if matched.is_empty() {
         verdict.push(format!("No route answers to {name}."));
         let standing =
@@ -31,6 +32,7 @@ pub(super) fn narrow(survey: &mut Survey, name: &str) -> bool {
     }
     // A Service that has lost the name to this route belongs to the answer too.
     subjects.extend(suspects.into_iter().map(|(service, _)| service));
+    let subjects: HashSet<String> = subjects.into_iter().collect();
     survey.problems.retain(|problem| survey.refused || subjects.contains(&problem.subject));
     survey.differences.retain(|difference| subjects.contains(&difference.subject));
     (survey.balancer, survey.verdict) = (None, Some(verdict));
@@ -46,7 +48,7 @@ fn look_up(survey: &Survey, name: &str) -> (Vec<String>, bool) {
         (survey.rules.ports, |text: &str| table.by_host(&text.parse::<HostName>().ok()?));
 
     // As in a kubeconfig's `server`, the port says which listener a client would reach.
-    let address = name.strip_prefix("https://").unwrap_or(name).trim_end_matches('/');
+    let address = without_scheme(name);
     let (bare, port) = match address.rsplit_once(':') {
         Some((bare, port)) => (bare, port.parse::<u16>().ok()),
         None => (address, address.parse().ok()),
@@ -61,6 +63,10 @@ fn look_up(survey: &Survey, name: &str) -> (Vec<String>, bool) {
     let names = table.routes().iter().map(|route| route.name());
     let named = names.filter(|route| *route == name || route.split(':').next() == Some(name));
     (named.map(Into::into).collect(), true)
+}
+
+fn without_scheme(name: &str) -> &str {
+    name.strip_prefix("https://").unwrap_or(name).trim_end_matches('/')
 }
 
 fn destination(name: &str, entry: &Entry) -> String {

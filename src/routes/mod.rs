@@ -5,6 +5,7 @@ mod survey;
 mod text;
 
 use std::io::{self, Write};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -29,6 +30,9 @@ pub(crate) struct Args {
     /// The format on stdout; yaml is a routes file, and leaves the rest to stderr
     #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
     output: Format,
+    /// The address that serve listens on, to tell which backends are the proxy itself [default: all]
+    #[arg(long, value_name = "ADDRESS")]
+    bind: Option<IpAddr>,
     #[command(flatten)]
     listeners: ListenerArgs,
     #[command(flatten)]

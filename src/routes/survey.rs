@@ -1,6 +1,5 @@
 //! Reads the source of routes, and plans it with the code that serves.
 
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +7,8 @@ use anyhow::{Context, bail};
 use seedgate_core::file::{self, Entry};
 use seedgate_core::spec::Problem;
 use seedgate_operator::balancer::Change;
-use seedgate_operator::services::{Difference, Rules, Snapshot};
+use seedgate_operator::loops::{self, Host};
+use seedgate_operator::services::{Difference, Restrictions, Rules, Snapshot};
 use seedgate_operator::source;
 
 use super::Args;
@@ -46,14 +46,16 @@ impl Survey {
             let namespace = cluster.lb_namespace().unwrap_or(namespace);
             cluster.rules(&listeners, namespace, cluster.lb_name())
         };
+        let restrictions = cluster.restrictions(args.bind);
         if let Some(path) = &args.routes {
-            return Ok(Self::of_file(path, &read(path)?, rules_in("default")?));
+            let bytes = read(path, file::MAX_SIZE)?;
+            return Ok(Self::of_file(path, &bytes, rules_in("default")?, &restrictions.host));
         }
         if let Some(path) = &args.filename {
-            let snapshot = Snapshot::parse(&read(path)?);
+            let snapshot = Snapshot::parse(&read(path, Snapshot::MAX_SIZE)?);
             let snapshot = snapshot.with_context(|| format!("cannot use {}", label(path)))?;
             let rules = find_balancer(cluster, &listeners, &snapshot, "default")?;
-            return Ok(Self::of_services(snapshot, rules));
+            return Ok(Self::of_services(snapshot, rules, &restrictions));
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let _entered = runtime.enter();
@@ -61,11 +63,11 @@ impl Survey {
         let namespace = client.default_namespace();
         let snapshot = runtime.block_on(source::fetch(&client, &rules_in(namespace)?))?;
         let rules = find_balancer(cluster, &listeners, &snapshot, namespace)?;
-        Ok(Self::of_services(snapshot, rules))
+        Ok(Self::of_services(snapshot, rules, &restrictions))
     }
 
-    fn of_services(snapshot: Snapshot, rules: Rules) -> Self {
-        let mut plan = snapshot.plan(&rules);
+    fn of_services(snapshot: Snapshot, rules: Rules, restrictions: &Restrictions) -> Self {
+        let mut plan = snapshot.plan_with(&rules, restrictions);
         let mut survey =
             Self { differences: snapshot.differences(&rules, &plan), ..Self::default() };
         match rules.balancer.as_ref().zip(snapshot.port_changes(&rules, &plan)) {
@@ -90,7 +92,7 @@ impl Survey {
     }
 
     /// Backends' names stay as written: they may resolve only where the proxy runs.
-    fn of_file(path: &Path, bytes: &[u8], rules: Rules) -> Self {
+    fn of_file(path: &Path, bytes: &[u8], rules: Rules, host: &Host) -> Self {
         let routes = match file::parse(bytes) {
             Ok(routes) => routes,
             Err(error) => {
@@ -113,6 +115,12 @@ impl Survey {
                 });
             }
         }
+        let (mut specs, names): (Vec<_>, Vec<_>) =
+            routes.into_iter().map(|entry| (Arc::new(entry.spec), entry.named_backends)).unzip();
+        problems.extend(loops::drop_from(&mut specs, rules.ports, host));
+        let entry =
+            |(spec, named_backends)| Entry { spec: Arc::unwrap_or_clone(spec), named_backends };
+        let routes = specs.into_iter().zip(names).map(entry).collect();
         Self { routes, problems, rules, ..Self::default() }
     }
 }
@@ -142,13 +150,8 @@ fn find_balancer(
     Ok(rules)
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = match path.to_str() {
-        Some("-") => std::io::stdin().read_to_end(&mut bytes).map(|_| bytes),
-        _ => std::fs::read(path),
-    };
-    read.with_context(|| format!("cannot read {}", label(path)))
+fn read(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
+    crate::input::read(path, limit).with_context(|| format!("cannot read {}", label(path)))
 }
 
 fn label(path: &Path) -> String {

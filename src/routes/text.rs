@@ -10,6 +10,9 @@ use super::survey::Survey;
 /// A row shows this many backends. Explaining a name shows all.
 const SHOWN: usize = 3;
 
+/// A row shows this many entries of an allow-list. The other formats show all.
+const SHOWN_NETWORKS: usize = 32;
+
 /// Joins the sections that have any text, with a blank line between them.
 pub(super) fn sections(sections: impl IntoIterator<Item = String>) -> String {
     sections.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
@@ -35,8 +38,9 @@ pub(super) fn routes(survey: &Survey) -> String {
             all if all.len() <= SHOWN => all.join(","),
             all => format!("{} +{}", all[..SHOWN].join(","), all.len() - SHOWN),
         };
+        let policy = policy(spec);
         let row = |(way, key): (&str, _)| {
-            [spec.name.clone(), way.into(), key, backends.clone(), policy(spec)]
+            [spec.name.clone(), way.into(), key, backends.clone(), policy.clone()]
         };
         rows.extend(ways.into_iter().map(row));
     }
@@ -74,8 +78,13 @@ pub(super) fn backends(entry: &Entry) -> Vec<String> {
 
 fn policy(spec: &RouteSpec) -> String {
     let sources = spec.allow_from.as_ref().map(|list| {
-        let networks: Vec<String> = list.networks().iter().map(ToString::to_string).collect();
-        format!("from={}", if networks.is_empty() { "nobody".into() } else { networks.join(",") })
+        let shown = list.networks().iter().take(SHOWN_NETWORKS).map(ToString::to_string);
+        let shown = shown.collect::<Vec<_>>().join(",");
+        match list.networks().len() {
+            0 => "from=nobody".into(),
+            1..=SHOWN_NETWORKS => format!("from={shown}"),
+            all => format!("from={shown},+{}", all - SHOWN_NETWORKS),
+        }
     });
     let cap = spec.max_connections.map(|most| format!("max={most}"));
     let header = spec.send_proxy_protocol.map(|version| format!("proxy={version}"));

@@ -1,5 +1,6 @@
 //! Routes from a cluster's Services.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +11,8 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use kube::Client;
 use seedgate_core::spec::HostName;
 use seedgate_operator::balancer::Balancer;
-use seedgate_operator::services::{self, FixedPorts, Rules};
+use seedgate_operator::loops::Host;
+use seedgate_operator::services::{self, FixedPorts, NamespaceHosts, Restrictions, Rules};
 use seedgate_operator::source::{Report, Source};
 use tokio_util::sync::CancellationToken;
 
@@ -30,6 +32,10 @@ pub(crate) struct ClusterArgs {
     /// Serve only the Services in the LoadBalancer's namespace
     #[arg(long, default_value_t = false, switch())]
     pub(crate) namespaced: bool,
+    /// The host names that a namespace may claim, such as cluster-{id}={id}.seed.example.com;
+    /// repeatable. Not for a routes file, which has no namespaces [default: any]
+    #[arg(long, value_name = "NAMESPACE=DOMAIN", conflicts_with = "routes")]
+    namespace_hosts: Vec<NamespaceHosts>,
     /// The annotation that exposes a Service
     #[arg(long, value_name = "KEY", default_value = services::DEFAULT_EXPOSE_KEY)]
     expose_annotation_key: String,
@@ -87,13 +93,12 @@ impl ClusterArgs {
         let wildcard = self.cluster_domain.wildcard_suffix().is_some();
         ensure!(!wildcard, "--cluster-domain can't be a wildcard");
 
-        let &Listeners { sni, tunneling, health, metrics, admin, proxy_protocol } = listeners;
         Ok(Rules {
             namespaces,
             expose_key,
             cluster_domain: self.cluster_domain.to_string(),
-            ports: FixedPorts { sni, tunneling, health, metrics, admin },
-            proxy_protocol,
+            ports: fixed_ports(listeners),
+            proxy_protocol: listeners.proxy_protocol,
             balancer: lb_name.map(|name| Balancer {
                 namespace: lb_namespace.into(),
                 name: name.into(),
@@ -101,12 +106,26 @@ impl ClusterArgs {
             }),
         })
     }
+
+    /// The restrictions of a proxy that listens on `bind`.
+    pub(crate) fn restrictions(&self, bind: Option<IpAddr>) -> Restrictions {
+        let mut restrictions = Restrictions::default();
+        restrictions.namespace_hosts = self.namespace_hosts.iter().cloned().collect();
+        restrictions.host = Host::new(bind);
+        restrictions
+    }
+}
+
+pub(super) fn fixed_ports(listeners: &Listeners) -> FixedPorts {
+    let &Listeners { sni, tunneling, health, metrics, admin, .. } = listeners;
+    FixedPorts { sni, tunneling, health, metrics, admin }
 }
 
 /// Feeds routes until it is dropped. `stop` ends only the writing. No outage is an error.
 pub(crate) async fn run(
     args: ClusterArgs,
     listeners: Listeners,
+    bind: Option<IpAddr>,
     feed: Arc<Feed>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
@@ -123,7 +142,7 @@ pub(crate) async fn run(
         Report::PortsUpdated => _ = feed.lb_updates.fetch_add(1, Relaxed),
         Report::PortsNotUpdated => _ = feed.lb_update_failures.fetch_add(1, Relaxed),
     };
-    match source.run(report, stop).await {}
+    match source.run_with(args.restrictions(bind), report, stop).await {}
 }
 
 fn name(text: &str) -> Result<String, &'static str> {

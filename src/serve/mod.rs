@@ -63,8 +63,11 @@ pub(crate) async fn serve(args: Args) -> anyhow::Result<()> {
     let feed = Arc::clone(&server.feed);
     let source = async {
         match &args.routes {
-            Some(path) => routes_file::follow(path, &feed, hangups).await,
-            None => cluster::run(args.cluster, listeners, feed, server.stopping.clone()).await,
+            Some(path) => routes_file::follow(path, &listeners, args.bind, &feed, hangups).await,
+            None => {
+                cluster::run(args.cluster, listeners, args.bind, feed, server.stopping.clone())
+                    .await
+            }
         }
     };
     let result = tokio::select! {

@@ -12,3 +12,4 @@ mod preflight;
 mod routing;
 mod stock;
 mod support;
+mod tenants;

@@ -5,4 +5,5 @@ mod chaos;
 mod curl;
 mod dead_peers;
 mod kernel_limits;
+mod loops;
 mod silent_backend;

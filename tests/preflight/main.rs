@@ -1,5 +1,7 @@
 //! `seedgate routes` on dumps and routes files.
 
+mod limits;
+
 use seedgate_harness::process::{self, Output};
 use serde_json::{Value, json};
 
@@ -168,4 +170,49 @@ async fn flags_choose_the_services_and_the_load_balancer() {
     assert!(twice.stderr.contains("pass --lb-namespace"), "{twice:?}");
     let stock = "-f - -namespaced=true -lb-namespace=kubermatic -lb-name nodeport-proxy";
     assert_eq!(report(stock, SEED).await["loadBalancer"]["changes"][1]["name"], "sni-listener");
+}
+
+#[tokio::test]
+async fn namespace_hosts_decide_who_may_claim_a_name() {
+    let rule = "--namespace-hosts cluster-{id}={id}.seed.example.com";
+    assert_eq!(report(&format!("-f - {rule}"), SEED).await, report("-f -", SEED).await);
+
+    let other = "-f - --namespace-hosts cluster-abc=a.test --namespace-hosts cluster-abc=b.test";
+    for name in ["abc.seed.example.com", "https://abc.seed.example.com:6443"] {
+        let done = routes(&format!("{other} {name}"), SEED).await;
+        assert_eq!(done.code, Some(1));
+        let cause = r#"may not claim "abc.seed.example.com": --namespace-hosts allows only names at or under "a.test" or "b.test""#;
+        assert!(
+            done.stdout.contains("No route answers") && done.stdout.contains(cause),
+            "{done:?}"
+        );
+    }
+    let none = report("-f - --namespace-hosts door=hub.test", SEED).await;
+    assert!(none["problems"][0]["message"].as_str().unwrap().contains("has no rule for it"));
+    assert!(none["routes"][0]["sni"].is_null() && none["routes"][0]["tunnel"].is_array());
+
+    let bad = routes("-f - --namespace-hosts seed.example.com", SEED).await;
+    assert!(bad.code == Some(2) && bad.stderr.contains("NAMESPACE=DOMAIN, such as"), "{bad:?}");
+}
+
+#[tokio::test]
+async fn namespace_hosts_are_refused_with_a_routes_file() {
+    let mut serve = seedgate_harness::proxy::seedgate("");
+    serve.args(["serve", "--routes=none"]).env("SEEDGATE_NAMESPACE_HOSTS", "a=a.test");
+    let served = process::output(&mut serve, b"").await;
+    for done in [served, routes("--routes - --namespace-hosts a=a.test", "routes: []").await] {
+        assert_eq!(done.code, Some(2));
+        assert!(done.stderr.contains("cannot be used with"), "{done:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_backend_in_a_routes_file_that_is_the_proxy_is_reported() {
+    let file = "routes: [{name: a, sni: a.test, backends: ['127.0.0.1:6443', '192.0.2.1:6443']}]";
+    for (flags, left) in [("", "192.0.2.1:6443"), ("--bind 192.0.2.1", "127.0.0.1:6443")] {
+        let report = report(&format!("--routes - {flags}"), file).await;
+        assert_eq!(report["problems"][0]["reason"], "BackendLoop");
+        assert_eq!(report["routes"][0]["backends"], json!([left]));
+    }
+    assert_eq!(routes("--routes - --sni-port 443", file).await.code, Some(0));
 }

@@ -6,6 +6,8 @@ mod bad_input;
 mod balancing;
 mod command;
 mod http2;
+mod large_files;
+mod loops;
 mod relay;
 mod reload;
 mod routing;

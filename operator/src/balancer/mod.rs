@@ -3,6 +3,7 @@
 //! Its address is in every tenant's kubeconfig, so nothing here creates or deletes the Service, or
 //! changes anything in it but `spec.ports`.
 
+mod addresses;
 mod ports;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use seedgate_core::spec::Problem;
 
+pub(crate) use addresses::Frontend;
 pub(crate) use ports::reconcile;
 
 use crate::services::{Identity, Key, Port};

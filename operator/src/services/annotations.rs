@@ -7,6 +7,8 @@ use seedgate_core::spec::{AllowList, HostName, RouteSpec};
 use serde_json::Value;
 
 use super::Service;
+use super::hosts::Domains;
+use super::limits::MAX_NAMES;
 
 pub(crate) const PORT_MAPPING: &str = "nodeport-proxy.k8s.io/port-mapping";
 pub(crate) const ALLOW_FROM: &str = "seedgate.io/allow-from";
@@ -67,6 +69,7 @@ pub(super) fn mapping(service: &Service) -> Result<BTreeMap<String, Value>, Stri
 /// The host names of each mapped TCP port. A bad entry costs only itself.
 pub(super) fn host_names<'a>(
     service: &'a Service,
+    domains: &Domains,
     faults: &mut Vec<Fault>,
 ) -> BTreeMap<&'a str, Vec<HostName>> {
     let mut entries = mapping(service).unwrap_or_else(|fault| {
@@ -76,6 +79,8 @@ pub(super) fn host_names<'a>(
     });
     let tcp_ports = || service.spec.ports.iter().filter(|port| port.tcp_number().is_some());
     let (mut names, mut taken) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, &str>::new());
+    let mut refused = Vec::new();
+    let mut first_left_out = None;
     for port in tcp_ports().map(|port| port.name.as_str()) {
         let Some(value) = entries.remove(port) else { continue };
         let values = match value {
@@ -87,9 +92,17 @@ pub(super) fn host_names<'a>(
             let fault = match value.as_str().map(str::parse::<HostName>) {
                 None => "the value is neither a string nor a list of strings".into(),
                 Some(Err(error)) => error.to_string(),
+                Some(Ok(host)) if !domains.allow(&host) => {
+                    refused.push(host);
+                    continue;
+                }
                 Some(Ok(host)) => match taken.get(&host) {
                     Some(&first) if first == port => continue,
                     Some(first) => format!("{host} already leads to port {}", quote(first)),
+                    None if taken.len() == MAX_NAMES => {
+                        first_left_out.get_or_insert(host);
+                        continue;
+                    }
                     None => {
                         taken.insert(host.clone(), port);
                         names.entry(port).or_default().push(host);
@@ -104,6 +117,18 @@ pub(super) fn host_names<'a>(
             ("BadHostName", format!("{cure} in {PORT_MAPPING}: {fault}"))
         }));
     }
+    if let Domains::Only(domains) = domains
+        && !refused.is_empty()
+    {
+        faults.push(not_allowed(&refused, &service.metadata.namespace, domains));
+    }
+    if let Some(host) = first_left_out {
+        let message = format!(
+            "a Service may have {MAX_NAMES} host names, so {host} and those after it are ignored: \
+             use a wildcard, or split the Service"
+        );
+        faults.push(("TooManyHostNames", message));
+    }
     if !entries.is_empty() {
         let message = format!(
             "{PORT_MAPPING} names {}, but the Service has no such TCP port: use {} as the key",
@@ -113,6 +138,17 @@ pub(super) fn host_names<'a>(
         faults.push(("UnknownPortName", message));
     }
     names
+}
+
+fn not_allowed(refused: &[HostName], namespace: &str, domains: &[HostName]) -> Fault {
+    let names = |names: &[HostName], separator| list(names.iter().map(HostName::as_str), separator);
+    let fix = match domains {
+        [] => "the proxy's --namespace-hosts has no rule for it".into(),
+        _ => format!("--namespace-hosts allows only names at or under {}", names(domains, " or ")),
+    };
+    let message =
+        format!("the namespace {namespace} may not claim {}: {fix}", names(refused, ", "));
+    ("HostNameNotAllowed", message)
 }
 
 /// A route with nothing but the settings that all routes of the Service share.

@@ -1,55 +1,80 @@
 //! The exposed Services and all slices, kept up to date one change at a time.
 //!
-//! A change rebuilds only its own Service's routes. The others keep their `Arc`, so that whoever
-//! takes a plan can tell them by pointer.
+//! A change rebuilds only the routes of the Services that it affects. The others keep their `Arc`,
+//! so that whoever takes a plan can tell them by pointer.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::Hash;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use seedgate_core::spec::{HostName, RouteSpec};
+use seedgate_core::spec::HostName;
 
-use super::annotations::{ALLOW_FROM, Fault};
-use super::exposure::has_way_in;
-use super::{Exposure, Identity, Key, Plan, Rules, Slice, backends};
-use crate::balancer::Claim;
-
-/// Each problem is a log line and an Event, and one Service could have thousands.
-const MOST_PROBLEMS: usize = 10;
+use super::grant::{Context, Grant};
+use super::holders::Holders;
+use super::{Exposure, Key, Plan, Rules, Slice, backends};
+use crate::loops::{Host, OwnAddresses};
 
 /// The methods that take a change say whether it may have changed the plan.
 #[derive(Default)]
 pub(crate) struct Catalog {
-    services: BTreeMap<Key, Exposure>,
-    /// By their Service.
+    services: BTreeMap<Key, Entry>,
+    /// By their Service. Each list is sorted by name.
     slices: HashMap<Key, Vec<Slice>>,
     /// The Service of each slice. A slice may be relabelled.
     owners: HashMap<Key, Key>,
+    names: Holders<HostName>,
+    ports: Holders<u16>,
+    /// The LoadBalancer Service, whose endpoints are the proxy's replicas.
+    balancer: Option<Key>,
+    /// What the last plan took for the proxy's own addresses, and whether sources were hidden.
+    planned_with: (OwnAddresses, bool),
     /// Whether the LoadBalancer is known to replace the clients' addresses.
     pub(crate) hidden_sources: bool,
+    /// Each address of the LoadBalancer, with each of its ports.
+    pub(crate) balancer_addresses: HashSet<SocketAddr>,
+    pub(crate) host: Host,
+}
+
+struct Entry {
+    exposure: Exposure,
+    grant: Grant,
+    /// Whether the next plan has to work the grant out again.
+    stale: bool,
 }
 
 impl Catalog {
+    pub(crate) fn new(rules: &Rules, host: Host) -> Self {
+        let balancer = rules.balancer.as_ref().map(|balancer| balancer.key());
+        Self { balancer, host, ..Self::default() }
+    }
+
     pub(crate) fn set_service(&mut self, key: &Key, exposure: Option<Exposure>) -> bool {
-        let old = self.services.remove(key);
-        let Some(mut new) = exposure else { return old.is_some() };
+        let Some(mut new) = exposure else { return self.remove_service(key).is_some() };
         fill(&mut new, &self.slices);
-        for (new, old) in new.ports.iter_mut().zip(old.iter().flat_map(|old| &old.ports)) {
-            if new.route == old.route {
-                new.route = Arc::clone(&old.route);
+        if let Some(Entry { exposure: old, .. }) = self.services.get(key) {
+            for (new, old) in new.ports.iter_mut().zip(&old.ports) {
+                if new.route == old.route {
+                    new.route = Arc::clone(&old.route);
+                }
+            }
+            if new == *old {
+                return false;
             }
         }
-        let changed = old.as_ref() != Some(&new);
-        self.services.insert(new.service.key.clone(), new);
-        changed
+        let grant = self.remove_service(key).map(|old| old.grant).unwrap_or_default();
+        new.names().for_each(|name| self.names.add(name, &new.service));
+        new.node_ports().for_each(|port| self.ports.add(port, &new.service));
+        self.services.insert(new.service.key.clone(), Entry { exposure: new, grant, stale: true });
+        true
     }
 
     pub(crate) fn set_slice(&mut self, key: &Key, slice: Option<Slice>) -> bool {
         let before = self.remove_slice(key);
         let after = slice.map(|slice| self.insert_slice(slice));
         let mut changed = false;
-        for service in before.iter().chain(&after) {
-            changed |= self.services.get_mut(service).is_some_and(|it| fill(it, &self.slices));
+        for service in before.iter().chain(after.iter().filter(|_| after != before)) {
+            changed |= self.services.get_mut(service).is_some_and(|it| it.refill(&self.slices));
+            changed |= self.balancer.as_ref() == Some(service);
         }
         changed
     }
@@ -57,7 +82,11 @@ impl Catalog {
     /// Takes a complete list of one namespace, or of all.
     pub(crate) fn replace_services(&mut self, namespace: Option<&str>, list: Vec<Exposure>) {
         let listed: HashSet<&Key> = list.iter().map(|exposure| &exposure.service.key).collect();
-        self.services.retain(|key, _| !key.is_in(namespace) || listed.contains(key));
+        let is_gone = |key: &&Key| key.is_in(namespace) && !listed.contains(key);
+        let gone: Vec<Key> = self.services.keys().filter(is_gone).cloned().collect();
+        for key in gone {
+            self.remove_service(&key);
+        }
         for exposure in list {
             self.set_service(&exposure.service.key.clone(), Some(exposure));
         }
@@ -71,74 +100,87 @@ impl Catalog {
             self.remove_slice(&slice.key);
             self.insert_slice(slice);
         }
-        for (_, exposure) in self.services.iter_mut().filter(|(key, _)| key.is_in(namespace)) {
-            fill(exposure, &self.slices);
+        for (_, entry) in self.services.iter_mut().filter(|(key, _)| key.is_in(namespace)) {
+            entry.refill(&self.slices);
         }
     }
 
     pub(crate) fn uid(&self, service: &Key) -> Option<&str> {
-        self.services.get(service).map(|exposure| &*exposure.service.uid)
+        self.services.get(service).map(|entry| &*entry.exposure.service.uid)
     }
 
-    /// Settles who holds each name and port. It takes time linear in the exposed Services.
-    pub(crate) fn plan(&self, rules: &Rules) -> Plan {
-        let names = self.contests(|route| &route.sni);
-        let ports = self.contests(|route| route.port.as_slice());
+    /// Settles who holds each name and port, and drops the backends that lead back to the proxy.
+    ///
+    /// A Service that no change has affected costs only a copy of its routes' pointers. A change
+    /// to the proxy's own addresses or ports affects all.
+    pub(crate) fn plan(&mut self, rules: &Rules) -> Plan {
+        for service in self.names.take_affected().chain(self.ports.take_affected()) {
+            if let Some(entry) = self.services.get_mut(&service.key) {
+                entry.stale = true;
+            }
+        }
+        let present = (self.own_addresses(rules), self.hidden_sources && !rules.proxy_protocol);
+        let all_are_stale = present != self.planned_with;
+        self.planned_with = present;
+        let (own, hidden_sources) = &self.planned_with;
+        let context = Context {
+            names: &self.names,
+            ports: &self.ports,
+            own,
+            hidden_sources: *hidden_sources,
+        };
+
         let mut plan = Plan::default();
-        for Exposure { service, ports: exposed, faults, .. } in self.services.values() {
-            let mut faults = faults.to_vec();
-            for port in exposed {
-                let route = yield_to_elders(&port.route, &names, &ports, &mut faults);
-                plan.claims.extend(route.port.map(|node_port| Claim {
-                    service: Arc::clone(service),
-                    service_port: port.number,
-                    port: node_port,
-                }));
-                plan.routes.extend(has_way_in(&route).then_some(route));
+        for entry in self.services.values_mut() {
+            if entry.stale || all_are_stale {
+                let mut grant = Grant::of(&entry.exposure, &context);
+                grant.reuse(&entry.grant);
+                entry.grant = grant;
+                entry.stale = false;
             }
-            let restricted = exposed.iter().any(|port| port.route.allow_from.is_some());
-            if restricted && self.hidden_sources && !rules.proxy_protocol {
-                faults.push(hidden_sources());
-            }
-            if faults.len() > MOST_PROBLEMS {
-                let more = faults.drain(MOST_PROBLEMS..).count();
-                faults.push(("MoreProblems", format!("{more} more: mend the others to see them")));
-            }
-            plan.problems.extend(faults.into_iter().map(|fault| service.problem(fault)));
+            plan.routes.extend_from_slice(&entry.grant.routes);
+            plan.claims.extend_from_slice(&entry.grant.claims);
+            plan.problems.extend_from_slice(&entry.grant.problems);
         }
         plan
     }
 
-    /// The holder of each key that several routes ask for.
-    fn contests<K: Hash + Eq>(&self, keys: impl Fn(&RouteSpec) -> &[K]) -> Contests<'_, K> {
-        let (mut holders, mut contests) = (Contests::new(), Contests::new());
-        for Exposure { service, ports, .. } in self.services.values() {
-            for route in ports.iter().map(|port| &port.route) {
-                for key in keys(route) {
-                    let rival = (&**service, route);
-                    let holder = holders.entry(key).or_insert(rival);
-                    if !Arc::ptr_eq(holder.1, route) {
-                        *holder = std::cmp::min_by_key(*holder, rival, |(service, _)| *service);
-                        contests.insert(key, *holder);
-                    }
-                }
-            }
+    fn own_addresses(&self, rules: &Rules) -> OwnAddresses {
+        let slices = self.balancer.as_ref().and_then(|balancer| self.slices.get(balancer));
+        let replicas: BTreeSet<IpAddr> =
+            slices.into_iter().flatten().flat_map(Slice::addresses).collect();
+        OwnAddresses {
+            fixed_ports: rules.ports,
+            route_ports: self.ports.keys().copied().collect(),
+            host: self.host.clone(),
+            balancer: self.balancer_addresses.clone(),
+            replicas,
         }
-        contests
+    }
+
+    fn remove_service(&mut self, key: &Key) -> Option<Entry> {
+        let entry = self.services.remove(key)?;
+        let old = &entry.exposure;
+        old.names().for_each(|name| self.names.remove(name, &old.service));
+        old.node_ports().for_each(|port| self.ports.remove(port, &old.service));
+        Some(entry)
     }
 
     fn insert_slice(&mut self, slice: Slice) -> Key {
         let service = slice.service.clone();
         self.owners.insert(slice.key.clone(), service.clone());
         // Most Services have one slice, and a growing Vec would start with room for four.
-        self.slices.entry(service.clone()).or_insert_with(|| Vec::with_capacity(1)).push(slice);
+        let siblings = self.slices.entry(service.clone()).or_insert_with(|| Vec::with_capacity(1));
+        let place = siblings.partition_point(|sibling| sibling.key < slice.key);
+        siblings.insert(place, slice);
         service
     }
 
     fn remove_slice(&mut self, key: &Key) -> Option<Key> {
         let service = self.owners.remove(key)?;
         let siblings = self.slices.get_mut(&service)?;
-        siblings.retain(|slice| slice.key != *key);
+        let place = siblings.binary_search_by(|sibling| sibling.key.cmp(key)).ok()?;
+        siblings.remove(place);
         if siblings.is_empty() {
             self.slices.remove(&service);
         }
@@ -146,58 +188,29 @@ impl Catalog {
     }
 }
 
-type Contests<'a, K> = HashMap<&'a K, (&'a Identity, &'a Arc<RouteSpec>)>;
+impl Entry {
+    fn refill(&mut self, slices: &HashMap<Key, Vec<Slice>>) -> bool {
+        let changed = fill(&mut self.exposure, slices);
+        self.stale |= changed;
+        changed
+    }
+}
 
-/// Brings the backends of the Service's routes up to date, and says whether any changed.
+/// Brings the backends of the Service's routes up to date, and says whether anything changed.
 fn fill(exposure: &mut Exposure, slices: &HashMap<Key, Vec<Slice>>) -> bool {
     let slices = slices.get(&exposure.service.key).map_or(&[][..], Vec::as_slice);
+    let limit = exposure.endpoints_per_port();
     let mut changed = false;
+    let mut too_many = false;
     for port in &mut exposure.ports {
-        let backends = backends::select(slices, &port.name, exposure.prefers_ipv6);
-        if backends != port.route.backends {
-            Arc::make_mut(&mut port.route).backends = backends;
+        let selection = backends::select(slices, &port.name, exposure.prefers_ipv6, limit);
+        too_many |= selection.is_partial;
+        if selection.backends != port.route.backends {
+            Arc::make_mut(&mut port.route).backends = selection.backends;
             changed = true;
         }
     }
+    changed |= exposure.has_too_many_endpoints != too_many;
+    exposure.has_too_many_endpoints = too_many;
     changed
-}
-
-/// The route without the names and the port that others hold.
-fn yield_to_elders(
-    asked: &Arc<RouteSpec>,
-    names: &Contests<HostName>,
-    ports: &Contests<u16>,
-    faults: &mut Vec<Fault>,
-) -> Arc<RouteSpec> {
-    let (mut route, mut lost) = (Arc::clone(asked), HashSet::new());
-    let elder = |&(service, holder): &(&Identity, &Arc<RouteSpec>)| {
-        (!Arc::ptr_eq(holder, asked)).then(|| format!("the older Service {}", service.key))
-    };
-    for name in &asked.sni {
-        if let Some(elder) = names.get(name).and_then(elder) {
-            let cure = "choose another name, or remove it there";
-            faults.push(("HostNameTaken", format!("{name} is held by {elder}: {cure}")));
-            lost.insert(name);
-        }
-    }
-    if !lost.is_empty() {
-        Arc::make_mut(&mut route).sni.retain(|name| !lost.contains(name));
-    }
-    if let Some(port) = asked.port
-        && let Some(elder) = ports.get(&port).and_then(elder)
-    {
-        Arc::make_mut(&mut route).port = None;
-        let cure = "choose another nodePort";
-        faults.push(("PortTaken", format!("nodePort {port} is held by {elder}: {cure}")));
-    }
-    route
-}
-
-fn hidden_sources() -> Fault {
-    let message = format!(
-        "{ALLOW_FROM} is checked against nodes' addresses, not clients': set \
-         externalTrafficPolicy: Local on the proxy's LoadBalancer Service, or have the balancer \
-         send PROXY headers and start the proxy with --proxy-protocol-from"
-    );
-    ("SourceAddressHidden", message)
 }

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use seedgate_core::spec::{Problem, RouteSpec};
+use seedgate_core::spec::{HostName, Problem, RouteSpec};
 
 use super::annotations::{self, Fault, Ways};
-use super::{Key, Port, Rules, Service};
+use super::limits::{MAX_ALLOW_ENTRIES, MAX_ENDPOINTS, MAX_PORTS, MAX_PROBLEMS};
+use super::{Key, NamespaceHosts, Port, Rules, Service};
 
 /// One incarnation of a Service. The older of two is the lesser.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,6 +27,10 @@ pub(crate) struct Exposure {
     pub(super) prefers_ipv6: bool,
     pub(super) ports: Box<[ExposedPort]>,
     pub(super) faults: Box<[Fault]>,
+    /// The number of faults that were left out of `faults`.
+    pub(super) more_faults: usize,
+    /// Whether a port has more endpoints or slices than its share.
+    pub(super) has_too_many_endpoints: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,23 +42,39 @@ pub(super) struct ExposedPort {
 
 impl Exposure {
     /// The Service's routes, still without backends. `None` if it doesn't ask for any.
-    pub(crate) fn of(service: &Service, rules: &Rules) -> Option<Self> {
+    pub(crate) fn of(service: &Service, rules: &Rules, hosts: &NamespaceHosts) -> Option<Self> {
         let ways = annotations::ways(&rules.expose_key, service.annotation(&rules.expose_key)?);
         let mut faults = Vec::new();
         let ports = match ways {
             Ok(ways) if ways == Ways::default() => return None,
-            ways => ways.and_then(|ways| routes(service, ways, rules, &mut faults)),
+            ways => ways.and_then(|ways| routes(service, ways, rules, hosts, &mut faults)),
         };
         let ports = ports.unwrap_or_else(|fault| {
             faults.push(fault);
             Box::default()
         });
+        let more_faults = faults.len().saturating_sub(MAX_PROBLEMS);
+        faults.truncate(MAX_PROBLEMS);
         Some(Self {
             service: Arc::new(Identity::of(service)),
             prefers_ipv6: service.spec.ip_families.first().is_some_and(|family| family == "IPv6"),
             ports,
             faults: faults.into(),
+            more_faults,
+            has_too_many_endpoints: false,
         })
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &HostName> {
+        self.ports.iter().flat_map(|port| &port.route.sni)
+    }
+
+    pub(super) fn node_ports(&self) -> impl Iterator<Item = &u16> {
+        self.ports.iter().flat_map(|port| &port.route.port)
+    }
+
+    pub(super) fn endpoints_per_port(&self) -> usize {
+        MAX_ENDPOINTS / self.ports.len().max(1)
     }
 }
 
@@ -62,6 +83,7 @@ fn routes(
     service: &Service,
     ways: Ways,
     rules: &Rules,
+    namespace_hosts: &NamespaceHosts,
     faults: &mut Vec<Fault>,
 ) -> Result<Box<[ExposedPort]>, Fault> {
     let key = service.metadata.key();
@@ -74,11 +96,16 @@ fn routes(
         return Err(("NoTcpPort", "only TCP can be exposed: add a TCP port to spec.ports".into()));
     }
     let ways = available(ways, rules, faults);
-    let policy = annotations::policy(service, faults);
+    let mut policy = annotations::policy(service, faults);
+    let allow_from = policy.allow_from.take();
+    let allow_entries = allow_from.as_ref().map_or(0, |list| list.networks().len());
+    let max_ports = (MAX_ALLOW_ENTRIES / allow_entries.max(1)).clamp(1, MAX_PORTS);
+    let domains = namespace_hosts.domains_of(&service.metadata.namespace);
     let mut hosts =
-        if ways.sni { annotations::host_names(service, faults) } else { <_>::default() };
+        if ways.sni { annotations::host_names(service, &domains, faults) } else { <_>::default() };
 
     let (mut ports, mut seen) = (Vec::new(), HashSet::new());
+    let mut node_ports = HashSet::new();
     for port in &service.spec.ports {
         let Some(number) = port.tcp_number().filter(|&number| seen.insert(number)) else {
             continue;
@@ -98,17 +125,34 @@ fn routes(
             }
         }
         if ways.node_port {
-            route.port = node_port(port, rules).map_err(|fault| faults.push(fault)).ok();
+            match node_port(port, rules, &mut node_ports) {
+                Ok(node_port) => route.port = Some(node_port),
+                Err(fault) => faults.push(fault),
+            }
         }
-        if has_way_in(&route) {
-            ports.push(ExposedPort {
-                name: port.name.as_str().into(),
-                number,
-                route: route.into(),
-            });
+        if !has_way_in(&route) {
+            continue;
         }
+        if ports.len() == max_ports {
+            faults.push(too_many_ports(number, max_ports, allow_entries));
+            break;
+        }
+        route.allow_from = allow_from.clone();
+        ports.push(ExposedPort { name: port.name.as_str().into(), number, route: route.into() });
     }
     Ok(ports.into())
+}
+
+fn too_many_ports(first_left_out: u16, limit: usize, allow_entries: usize) -> Fault {
+    let whose = match limit {
+        MAX_PORTS => "a Service".into(),
+        _ => format!("a Service with {allow_entries} entries in its allow-list"),
+    };
+    let message = format!(
+        "{whose} may expose {limit} ports, so port {first_left_out} and those after it are not \
+         exposed: split the Service"
+    );
+    ("TooManyPorts", message)
 }
 
 /// Drops the ways in whose listener is off.
@@ -125,11 +169,16 @@ fn available(mut ways: Ways, rules: &Rules, faults: &mut Vec<Fault>) -> Ways {
     ways
 }
 
-fn node_port(port: &Port, rules: &Rules) -> Result<u16, Fault> {
+/// `taken` holds the nodePorts of the Service's earlier ports.
+fn node_port(port: &Port, rules: &Rules, taken: &mut HashSet<u16>) -> Result<u16, Fault> {
     let Some(node_port) = port.allocated() else {
         let cure = "set the Service's type to NodePort";
         return Err(("NoNodePort", format!("port {} has no nodePort: {cure}", port.port)));
     };
+    if !taken.insert(node_port) {
+        let message = format!("two ports have the nodePort {node_port}: choose another nodePort");
+        return Err(("PortTaken", message));
+    }
     match rules.ports.user_of(node_port) {
         None => Ok(node_port),
         Some(listener) => Err((

@@ -8,6 +8,12 @@ mod backends;
 mod catalog;
 mod dump;
 mod exposure;
+mod grant;
+mod holders;
+mod hosts;
+#[cfg(test)]
+mod limit_tests;
+mod limits;
 mod objects;
 mod snapshot;
 mod stock;
@@ -23,11 +29,13 @@ pub(crate) use backends::Slice;
 pub(crate) use catalog::Catalog;
 pub use dump::DumpError;
 pub(crate) use exposure::{Exposure, Identity};
+pub use hosts::{BadHostRule, NamespaceHosts};
 pub(crate) use objects::{EndpointSlice, Key, Object, Port, Service, null_as_default};
 pub use snapshot::Snapshot;
 pub use stock::Difference;
 
 use crate::balancer::{Balancer, Claim};
+use crate::loops::Host;
 
 /// The annotation that exposes a Service on a seed's shared proxy.
 pub const DEFAULT_EXPOSE_KEY: &str = "nodeport-proxy.k8s.io/expose";
@@ -52,8 +60,18 @@ pub struct Rules {
     pub balancer: Option<Balancer>,
 }
 
+/// What keeps a Service from taking another's names, or from leading back to the proxy.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Restrictions {
+    /// The names that each namespace may claim.
+    pub namespace_hosts: NamespaceHosts,
+    /// Where the proxy listens.
+    pub host: Host,
+}
+
 /// The ports that the proxy opens for itself. `None` is off.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FixedPorts {
     /// Routes by server name.
     pub sni: Option<u16>,

@@ -49,6 +49,7 @@ pub(crate) struct Labels {
 pub(crate) struct Service {
     pub(crate) metadata: Metadata,
     pub(crate) spec: ServiceSpec,
+    pub(crate) status: ServiceStatus,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -58,6 +59,30 @@ pub(crate) struct ServiceSpec {
     pub(crate) ports: Vec<Port>,
     pub(crate) ip_families: Vec<String>,
     pub(crate) external_traffic_policy: String,
+    #[serde(rename = "clusterIP")]
+    pub(crate) cluster_ip: Option<String>,
+    #[serde(rename = "clusterIPs")]
+    pub(crate) cluster_ips: Vec<String>,
+    #[serde(rename = "externalIPs")]
+    pub(crate) external_ips: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ServiceStatus {
+    pub(crate) load_balancer: LoadBalancerStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct LoadBalancerStatus {
+    pub(crate) ingress: Vec<Ingress>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Ingress {
+    pub(crate) ip: Option<String>,
+    pub(crate) hostname: Option<String>,
 }
 
 /// An entry of a Service's or a slice's `ports`. It can be written back without loss.
@@ -149,9 +174,12 @@ impl Service {
         self.metadata.annotations.get(key).map(String::as_str)
     }
 
-    /// Whether the pods behind it see a node's address in place of the client's.
-    pub(crate) fn hides_sources(&self) -> bool {
-        self.spec.external_traffic_policy != "Local"
+    /// The length of all its lists and maps.
+    pub(crate) fn entries(&self) -> usize {
+        let ServiceSpec { ports, ip_families, cluster_ips, external_ips, .. } = &self.spec;
+        let addresses =
+            cluster_ips.len() + external_ips.len() + self.status.load_balancer.ingress.len();
+        self.metadata.annotations.len() + ports.len() + ip_families.len() + addresses
     }
 }
 

@@ -7,17 +7,21 @@ use seedgate_core::spec::HostName;
 use super::annotations::{self, PORT_MAPPING, Ways, quote};
 use super::objects::{Metadata, Port};
 use super::{Catalog, Difference, DumpError, Exposure, Key, Plan, Rules, Service, Slice};
-use super::{EndpointSlice, dump, stock};
-use crate::balancer::{self, Outcome};
+use super::{Restrictions, dump, stock};
+use crate::balancer::{self, Frontend, Outcome};
 
 /// Services and EndpointSlices, from a dump or from [`source::fetch`](crate::source::fetch).
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    pub(crate) services: BTreeMap<Key, Service>,
-    pub(crate) slices: Vec<EndpointSlice>,
+    pub(crate) services: BTreeMap<Key, Box<Service>>,
+    /// `None` stands for a slice that has nothing to dial.
+    pub(crate) slices: BTreeMap<Key, Option<Slice>>,
 }
 
 impl Snapshot {
+    /// The most bytes of a dump that should be read for [`Self::parse`].
+    pub const MAX_SIZE: usize = 768 << 20;
+
     /// Reads objects or lists of them, as YAML or JSON, in one document or several.
     ///
     /// Kinds other than Service and EndpointSlice are skipped. Of two objects of one name, the
@@ -28,13 +32,22 @@ impl Snapshot {
 
     /// The routes and problems that the running proxy would have.
     pub fn plan(&self, rules: &Rules) -> Plan {
-        let mut catalog = Catalog::default();
-        for slice in &self.slices {
-            catalog.set_slice(&slice.metadata.key(), Slice::of(slice));
-        }
-        let exposures = self.watched(rules).filter_map(|service| Exposure::of(service, rules));
-        catalog.replace_services(None, exposures.collect());
-        catalog.hidden_sources = self.balancer(rules).is_some_and(Service::hides_sources);
+        self.plan_with(rules, &Restrictions::default())
+    }
+
+    /// Like [`Self::plan`], for a proxy that has these `restrictions`.
+    ///
+    /// The LoadBalancer's host names are not resolved, so a backend at their addresses stays.
+    pub fn plan_with(&self, rules: &Rules, restrictions: &Restrictions) -> Plan {
+        let mut catalog = Catalog::new(rules, restrictions.host.clone());
+        let slices = self.slices.values().flatten();
+        let slices = slices.filter(|slice| rules.watches(slice.key.parts().0));
+        catalog.replace_slices(None, slices.cloned().collect());
+        let exposure = |service| Exposure::of(service, rules, &restrictions.namespace_hosts);
+        catalog.replace_services(None, self.watched(rules).filter_map(exposure).collect());
+        let frontend = self.balancer(rules).map(Frontend::of).unwrap_or_default();
+        catalog.hidden_sources = frontend.hides_sources;
+        catalog.balancer_addresses = frontend.sockets(&[]);
         catalog.plan(rules)
     }
 
@@ -74,7 +87,7 @@ impl Snapshot {
     pub fn suspects(&self, wanted: &str, rules: &Rules) -> Vec<(String, String)> {
         let wanted = wanted.to_ascii_lowercase();
         let host = wanted.split(':').next().unwrap_or_default().trim_end_matches('.');
-        let suspect = |(key, service): (&Key, &Service)| {
+        let suspect = |(key, service): (&Key, &Box<Service>)| {
             let (namespace, name) = key.parts();
             let allocated = |port| service.spec.ports.iter().any(|it| it.allocated() == Some(port));
             let needs = if host == key.to_string() {
@@ -92,11 +105,12 @@ impl Snapshot {
     }
 
     fn watched(&self, rules: &Rules) -> impl Iterator<Item = &Service> {
-        self.services.values().filter(|service| rules.watches(&service.metadata.namespace))
+        let services = self.services.values().map(Box::as_ref);
+        services.filter(|service| rules.watches(&service.metadata.namespace))
     }
 
     fn balancer(&self, rules: &Rules) -> Option<&Service> {
-        self.services.get(&rules.balancer.as_ref()?.key())
+        self.services.get(&rules.balancer.as_ref()?.key()).map(Box::as_ref)
     }
 }
 

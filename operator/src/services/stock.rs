@@ -88,8 +88,9 @@ fn newly_exposed(
 
 fn accepts_mapping(service: &Service) -> bool {
     let mut hosts = HashSet::new();
+    let tcp_ports = service.spec.ports.iter().filter(|port| port.is_tcp());
+    let port_names: HashSet<&String> = tcp_ports.map(|port| &port.name).collect();
     annotations::mapping(service).unwrap_or_default().iter().all(|(name, host)| {
-        service.spec.ports.iter().any(|port| port.is_tcp() && port.name == *name)
-            && host.as_str().is_some_and(|host| hosts.insert(host.to_owned()))
+        port_names.contains(name) && host.as_str().is_some_and(|host| hosts.insert(host.to_owned()))
     })
 }

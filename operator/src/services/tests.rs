@@ -10,7 +10,7 @@ use super::annotations::{ALLOW_FROM, MAX_CONNECTIONS, PORT_MAPPING, SEND_PROXY_P
 use super::*;
 
 /// `ns/<name>`, born in the given second, with the TCP ports `a` and `b` and the UDP port `u`.
-fn service(name: &str, born: u8, expose: &str, annotations: &[(&str, &str)]) -> Value {
+pub(super) fn service(name: &str, born: u8, expose: &str, annotations: &[(&str, &str)]) -> Value {
     let mut annotations: BTreeMap<&str, &str> = annotations.iter().copied().collect();
     annotations.insert(DEFAULT_EXPOSE_KEY, expose);
     let first = 30_000 + 10 * u16::from(born);
@@ -32,7 +32,7 @@ fn sni(name: &str, born: u8, mapping: &str) -> Value {
     service(name, born, "SNI", &[(PORT_MAPPING, mapping)])
 }
 
-fn slice(name: &str, service: &str, endpoints: Value) -> Value {
+pub(super) fn slice(name: &str, service: &str, endpoints: Value) -> Value {
     let labels = json!({ "kubernetes.io/service-name": service });
     json!({
         "kind": "EndpointSlice",
@@ -46,7 +46,7 @@ fn snapshot(objects: &[Value]) -> Snapshot {
     Snapshot::parse(json!(objects).to_string().as_bytes()).unwrap()
 }
 
-fn plan(objects: &[Value]) -> Plan {
+pub(super) fn plan(objects: &[Value]) -> Plan {
     snapshot(objects).plan(&Rules::default())
 }
 
@@ -61,7 +61,7 @@ fn ways(plan: &Plan) -> Vec<String> {
     plan.routes.iter().flat_map(of).collect()
 }
 
-fn reasons(plan: &Plan) -> Vec<&str> {
+pub(super) fn reasons(plan: &Plan) -> Vec<&str> {
     plan.problems.iter().map(|problem| problem.reason).collect()
 }
 
@@ -288,7 +288,11 @@ fn what_stock_would_not_expose_is_marked() {
 }
 
 fn exposure(service: &Value) -> Option<Exposure> {
-    Exposure::of(&Service::deserialize(service).unwrap(), &Rules::default())
+    Exposure::of(
+        &Service::deserialize(service).unwrap(),
+        &Rules::default(),
+        &NamespaceHosts::default(),
+    )
 }
 
 fn trimmed(slice: &Value) -> Option<Slice> {
@@ -320,6 +324,21 @@ fn untouched_routes_keep_their_allocation_through_changes_and_relists() {
     let after = catalog.plan(&Rules::default());
     let kept = before.routes.iter().zip(&after.routes).map(|(old, new)| Arc::ptr_eq(old, new));
     assert_eq!(kept.collect::<Vec<_>>(), [true, true, false, false]);
+}
+
+#[test]
+fn a_service_that_lost_a_name_keeps_its_allocation_through_anothers_change() {
+    let mut catalog = Catalog::default();
+    let mut set = |name: &str, born, mapping: &str| {
+        catalog.set_service(&Key::new("ns", name), exposure(&sni(name, born, mapping)));
+        catalog.plan(&Rules::default())
+    };
+    set("old", 0, r#"{"a": "x.test"}"#);
+    let before = set("loser", 1, r#"{"a": ["x.test", "y.test"]}"#);
+    let after = set("old", 0, r#"{"a": ["x.test", "z.test"]}"#);
+    assert!(Arc::ptr_eq(&before.routes[0], &after.routes[0]));
+    let freed = set("old", 0, r#"{"a": "z.test"}"#);
+    assert_eq!((freed.routes[0].sni.len(), freed.problems.len()), (2, 0));
 }
 
 proptest! {

@@ -1,6 +1,7 @@
 //! A cluster as the source of the proxy's routes, and all that the proxy writes back to it.
 
 mod events;
+mod resolver;
 mod view;
 mod watch;
 mod writer;
@@ -16,7 +17,7 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio_util::sync::CancellationToken;
 
 use crate::lease::Election;
-use crate::services::{Rules, Service, Snapshot};
+use crate::services::{EndpointSlice, Restrictions, Rules, Service, Slice, Snapshot};
 use events::Recorder;
 use view::View;
 pub use watch::ReadError;
@@ -62,7 +63,17 @@ impl Source {
     ///
     /// `stop` ends the writing and releases the Lease; routes keep coming.
     pub async fn run(self, report: impl Fn(Report) + Sync, stop: CancellationToken) -> Infallible {
-        let view = View::new(&self.client, &self.rules, &report);
+        self.run_with(Restrictions::default(), report, stop).await
+    }
+
+    /// Like [`Self::run`], for a proxy that has these `restrictions`.
+    pub async fn run_with(
+        self,
+        restrictions: Restrictions,
+        report: impl Fn(Report) + Sync,
+        stop: CancellationToken,
+    ) -> Infallible {
+        let view = View::new(&self.client, &self.rules, &restrictions, &report);
         let recorder = Recorder::new(&self.client);
         tokio::select! {
             never = view.run() => never,
@@ -138,11 +149,12 @@ impl Drop for Term<'_> {
 /// Lists once what [`Source`] would watch. It writes nothing.
 pub async fn fetch(client: &Client, rules: &Rules) -> Result<Snapshot, ReadError> {
     let Snapshot { mut services, mut slices } = Snapshot::default();
-    let mut keep = |service: Service| _ = services.insert(service.metadata.key(), service);
+    let mut keep = |service: Service| _ = services.insert(service.metadata.key(), service.into());
+    let mut keep_slice = |it: EndpointSlice| _ = slices.insert(it.metadata.key(), Slice::of(&it));
     for namespace in namespaces(rules) {
         let scope = Scope { namespace, name: None };
         list(client, scope, &mut keep).await?;
-        list(client, scope, |slice| slices.push(slice)).await?;
+        list(client, scope, &mut keep_slice).await?;
     }
     if let Some(balancer) = &rules.balancer {
         let scope = Scope { namespace: Some(&balancer.namespace), name: Some(&balancer.name) };

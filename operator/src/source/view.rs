@@ -3,30 +3,42 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::future::{pending, select_all};
 use kube::Client;
 use seedgate_core::spec::Problem;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::events::Notice;
+use super::resolver::Resolver;
 use super::watch::{Scope, Update, follow};
 use super::{Report, Reporter};
-use crate::balancer::Claim;
-use crate::services::{Catalog, Exposure, Key, Rules, Service, Slice};
+use crate::balancer::{Claim, Frontend};
+use crate::services::{
+    Catalog, Exposure, Key, NamespaceHosts, Restrictions, Rules, Service, Slice,
+};
 
 /// The least time between two tables. The first change after a quiet spell doesn't wait.
 const COALESCE: Duration = Duration::from_millis(5);
 
+/// How often the host's addresses are read, and the LoadBalancer's host names resolved.
+const REFRESH: Duration = Duration::from_secs(10);
+
 pub(super) struct View<'a> {
     client: &'a Client,
     rules: &'a Rules,
+    namespace_hosts: &'a NamespaceHosts,
     report: Reporter<'a>,
     parts: Vec<Part<'a>>,
     catalog: Mutex<Catalog>,
     dirty: Notify,
+    /// The LoadBalancer Service; `None` until the first attempt to read it has ended.
+    frontend: watch::Sender<Option<Frontend>>,
+    /// The first table waits for this, so that it has no backend that leads back to the proxy.
+    knows_own_addresses: AtomicBool,
     /// The ports that the routes want published; `None` until the first full sync.
     pub(super) claims: watch::Sender<Option<Vec<Claim>>>,
     /// The Services' present problems.
@@ -52,15 +64,23 @@ struct Progress {
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(client: &'a Client, rules: &'a Rules, report: Reporter<'a>) -> Self {
+    pub(super) fn new(
+        client: &'a Client,
+        rules: &'a Rules,
+        restrictions: &'a Restrictions,
+        report: Reporter<'a>,
+    ) -> Self {
         let part = |namespace| Part { namespace, services: <_>::default(), slices: <_>::default() };
         Self {
             client,
             rules,
+            namespace_hosts: &restrictions.namespace_hosts,
             report,
             parts: super::namespaces(rules).into_iter().map(part).collect(),
-            catalog: Mutex::default(),
+            catalog: Mutex::new(Catalog::new(rules, restrictions.host.clone())),
             dirty: Notify::new(),
+            frontend: watch::Sender::new(rules.balancer.is_none().then(Frontend::default)),
+            knows_own_addresses: AtomicBool::new(false),
             claims: watch::Sender::default(),
             notices: watch::Sender::default(),
             balancer_changes: watch::Sender::default(),
@@ -75,6 +95,7 @@ impl<'a> View<'a> {
             (never, ..) = select_all(services) => never,
             (never, ..) = select_all(slices) => never,
             never = self.watch_balancer() => never,
+            never = self.follow_own_addresses() => never,
             never = self.publish() => never,
         }
     }
@@ -112,7 +133,7 @@ impl<'a> View<'a> {
     async fn watch_services(&self, part: &Part<'_>) -> Infallible {
         let Part { namespace, services: progress, .. } = part;
         let scope = Scope { namespace: *namespace, name: None };
-        let trim = |service| Exposure::of(&service, self.rules);
+        let trim = |service| Exposure::of(&service, self.rules, self.namespace_hosts);
         follow(self.client, scope, &progress.relist, trim, |update| {
             let replace = |catalog: &mut Catalog, list| catalog.replace_services(*namespace, list);
             self.apply(progress, update, replace, Catalog::set_service);
@@ -131,24 +152,59 @@ impl<'a> View<'a> {
         .await
     }
 
-    /// It may lie outside the watched namespaces. Routes and readiness don't depend on it.
+    /// It may lie outside the watched namespaces. Routes and readiness don't need it to be readable.
     async fn watch_balancer(&self) -> Infallible {
         let Some(balancer) = &self.rules.balancer else { return pending().await };
         let scope = Scope { namespace: Some(&balancer.namespace), name: Some(&balancer.name) };
-        let trim = |service: Service| Some(service.hides_sources());
-        follow(self.client, scope, &Notify::new(), trim, |update| {
-            let hidden = match update {
-                Update::Listed(found, _) => found.contains(&true),
-                Update::Changed(_, found, _) => found == Some(true),
-                Update::Quiet(_) | Update::Failed(_) => return,
+        let trim = |service: Service| Some(Frontend::of(&service));
+        follow(self.client, scope, &Notify::new(), trim, |news| {
+            let found = match news {
+                Update::Listed(mut found, _) => found.pop(),
+                Update::Changed(_, found, _) => found,
+                Update::Quiet(_) => return,
+                Update::Failed(_) => {
+                    let last = self.frontend.borrow().clone();
+                    update(&self.frontend, Some(last.unwrap_or_default()));
+                    return;
+                }
             };
             self.balancer_changes.send_replace(());
-            let known = &mut self.catalog.lock().unwrap().hidden_sources;
-            if std::mem::replace(known, hidden) != hidden {
-                self.dirty.notify_one();
-            }
+            update(&self.frontend, Some(found.unwrap_or_default()));
         })
         .await
+    }
+
+    /// Keeps the catalog told of the addresses of this host and of the LoadBalancer.
+    async fn follow_own_addresses(&self) -> Infallible {
+        let mut frontends = self.frontend.subscribe();
+        let mut resolver = Resolver::default();
+        loop {
+            let frontend = frontends.borrow_and_update().clone();
+            if let Some(frontend) = frontend {
+                // What is known without a look-up counts at once.
+                self.set_own_addresses(&frontend, &resolver);
+                resolver.resolve(&frontend.host_names).await;
+                self.set_own_addresses(&frontend, &resolver);
+                if !self.knows_own_addresses.swap(true, Relaxed) {
+                    self.dirty.notify_one();
+                }
+            }
+            _ = timeout(REFRESH, frontends.changed()).await;
+        }
+    }
+
+    fn set_own_addresses(&self, frontend: &Frontend, resolver: &Resolver) {
+        let sockets = frontend.sockets(&resolver.addresses());
+        let mut catalog = self.catalog.lock().unwrap();
+        let host_changed = catalog.host.read_interfaces();
+        if host_changed
+            || catalog.balancer_addresses != sockets
+            || catalog.hidden_sources != frontend.hides_sources
+        {
+            catalog.balancer_addresses = sockets;
+            catalog.hidden_sources = frontend.hides_sources;
+            self.dirty.notify_one();
+        }
     }
 
     fn apply<T>(
@@ -187,7 +243,8 @@ impl<'a> View<'a> {
         let mut table = None;
         loop {
             self.dirty.notified().await;
-            if self.watches().any(|progress| progress.version.borrow().is_none()) {
+            let is_listed = self.watches().all(|progress| progress.version.borrow().is_some());
+            if !is_listed || !self.knows_own_addresses.load(Relaxed) {
                 continue;
             }
             let started = Instant::now();

@@ -6,7 +6,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures::{AsyncBufRead, AsyncBufReadExt};
+use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::{Request, Status};
@@ -21,6 +21,9 @@ use crate::services::{Key, Object, null_as_default};
 
 /// One page is in memory at a time, as text and as objects.
 const PAGE: u32 = 250;
+
+/// A tenant can make each object over a megabyte. A longer page is asked for again, in parts.
+const MAX_PAGE_BYTES: u64 = 8 << 20;
 
 /// The server is asked to end each watch after this long. A quiet watch and a dead one look the
 /// same until then, and resuming costs one small request.
@@ -105,18 +108,29 @@ pub(super) async fn list<K: Object>(
     mut each: impl FnMut(K),
 ) -> Result<String, ReadError> {
     let mut params = ListParams { field_selector: scope.selector(), ..ListParams::default() };
-    params.limit = Some(PAGE);
+    let mut count = PAGE;
     let mut text = Vec::new();
     loop {
         text.clear();
-        let page = within(REQUEST_DEADLINE, async {
+        params.limit = Some(count);
+        let room = if count == 1 { u64::MAX } else { MAX_PAGE_BYTES };
+        let read = within(REQUEST_DEADLINE, async {
             let request = scope.request::<K>().list(&params).map_err(kube::Error::BuildRequest)?;
             let body = client.request_stream(request).await?;
             // `read_to_end` would zero all spare room again for each small chunk that arrives.
-            futures::io::copy_buf(body, &mut text).await.map_err(kube::Error::ReadEvents)?;
-            parse::<Page<K>>(&text)
+            let copied = futures::io::copy_buf(body.take(room), &mut text).await;
+            if copied.map_err(kube::Error::ReadEvents)? == room {
+                return Ok(None);
+            }
+            parse::<Page<K>>(&text).map(Some)
         });
-        let Page { metadata, items } = page.await.map_err(ReadError::of::<K>("list"))?;
+        let Some(Page { metadata, items }) = read.await.map_err(ReadError::of::<K>("list"))? else {
+            count = count.div_ceil(4);
+            continue;
+        };
+        if (text.len() as u64) < MAX_PAGE_BYTES / 4 {
+            count = PAGE.min(count * 2);
+        }
         items.into_iter().for_each(&mut each);
         if metadata.r#continue.is_empty() {
             return Ok(metadata.resource_version);

@@ -160,7 +160,11 @@ pub(crate) async fn greeter(name: &str) -> SocketAddr {
 }
 
 pub(crate) async fn greeter_at(address: IpAddr, name: &str) -> SocketAddr {
-    let listener = TcpListener::bind((address, ports::free())).await.unwrap();
+    greeter_on((address, ports::free()).into(), name).await
+}
+
+pub(crate) async fn greeter_on(address: SocketAddr, name: &str) -> SocketAddr {
+    let listener = TcpListener::bind(address).await.unwrap();
     let (address, greeting) = (listener.local_addr().unwrap(), format!("I am {name}\n"));
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {
