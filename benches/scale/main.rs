@@ -1,9 +1,11 @@
-//! seedgate alone, at the size of a large seed. Arguments choose among `storm`, `scrape` and
-//! `services`. docs/performance.md has the method.
+//! seedgate alone, at the size of a large seed. Arguments choose among `storm`, `scrape`,
+//! `services`, `tenants` and `files`. docs/performance.md has the method.
 
+mod files;
 mod scrape;
 mod services;
 mod storm;
+mod tenants;
 
 use std::time::Instant;
 
@@ -15,7 +17,10 @@ fn main() {
         let chosen: Vec<String> =
             std::env::args().skip(1).filter(|word| word != "--bench").collect();
         let wants = |name: &str| chosen.is_empty() || chosen.contains(&name.into());
-        assert!(["storm", "scrape", "services"].into_iter().any(wants), "no such benchmark");
+        assert!(
+            ["storm", "scrape", "services", "tenants", "files"].into_iter().any(wants),
+            "no such benchmark"
+        );
         if wants("storm") {
             storm::run().await;
         }
@@ -24,6 +29,12 @@ fn main() {
         }
         if wants("services") {
             services::run().await;
+        }
+        if wants("tenants") {
+            tenants::run().await;
+        }
+        if wants("files") {
+            files::run().await;
         }
     });
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, from_value, json};
 
 use crate::{mib, millis};
 
-const ECHO_PORT: u16 = 7000;
+pub(crate) const ECHO_PORT: u16 = 7000;
 
 pub(crate) async fn run() {
     let cluster = Cluster::start().await;
@@ -65,7 +65,7 @@ fn exposure(name: &str) -> Value {
 }
 
 /// Headless Services, which the apiserver makes fastest, each with a slice of three endpoints.
-async fn create(api: &kube::Client, numbers: Range<usize>, exposed: bool) {
+pub(crate) async fn create(api: &kube::Client, numbers: Range<usize>, exposed: bool) {
     let (services, slices) = (
         Api::<Service>::default_namespaced(api.clone()),
         Api::<EndpointSlice>::default_namespaced(api.clone()),
@@ -93,7 +93,7 @@ async fn create(api: &kube::Client, numbers: Range<usize>, exposed: bool) {
 }
 
 /// The milliseconds from the API's reply until the new name reaches a backend.
-async fn rename(api: &kube::Client, proxy: &Proxy, number: usize, name: &str) -> f64 {
+pub(crate) async fn rename(api: &kube::Client, proxy: &Proxy, number: usize, name: &str) -> f64 {
     let (client, route) = (Client::of(proxy), Route::new(name, &[]));
     let patch = Patch::Merge(json!({ "metadata": { "annotations": exposure(name) } }));
     let services = Api::<Service>::default_namespaced(api.clone());
