@@ -69,6 +69,7 @@ fn invalid() -> impl Iterator<Item = (Value, &'static str, &'static str)> {
         (hub, "spec.hub.maxBufferMemory", "8Mi"),
         hosts("a.test"),
         hosts("a="),
+        hosts("a=a123456789b123456789c123456789d123456789e123456789f123456789g123.test"),
         hosts("Blue_Team=a.test"),
         hosts("a=a.test,b=b.test"),
         hosts("a={id}.test"),

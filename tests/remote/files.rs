@@ -71,7 +71,7 @@ async fn the_health_ports_close_their_oldest_idle_connection() {
     let tunnel = Tunnel::start(seedgate, target.local_addr().unwrap()).await;
     for port in tunnel.health_ports {
         let mut idle = Vec::new();
-        for _ in 0..100 {
+        for _ in 0..600 {
             idle.push(TcpStream::connect(("127.0.0.1", port)).await.unwrap());
         }
         assert_eq!(proxy::get(port, "/livez").await.unwrap().0, 200);

@@ -384,8 +384,8 @@ spec:
                       maxLength: 320
                       type: string
                       x-kubernetes-validations:
-                      - message: must be NAMESPACE=HOST in lower case, such as cluster-{id}={id}.seed.example.com, with {id} at most once on each side, and in HOST only if it is in NAMESPACE
-                        rule: self.matches('^([a-z0-9]|[{]id[}])(([-a-z0-9]|[{]id[}])*([a-z0-9]|[{]id[}]))?=(([-a-z0-9]|[{]id[}])+[.])*([-a-z0-9]|[{]id[}])+$') && !self.matches('[{].*[{].*=|=.*[{].*[{]|^[^{]*=.*[{]')
+                      - message: must be NAMESPACE=HOST, both DNS names in lower case, such as cluster-{id}={id}.seed.example.com, with {id} at most once on each side, and in HOST only if it is in NAMESPACE
+                        rule: self.matches('^([a-z0-9]|[{]id[}])(([-a-z0-9]|[{]id[}])*([a-z0-9]|[{]id[}]))?=(([-a-z0-9]|[{]id[}])+[.])*([-a-z0-9]|[{]id[}])+$') && !self.matches('[{].*[{].*=|=.*[{].*[{]|^[^{]*=.*[{]|[^=.]{64}|=.{254}')
                     maxItems: 1024
                     type: array
                   namespaced:

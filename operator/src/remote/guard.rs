@@ -9,7 +9,7 @@ use seedgate_core::spec::AllowList;
 
 use super::fault::Fault;
 use super::world::full_name;
-use crate::proxy::Proxy;
+use crate::api::proxy::Proxy;
 
 pub(super) const DENIED: &str = "AddressDenied";
 

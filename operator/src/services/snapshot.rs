@@ -87,7 +87,7 @@ impl Snapshot {
     pub fn suspects(&self, wanted: &str, rules: &Rules) -> Vec<(String, String)> {
         let wanted = wanted.to_ascii_lowercase();
         let host = wanted.split(':').next().unwrap_or_default().trim_end_matches('.');
-        let suspect = |(key, service): (&Key, &Box<Service>)| {
+        let suspect = |key: &Key, service: &Service| {
             let (namespace, name) = key.parts();
             let allocated = |port| service.spec.ports.iter().any(|it| it.allocated() == Some(port));
             let needs = if host == key.to_string() {
@@ -101,7 +101,7 @@ impl Snapshot {
             };
             Some((key.to_string(), standing(service, needs, rules)))
         };
-        self.services.iter().filter_map(suspect).collect()
+        self.services.iter().filter_map(|(key, service)| suspect(key, service)).collect()
     }
 
     fn watched(&self, rules: &Rules) -> impl Iterator<Item = &Service> {

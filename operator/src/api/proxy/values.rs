@@ -66,8 +66,8 @@ checked_string!(
     320,
     "self.matches('^([a-z0-9]|[{]id[}])(([-a-z0-9]|[{]id[}])*([a-z0-9]|[{]id[}]))?=\
         (([-a-z0-9]|[{]id[}])+[.])*([-a-z0-9]|[{]id[}])+$') \
-        && !self.matches('[{].*[{].*=|=.*[{].*[{]|^[^{]*=.*[{]')",
-    "must be NAMESPACE=HOST in lower case, such as cluster-{id}={id}.seed.example.com, \
+        && !self.matches('[{].*[{].*=|=.*[{].*[{]|^[^{]*=.*[{]|[^=.]{64}|=.{254}')",
+    "must be NAMESPACE=HOST, both DNS names in lower case, such as cluster-{id}={id}.seed.example.com, \
         with {id} at most once on each side, and in HOST only if it is in NAMESPACE"
 );
 
@@ -110,6 +110,7 @@ impl NamespaceHosts {
             && host.split('.').all(is_word)
             && ids(namespace) <= 1
             && ids(host) <= ids(namespace)
+            && self.0.parse::<crate::services::NamespaceHosts>().is_ok()
     }
 }
 
