@@ -27,8 +27,13 @@ pub(crate) fn tune() {
     _ = thread::Builder::new().name("trim".into()).spawn(|| {
         loop {
             thread::sleep(TRIM_EVERY);
-            // SAFETY: it releases only pages that are free, under the allocator's own locks.
-            unsafe { libc::malloc_trim(0) };
+            trim();
         }
     });
+}
+
+/// Returns freed memory to the kernel.
+pub(crate) fn trim() {
+    // SAFETY: it releases only pages that are free, under the allocator's own locks.
+    unsafe { libc::malloc_trim(0) };
 }

@@ -51,6 +51,7 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
         started = source.first(|files| Hub::within(&capacity, files, args.common.bind)) => Arc::new(started?.0),
         _ = stops.next() => return Ok(()),
     };
+    crate::memory::watch_cgroup(hub.limits())?;
     hub.listen(TcpListener::from_std(seedgate_core::bind(args.common.bind, args.port)?)?);
     if let (Source::Secret { name, client, .. }, Some(pod)) = (&source, &args.pod) {
         tokio::spawn(remote::report(client.clone(), name.clone(), pod.clone(), hub.connected()));

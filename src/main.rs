@@ -3,6 +3,7 @@
 mod agent;
 #[cfg(target_env = "gnu")]
 mod allocator;
+mod cgroup;
 mod command_line;
 mod demo;
 mod descriptors;

@@ -1,15 +1,21 @@
-//! The flag that sets the memory budget, and its default from the process's cgroup.
+//! The flag that sets the memory budget, and the thread that keeps the process within its cgroup.
 
-use std::fs;
-use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use seedgate_core::limits::DEFAULT_MEMORY;
+use seedgate_core::limits::{DEFAULT_MEMORY, Limits};
+
+use crate::allocator;
+use crate::cgroup::Cgroup;
 
 /// Below this, one paused download would use the budget up.
 const SMALLEST: u64 = 8 << 20;
 
-/// Version 1 of cgroups writes "no limit" as a number near 2^63.
-const NO_LIMIT: u64 = 1 << 60;
+const MEASURE_EVERY: Duration = Duration::from_millis(50);
+/// While memory is short, freed memory is returned this often: socket queues can't reuse it.
+const TRIM_EVERY: Duration = Duration::from_millis(250);
+const WARN_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct BudgetArgs {
@@ -22,8 +28,7 @@ pub(crate) struct BudgetArgs {
 impl BudgetArgs {
     /// The budget in bytes.
     pub(crate) fn resolve(&self) -> usize {
-        let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let limit = cgroup_limit(&cgroups, Path::new("/sys/fs/cgroup"));
+        let limit = Cgroup::own().and_then(|cgroup| cgroup.lowest_limit());
         let asked = self.max_buffer_memory.filter(|&bytes| bytes != 0);
         if let Some((asked, limit)) = asked.zip(limit).filter(|(asked, limit)| asked >= limit) {
             tracing::warn!(asked, limit, "--max-buffer-memory is not below the cgroup's limit");
@@ -41,52 +46,39 @@ fn size(text: &str) -> Result<u64, &'static str> {
     }
 }
 
-/// The lowest memory limit of the process's cgroup and of those above it, in either version.
-///
-/// A container may see only its own cgroup, at the `root`, under a path that doesn't exist there.
-fn cgroup_limit(cgroups: &str, root: &Path) -> Option<u64> {
-    let limits = cgroups.lines().filter_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        let (mount, file) = match controllers {
-            "" => ("", "memory.max"),
-            "memory" => ("memory", "memory.limit_in_bytes"),
-            _ => return None,
-        };
-        let read = |cgroup: &Path| {
-            let text = fs::read_to_string(root.join(mount).join(cgroup).join(file)).ok()?;
-            text.trim().parse::<u64>().ok()
-        };
-        Path::new(path.trim_start_matches('/')).ancestors().filter_map(read).min()
-    });
-    limits.min().filter(|&limit| limit < NO_LIMIT)
+/// Fits `limits` into the process's cgroup from now on, if that has a memory limit.
+pub(crate) fn watch_cgroup(limits: &Arc<Limits>) -> io::Result<()> {
+    let Some(cgroup) = Cgroup::own().filter(|it| it.own_limit().is_some()) else { return Ok(()) };
+    let limits = Arc::clone(limits);
+    let (mut next_trim, mut next_warning) = (Instant::now(), Instant::now());
+    let watch = move || {
+        loop {
+            // A running pod can be resized.
+            let limit = cgroup.own_limit().unwrap_or(u64::MAX);
+            if let Some(held) = cgroup.held(limit / 4)
+                && limits.fit_into_cgroup(limit as usize, held as usize)
+            {
+                if is_due(&mut next_trim, TRIM_EVERY) {
+                    allocator::trim();
+                }
+                if is_due(&mut next_warning, WARN_EVERY) {
+                    tracing::warn!(held, limit, "memory is short: only light routes get slots");
+                }
+            }
+            thread::sleep(MEASURE_EVERY);
+        }
+    };
+    thread::Builder::new().name("cgroup".into()).spawn(watch).map(drop)
+}
+
+fn is_due(next: &mut Instant, every: Duration) -> bool {
+    let now = Instant::now();
+    (now >= *next).then(|| *next = now + every).is_some()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn limit(cgroups: &str, files: &[(&str, &str)]) -> Option<u64> {
-        let root = tempfile::tempdir().unwrap();
-        for (path, text) in files {
-            let path = root.path().join(path);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, format!("{text}\n")).unwrap();
-        }
-        cgroup_limit(cgroups, root.path())
-    }
-
-    #[test]
-    fn the_lowest_limit_on_the_way_to_the_root_counts_in_both_versions() {
-        let nested = [("pod/memory.max", "1000"), ("pod/container/memory.max", "max")];
-        assert_eq!(limit("0::/pod/container\n", &nested), Some(1000));
-        assert_eq!(limit("0::/\n", &[("memory.max", "2000")]), Some(2000));
-        assert_eq!(limit("0::/\n", &[("memory.max", "max")]), None);
-
-        let version_1 = "5:cpu,cpuacct:/other\n4:memory:/kubepods/pod:a\n0::/\n";
-        assert_eq!(limit(version_1, &[("memory/memory.limit_in_bytes", "3000")]), Some(3000));
-        let unlimited = [("memory/kubepods/pod:a/memory.limit_in_bytes", "9223372036854771712")];
-        assert_eq!(limit(version_1, &unlimited), None);
-    }
 
     #[test]
     fn a_size_is_read_as_kubernetes_writes_it() {

@@ -124,6 +124,11 @@ impl Proxy {
         &self.shared.stats
     }
 
+    #[doc(hidden)]
+    pub fn limits(&self) -> &Arc<Limits> {
+        &self.shared.limits
+    }
+
     /// What is in use now.
     pub fn usage(&self) -> Usage {
         let limits = &self.shared.limits;

@@ -13,6 +13,11 @@ use tokio::net::TcpStream;
 /// What a slowed socket may have queued beyond the data that is on its way.
 const SLOWED_UNSENT: u32 = 32 << 10;
 
+/// A receive queue of this size has a sender that doesn't wait for replies. It can fill the buffer
+/// before anyone looks again, so it counts as at least the size that a buffer starts with.
+pub(crate) const FILLING: usize = 16 << 10;
+const FIRST_RECEIVE_BUFFER: usize = 128 << 10;
+
 /// The bit of `SO_BUF_LOCK` that stops the kernel from growing the receive buffer.
 const RECEIVE_BUFFER_LOCK: libc::c_int = 2;
 
@@ -48,7 +53,15 @@ pub(crate) fn queued_within(socket: &TcpStream, largest: usize) -> usize {
             _ = SockRef::from(socket).set_recv_buffer_size(largest / 2);
         }
     }
-    counter(libc::SK_MEMINFO_RMEM_ALLOC) + counter(libc::SK_MEMINFO_WMEM_QUEUED)
+    let received = match counter(libc::SK_MEMINFO_RMEM_ALLOC) {
+        few @ ..FILLING => few,
+        filling => filling.max(counter(libc::SK_MEMINFO_RCVBUF).min(FIRST_RECEIVE_BUFFER)),
+    };
+    match received + counter(libc::SK_MEMINFO_WMEM_QUEUED) {
+        0 => 0,
+        // A cgroup is charged in whole pages, and this is the unused part of them.
+        queued => queued + counter(libc::SK_MEMINFO_FWD_ALLOC),
+    }
 }
 
 /// Keeps the socket's send queue short and its receive buffer from growing, or ends that.

@@ -109,6 +109,7 @@ impl Server {
         let log = Arc::clone(&access_log);
         let observer = move |record: &Record<'_>, end: End| log.write(record, end);
         let (proxy, publisher) = Proxy::start(settings, observer)?;
+        crate::memory::watch_cgroup(proxy.limits())?;
         Ok(Arc::new(Self {
             proxy,
             feed: Arc::new(Feed::new(publisher)),

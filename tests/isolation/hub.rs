@@ -8,7 +8,7 @@ use seedgate_harness::tunnel::Hub;
 use seedgate_harness::wait;
 use tokio::net::TcpStream;
 
-use crate::{LOOPBACK, Paused, take_turn};
+use crate::{Paused, take_turn};
 
 const AGENTS_OF_A: &str = r#"seedgate_hub_agents{cluster="a"}"#;
 const HELD: &str = "seedgate_hub_buffer_memory_bytes";
@@ -38,7 +38,7 @@ async fn assert_b_is_served(hub: &Hub) {
 async fn the_cluster_that_stalls_hundreds_of_uploads_loses_and_twenty_paused_ones_stay() {
     let _turn = take_turn().await;
     let (hub, sink, backend) =
-        (start("", "--max-buffer-memory=48Mi").await, Sink::deaf(LOOPBACK), Backend::start());
+        (start("", "--max-buffer-memory=48Mi").await, Sink::deaf(), Backend::start());
     backend.shrink_buffers();
     let _agents = [
         hub.agent(seedgate(""), 0, sink.address).await,
@@ -123,7 +123,7 @@ async fn clients_that_reset_while_their_agent_is_silent_leave_at_once() {
 async fn one_cluster_cannot_take_all_of_the_hubs_descriptors() {
     let _turn = take_turn().await;
     let (hub, sink, echo) =
-        (start("prlimit --nofile=500", "").await, Sink::deaf(LOOPBACK), Echo::start("b"));
+        (start("prlimit --nofile=500", "").await, Sink::deaf(), Echo::start("b"));
     let _heavy = hub.agent(seedgate(""), 0, sink.address).await;
     let _flood = hostile::stalled(hub.clusters[0].address, &[], 600, false);
     let full = r#"seedgate_hub_connections_total{cluster="a",outcome="hub_full"}"#;

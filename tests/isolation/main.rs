@@ -8,14 +8,10 @@ mod memory;
 mod refusals;
 mod slots;
 
-use std::net::{IpAddr, Ipv4Addr};
-
 use futures::future::join_all;
 use seedgate_harness::net::raise_descriptor_limit;
 use seedgate_harness::proxy::{Proxy, get};
 use seedgate_harness::traffic::{Client, Echo, Peer, Route, WAYS};
-
-const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// Floods take turns, to stay within this process's descriptors and the kernel's memory for TCP.
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

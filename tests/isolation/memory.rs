@@ -1,11 +1,12 @@
 //! The memory budget: the heaviest holder loses, and paused readers beside it lose nothing.
 
 use futures::future::join_all;
+use seedgate_harness::hostile::frames::{self, frame, kind};
 use seedgate_harness::hostile::{self, Flood, Sink};
 use seedgate_harness::traffic::{Backend, Route, WAYS, Way, hello};
 use seedgate_harness::wait;
 
-use crate::{LOOPBACK, Paused, Rig, take_turn};
+use crate::{Paused, Rig, take_turn};
 
 const BUDGET: u64 = 48 << 20;
 const CEILING: u64 = BUDGET + BUDGET / 8;
@@ -44,7 +45,7 @@ async fn stalled_uploads_over_http2_cost_only_their_own_route() {
     let flood = |rig: &Rig, route: &Route| {
         hostile::uploads(rig.proxy.tunneling_address(), &route.target(), 6, 100)
     };
-    overdraw(Sink::deaf(LOOPBACK), flood).await;
+    overdraw(Sink::deaf(), flood).await;
 }
 
 #[tokio::test]
@@ -52,7 +53,7 @@ async fn uploads_to_a_backend_that_keeps_sipping_do_too() {
     let flood = |rig: &Rig, route: &Route| {
         hostile::uploads(rig.proxy.tunneling_address(), &route.target(), 6, 100)
     };
-    overdraw(Sink::slow(LOOPBACK), flood).await;
+    overdraw(Sink::slow(), flood).await;
 }
 
 #[tokio::test]
@@ -60,7 +61,7 @@ async fn unread_downloads_over_http2_do_too() {
     let flood = |rig: &Rig, route: &Route| {
         hostile::unread_downloads(rig.proxy.tunneling_address(), &route.target(), 200)
     };
-    overdraw(Sink::loud(LOOPBACK), flood).await;
+    overdraw(Sink::loud(), flood).await;
 }
 
 #[tokio::test]
@@ -68,12 +69,25 @@ async fn the_state_of_malformed_streams_does_too() {
     let flood = |rig: &Rig, route: &Route| {
         hostile::malformed_streams(rig.proxy.tunneling_address(), &route.target(), 40)
     };
-    overdraw(Sink::deaf(LOOPBACK), flood).await;
+    overdraw(Sink::deaf(), flood).await;
+}
+
+#[tokio::test]
+async fn header_blocks_that_never_end_do_too() {
+    // A field whose name claims 2 MiB, and five more frames of it.
+    let first = frame(kind::HEADERS, 0, 3, &[0, 0x7f, 0xff, 0xff, 0x7f]);
+    let rest = frame(kind::CONTINUATION, 0, 3, &[b'a'; 16_000]).repeat(5);
+    let flood = |rig: &Rig, route: &Route| {
+        let tunnel = frames::requests(&route.target(), &[], 0);
+        let opening = [frames::opening(&[]), tunnel, first, rest].concat();
+        hostile::stalled(rig.proxy.tunneling_address(), &opening, 400, false)
+    };
+    overdraw(Sink::deaf(), flood).await;
 }
 
 #[tokio::test]
 async fn the_socket_queues_of_stalled_downloads_and_uploads_do_too() {
-    for (sink, upload) in [(Sink::loud(LOOPBACK), false), (Sink::deaf(LOOPBACK), true)] {
+    for (sink, upload) in [(Sink::loud(), false), (Sink::deaf(), true)] {
         let flood = |rig: &Rig, route: &Route| {
             hostile::stalled(rig.proxy.sni_address(), &hello(&route.host()), 600, upload)
         };
@@ -84,7 +98,7 @@ async fn the_socket_queues_of_stalled_downloads_and_uploads_do_too() {
 #[tokio::test]
 async fn on_one_http2_connection_the_route_that_fills_the_window_loses() {
     let _turn = take_turn().await;
-    let (sink, backend) = (Sink::deaf(LOOPBACK), Backend::start());
+    let (sink, backend) = (Sink::deaf(), Backend::start());
     backend.shrink_buffers();
     let (heavy, light) = (Route::new("a", &[sink.address]), Route::new("b", &[backend.address]));
     let rig = Rig::start(&[&heavy, &light], "--max-buffer-memory=4Gi --access-log=off").await;

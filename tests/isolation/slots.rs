@@ -4,7 +4,7 @@ use seedgate_harness::hostile::Sink;
 use seedgate_harness::traffic::{Backend, Client, Peer, Refused, Route, WAYS, Way};
 use seedgate_harness::wait;
 
-use crate::{LOOPBACK, Rig, take_turn};
+use crate::{Rig, take_turn};
 
 /// Opens tunnels until one is refused.
 async fn take_all(client: &Client, route: &Route) -> Vec<Peer> {
@@ -18,7 +18,7 @@ async fn take_all(client: &Client, route: &Route) -> Vec<Peer> {
 #[tokio::test]
 async fn two_routes_or_one_with_a_huge_cap_leave_slots_to_those_who_hold_few() {
     let _turn = take_turn().await;
-    let sink = Sink::deaf(LOOPBACK);
+    let sink = Sink::deaf();
     let [first, second, third] = ["a", "b", "c"].map(|name| Route::new(name, &[sink.address]));
     let uncapped = third.with("maxConnections", u32::MAX);
     for routes in [&[&first, &second][..], &[&uncapped]] {
@@ -72,6 +72,29 @@ async fn a_source_that_floods_the_pending_set_evicts_only_its_own() {
 
     let rest = format!("{} HTTP/1.1\r\n\r\n", rig.neighbour.target());
     slow.tx.send(rest.as_bytes()).await.unwrap();
+    assert_eq!(slow.rx.exact(12).await.unwrap(), b"HTTP/1.1 200");
+}
+
+#[tokio::test]
+async fn behind_a_balancer_the_pending_set_goes_by_the_proxy_header() {
+    let flags = "--max-pending=8 --handshake-timeout=1h --proxy-protocol-from=127.0.0.9";
+    let rig = Rig::start(&[], flags).await;
+    let dial = async |source: &str| {
+        let mut client = Client::of(&rig.proxy).from("127.0.0.9");
+        client.prefix = format!("PROXY TCP4 {source} 127.0.0.1 5555 443\r\n").into();
+        let peer = Peer::tcp(client.dial(rig.proxy.tunneling).await.unwrap());
+        // A later connection's reply shows that the header has been read.
+        client.request(b"GET / HTTP/1.1\r\n\r\n").await.map(drop).unwrap_err();
+        peer
+    };
+    let (mut slow, mut silent) = (dial("192.0.2.1").await, Vec::new());
+    for _ in 0..30 {
+        silent.push(dial("192.0.2.2").await);
+    }
+    assert!(rig.proxy.metric(r#"seedgate_refusals_total{reason="evicted"}"#).await >= 23);
+
+    let request = format!("CONNECT {} HTTP/1.1\r\n\r\n", rig.neighbour.target());
+    slow.tx.send(request.as_bytes()).await.unwrap();
     assert_eq!(slow.rx.exact(12).await.unwrap(), b"HTTP/1.1 200");
 }
 

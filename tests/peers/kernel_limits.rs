@@ -4,8 +4,9 @@ use std::fs;
 
 use rustix::pipe::{fcntl_setpipe_size, pipe};
 use seedgate_harness::process::run;
-use seedgate_harness::proxy::Proxy;
+use seedgate_harness::proxy::{Proxy, seedgate};
 use seedgate_harness::traffic::{Client, Echo, Route, Way};
+use seedgate_harness::tunnel::Hub;
 use seedgate_harness::{net, tools};
 
 /// In a user namespace even root has the budget. Other tests of this suite copy meanwhile.
@@ -39,7 +40,24 @@ fn past_the_users_pipe_budget_data_is_copied_whole_and_that_is_counted() {
     });
 }
 
-/// Only root can make a cgroup, so this lays the quota's files over the real ones.
+/// Only root can make a cgroup, so this hides the real ones.
+async fn hide_cgroups() {
+    run(tools::command("mount").args(["-t", "tmpfs", "cgroups", "/sys/fs/cgroup"])).await;
+}
+
+/// Replaces files of the process's cgroup, each named by its hierarchy and its name.
+fn set_cgroup(files: &[(&str, &str, &str)]) {
+    for line in fs::read_to_string("/proc/self/cgroup").unwrap().lines() {
+        let group = line.splitn(3, ':').nth(2).unwrap();
+        for (hierarchy, file, content) in files {
+            let folder = format!("/sys/fs/cgroup/{hierarchy}{group}");
+            fs::create_dir_all(&folder).unwrap();
+            fs::write("/sys/fs/cgroup/new", content).unwrap();
+            fs::rename("/sys/fs/cgroup/new", format!("{folder}/{file}")).unwrap();
+        }
+    }
+}
+
 #[test]
 fn workers_follow_the_cgroups_quota() {
     net::isolated(async {
@@ -49,26 +67,67 @@ fn workers_follow_the_cgroups_quota() {
         let workers = async || unlimited.usage().threads("worker") == cores.min(16);
         seedgate_harness::wait::until("each core has a worker", workers).await;
 
-        run(tools::command("mount").args(["-t", "tmpfs", "quota", "/sys/fs/cgroup"])).await;
-        for line in fs::read_to_string("/proc/self/cgroup").unwrap().lines() {
-            let group = line.splitn(3, ':').nth(2).unwrap();
-            for (hierarchy, file, content) in [
-                ("", "cgroup.controllers", "cpu"),
-                ("", "cpu.max", "50000 100000"),
-                ("cpu", "cpu.cfs_quota_us", "50000"),
-                ("cpu", "cpu.cfs_period_us", "100000"),
-            ] {
-                let folder = format!("/sys/fs/cgroup/{hierarchy}{group}");
-                fs::create_dir_all(&folder)
-                    .and_then(|()| fs::write(format!("{folder}/{file}"), content))
-                    .unwrap();
-            }
-        }
+        hide_cgroups().await;
+        set_cgroup(&[
+            ("", "cgroup.controllers", "cpu"),
+            ("", "cpu.max", "50000 100000"),
+            ("cpu", "cpu.cfs_quota_us", "50000"),
+            ("cpu", "cpu.cfs_period_us", "100000"),
+        ]);
         let limited = Proxy::start(&[], "").await;
         assert_eq!(
             (limited.usage().threads("worker"), limited.usage().threads("data-plane")),
             (1, 0)
         );
+    });
+}
+
+fn set_memory(limit_mib: u64, held_mib: u64) {
+    let [limit, held] = [limit_mib, held_mib].map(|mib| (mib << 20).to_string());
+    set_cgroup(&[
+        ("", "memory.stat", ""),
+        ("", "memory.max", &limit),
+        ("", "memory.current", &held),
+        ("memory", "memory.stat", ""),
+        ("memory", "memory.limit_in_bytes", &limit),
+        ("memory", "memory.usage_in_bytes", &held),
+    ]);
+}
+
+#[test]
+fn in_a_cgroup_that_fills_up_the_budget_shrinks_and_only_light_routes_are_admitted() {
+    net::isolated(async {
+        hide_cgroups().await;
+        set_memory(256, 10);
+        let echo = Echo::start("a");
+        let [heavy, light] = ["a", "b"].map(|name| Route::new(name, &[echo.address]));
+        let proxy = Proxy::start(&[&heavy, &light], "").await;
+        let hub = Hub::start(seedgate(""), &["a"], "").await;
+        let until_budget = async |mib: u64| {
+            proxy.until_metric("seedgate_max_buffer_memory_bytes", mib << 20).await;
+            hub.until_metric("seedgate_hub_max_buffer_memory_bytes", mib << 20).await;
+        };
+        until_budget(128).await;
+        let (client, mut open) = (Client::of(&proxy), Vec::new());
+        for _ in 0..20 {
+            open.push(client.reach(Way::Sni, &heavy).await.unwrap().0);
+        }
+
+        set_memory(256, 240);
+        until_budget(32).await;
+        let warned = async || proxy.process.stderr().contains("memory is short");
+        seedgate_harness::wait::until("it warns", warned).await;
+        assert!(client.answer(Way::Sni, &heavy).await.is_err());
+        proxy.until_refused("proxy_full", 1).await;
+        assert_eq!(client.answer(Way::Sni, &light).await.unwrap(), "a");
+        for peer in &mut open {
+            peer.echoes(1000).await.unwrap();
+        }
+
+        set_memory(1024, 240);
+        until_budget(128).await;
+        let admitted = async || client.answer(Way::Sni, &heavy).await.is_ok();
+        seedgate_harness::wait::until("the larger limit counts", admitted).await;
     });
 }
 

@@ -16,6 +16,9 @@ use crate::relay::charge;
 
 const AHEAD: usize = 128 << 10;
 
+/// `h2` gathers a header block in a buffer that doubles, and decodes it into one twice as large.
+const BUFFERS_PER_BLOCK: usize = 4;
+
 /// By default it never reads ahead, which suits a transport that has a buffer of its own.
 #[derive(Default)]
 pub(super) struct Intake {
@@ -44,9 +47,9 @@ impl Intake {
         self.received
     }
 
-    /// The memory that it holds.
+    /// The memory that it holds, and that `h2` holds for header blocks.
     pub(super) fn allocated(&self) -> usize {
-        self.allocated
+        self.allocated + BUFFERS_PER_BLOCK * self.pacer.as_ref().map_or(0, Pacer::largest_block)
     }
 
     /// Whether it leaves input in the transport on purpose.

@@ -42,11 +42,7 @@ impl ConnectionMeter {
 
     /// Call it before each poll of `h2`.
     pub fn apply_pressure(&mut self, wire: &Wire<impl AsyncRead + AsyncWrite + Unpin>) {
-        let was_paused = self.meter.pressure() == Pressure::Pause;
-        let paused = self.meter.update_pressure(self.session.holder()) == Pressure::Pause;
-        if paused != was_paused {
-            wire.set_paused(paused);
-        }
+        wire.set_paused(self.meter.update_pressure(self.session.holder()) == Pressure::Pause);
     }
 
     /// Call it after each poll of `h2`. Ready when the connection has to be reset.
@@ -62,6 +58,7 @@ impl ConnectionMeter {
         self.meter.note_moved(newly_received + newly_sent);
 
         let spare = self.retained.spare(self.session.streams(), wire.is_write_blocked());
+        self.session.set_kept_streams(self.retained.kept);
         let spare = spare.saturating_sub(UNCOUNTED_STREAMS);
         let mut load = wire.load();
         // The tunnels count what was just received, but run only after all other connections have.
@@ -69,5 +66,38 @@ impl ConnectionMeter {
         let ask_kernel =
             || wire.with_transport(|transport| socket_memory::queued(socket(transport)));
         self.meter.poll(cx, self.session.holder(), load, ask_kernel)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+    use std::sync::Arc;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::limits::{Capacity, Limits, Load, source};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_connection_that_was_paused_without_a_route_reads_on_once_it_has_a_light_one() {
+        let limits = Limits::new(&Capacity { memory: 1 << 20, ..Capacity::default() });
+        let (unrouted, mut flood) = (limits.unrouted(source(1)), Meter::new(Kind::Stream));
+        let load = Load { bytes: 2 << 20, blocked: false };
+        poll_fn(|cx| flood.poll(cx, &unrouted, load, || 0)).await;
+
+        let (session, (mut client, transport)) = (Session::of(unrouted), tokio::io::duplex(64));
+        let (mut meter, mut wire) = (ConnectionMeter::new(&session), Wire::new(transport));
+        client.write_all(b"abc").await.unwrap();
+        wire.read_u8().await.unwrap();
+        meter.apply_pressure(&wire);
+        let read = async |wire: &mut Wire<_>| {
+            tokio::time::timeout(std::time::Duration::from_secs(1), wire.read_u8()).await.is_ok()
+        };
+        assert!(!read(&mut wire).await);
+
+        meter.assign(&limits.holder(&Arc::default(), source(1)));
+        meter.apply_pressure(&wire);
+        assert!(read(&mut wire).await);
     }
 }

@@ -33,6 +33,7 @@ const DATA: u8 = 0;
 const HEADERS: u8 = 1;
 const SETTINGS: u8 = 4;
 const PUSH_PROMISE: u8 = 5;
+const GOAWAY: u8 = 7;
 const CONTINUATION: u8 = 9;
 
 pub(super) struct Pacer {
@@ -46,6 +47,9 @@ pub(super) struct Pacer {
     header_length: usize,
     /// The bytes until the next frame's header.
     skip: usize,
+    /// The size of the latest header block so far, and of the largest.
+    block: usize,
+    largest_block: usize,
 }
 
 /// The other end of the connection.
@@ -73,6 +77,8 @@ impl Pacer {
             header: [0; HEADER_SIZE],
             header_length: 0,
             skip: if peer == Peer::Client { CLIENT_PREFACE } else { 0 },
+            block: 0,
+            largest_block: 0,
         }
     }
 
@@ -137,11 +143,26 @@ impl Pacer {
                 let [high, middle, low, kind, ..] = self.header;
                 self.header_length = 0;
                 self.skip = u32::from_be_bytes([0, high, middle, low]) as usize;
-                self.credit -= self.cost(kind, self.skip);
-                if kind == HEADERS && self.peer == Peer::Client {
-                    self.session.stream_begun();
-                }
+                self.note_frame(kind, self.skip);
             }
+        }
+    }
+
+    /// The bytes of the largest header block, for which `h2` keeps its buffers.
+    pub(super) fn largest_block(&self) -> usize {
+        self.largest_block
+    }
+
+    fn note_frame(&mut self, kind: u8, length: usize) {
+        self.credit -= self.cost(kind, length);
+        self.block = match kind {
+            HEADERS | PUSH_PROMISE => length,
+            CONTINUATION => self.block + length,
+            _ => return,
+        };
+        self.largest_block = self.largest_block.max(self.block);
+        if kind == HEADERS && self.peer == Peer::Client {
+            self.session.stream_begun();
         }
     }
 
@@ -149,8 +170,8 @@ impl Pacer {
         match kind {
             DATA if length >= FREE_DATA => 0,
             HEADERS | PUSH_PROMISE | CONTINUATION => HEADERS_COST + length as isize / 8,
-            // A new window size is applied to each stream in turn.
-            SETTINGS => 1 + (length / 8 + self.session.streams().open / 2) as isize,
+            // For each of these, `h2` visits all streams that it keeps, also those that were reset.
+            SETTINGS | GOAWAY => 1 + (length / 8 + self.session.kept_streams() / 2) as isize,
             _ => 1,
         }
     }
@@ -199,6 +220,16 @@ mod tests {
     async fn every_kind_of_frame_without_data_has_to_wait() {
         for kind in 0..=12 {
             assert!(time_for(&frames(kind, 0, 10_000), 8192, 0).await.as_millis() >= 19, "{kind}");
+        }
+    }
+
+    #[tokio::test]
+    async fn frames_that_concern_all_streams_pass_one_at_a_time_when_there_are_many() {
+        for kind in [SETTINGS, GOAWAY] {
+            let session = Session::default();
+            session.set_kept_streams(20_000);
+            let passed = Pacer::new(&session, Peer::Server).admit(&frames(kind, 8, 100));
+            assert_eq!(passed, HEADER_SIZE + 8);
         }
     }
 

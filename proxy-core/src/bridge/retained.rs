@@ -22,6 +22,8 @@ pub(super) struct Streams {
 
 #[derive(Debug)]
 pub(super) struct Retained {
+    /// The streams that `h2` may have state for now, and the most that it ever had.
+    pub(super) kept: usize,
     most: usize,
     /// The streams that are surely gone, of those that finished and of the others.
     finished_gone: usize,
@@ -32,7 +34,7 @@ pub(super) struct Retained {
 
 impl Retained {
     pub(super) fn new() -> Self {
-        Self { most: 0, finished_gone: 0, others_gone: 0, mark: (Instant::now(), 0) }
+        Self { kept: 0, most: 0, finished_gone: 0, others_gone: 0, mark: (Instant::now(), 0) }
     }
 
     /// The streams that `h2` may have room for, beyond the open tunnels.
@@ -45,8 +47,8 @@ impl Retained {
                 self.mark = (Instant::now(), others);
             }
         }
-        let kept = streams.begun.saturating_sub(self.finished_gone + self.others_gone);
-        self.most = self.most.max(kept);
+        self.kept = streams.begun.saturating_sub(self.finished_gone + self.others_gone);
+        self.most = self.most.max(self.kept);
         self.most.saturating_sub(streams.open)
     }
 }

@@ -38,6 +38,8 @@ struct State {
     begun: AtomicUsize,
     tunnels: AtomicUsize,
     finished: AtomicUsize,
+    /// How many streams `h2` may have state for, at the last estimate.
+    kept: AtomicUsize,
     /// What the tunnels have earned for the connection's pacer.
     credit: AtomicUsize,
 }
@@ -70,6 +72,7 @@ impl Session {
             begun: AtomicUsize::new(0),
             tunnels: AtomicUsize::new(0),
             finished: AtomicUsize::new(0),
+            kept: AtomicUsize::new(0),
             credit: AtomicUsize::new(0),
         }))
     }
@@ -141,6 +144,14 @@ impl Session {
             open: tunnels.load(Relaxed),
             finished: finished.load(Relaxed),
         }
+    }
+
+    pub(super) fn kept_streams(&self) -> usize {
+        self.0.kept.load(Relaxed)
+    }
+
+    pub(super) fn set_kept_streams(&self, kept: usize) {
+        self.0.kept.store(kept, Relaxed);
     }
 
     /// Counts a stream for which `h2` makes room, whatever becomes of it.

@@ -9,7 +9,7 @@ use slab::Slab;
 use tokio::time::Instant;
 
 use super::reclaim::{self, Candidate, Demand, Kind};
-use super::{Holder, Source};
+use super::{Account, Holder, Source};
 use crate::End;
 use crate::cancellation::Cancellation;
 
@@ -19,12 +19,17 @@ const MAX_OVERDRAFT: usize = 16 << 20;
 const RECLAIM_EVERY: Duration = Duration::from_millis(250);
 /// Over the ceiling, an account that holds more than this is paused.
 const PAUSED_FROM: usize = 256 << 10;
+/// For this long after a reset, an account's streams don't pass for a few paused readers.
+const LOSS_REMEMBERED: Duration = Duration::from_secs(60);
+
 /// An entry's bytes once it has been told to reset.
 const CONDEMNED: usize = usize::MAX;
 
 #[derive(Debug)]
 pub(super) struct Budget {
-    limit: usize,
+    configured: usize,
+    /// The budget in force, which is less while the cgroup has no room for all of it.
+    limit: AtomicUsize,
     used: AtomicUsize,
     /// The part of `used` whose streams have been told to reset.
     condemned: AtomicUsize,
@@ -63,7 +68,7 @@ pub(crate) enum Pressure {
 
 #[derive(Debug)]
 struct Entry {
-    account: usize,
+    account: Arc<Account>,
     source: Source,
     kind: Kind,
     bytes: AtomicUsize,
@@ -86,7 +91,8 @@ pub(super) struct Charge {
 impl Budget {
     pub(super) fn new(limit: usize) -> Self {
         Self {
-            limit,
+            configured: limit,
+            limit: AtomicUsize::new(limit),
             used: AtomicUsize::new(0),
             condemned: AtomicUsize::new(0),
             epoch: Instant::now(),
@@ -98,13 +104,22 @@ impl Budget {
     }
 
     pub(super) fn limit(&self) -> usize {
-        self.limit
+        self.limit.load(Relaxed)
+    }
+
+    pub(super) fn configured(&self) -> usize {
+        self.configured
+    }
+
+    pub(super) fn shrink_to(&self, room: usize) {
+        self.limit.store(room.min(self.configured), Relaxed);
+        self.reclaim();
     }
 
     pub(super) fn usage(&self) -> MemoryUsage {
         MemoryUsage {
             used: self.used.load(Relaxed),
-            limit: self.limit,
+            limit: self.limit(),
             slowdowns: self.slowdowns.load(Relaxed),
             resets: self.resets.load(Relaxed),
         }
@@ -115,7 +130,8 @@ impl Budget {
     }
 
     fn ceiling(&self) -> usize {
-        self.limit.saturating_add(MAX_OVERDRAFT.min(self.limit / 8))
+        let limit = self.limit();
+        limit.saturating_add(overdraft(limit))
     }
 
     fn now(&self) -> u64 {
@@ -126,7 +142,7 @@ impl Budget {
     fn overdrawn(&self) -> Option<usize> {
         let held = self.used.load(Relaxed).saturating_sub(self.condemned.load(Relaxed));
         let due = || held > self.ceiling() || self.now() >= self.next_reclaim.load(Relaxed);
-        (held > self.limit && due()).then_some(held)
+        (held > self.limit() && due()).then_some(held)
     }
 
     /// Resets streams if too much is held.
@@ -143,11 +159,12 @@ impl Budget {
         self.next_reclaim.store(now + RECLAIM_EVERY.as_millis() as u64, Relaxed);
 
         let candidates = entries.iter().filter_map(|(key, entry)| entry.candidate(key, now));
-        let demand = Demand { held, limit: self.limit, ceiling: self.ceiling() };
+        let demand = Demand { held, limit: self.limit(), ceiling: self.ceiling() };
         for key in reclaim::choose(candidates.collect(), demand) {
             let entry = &entries[key];
             self.condemned.fetch_add(entry.bytes.swap(CONDEMNED, Relaxed), Relaxed);
             self.resets.fetch_add(1, Relaxed);
+            entry.account.has_lost_until.store(now + LOSS_REMEMBERED.as_millis() as u64, Relaxed);
             entry.reset.fire(End::Stalled);
         }
     }
@@ -155,18 +172,20 @@ impl Budget {
 
 impl Entry {
     fn candidate(&self, key: usize, now: u64) -> Option<Candidate> {
-        let Self { account, source, kind, .. } = *self;
+        let Self { source, kind, .. } = *self;
+        let account = self.account.id();
+        let has_lost = now < self.account.has_lost_until.load(Relaxed);
         let bytes = self.bytes.load(Relaxed);
         let waited = Duration::from_millis(now.saturating_sub(self.turned_over.load(Relaxed)));
         let holds = bytes != 0 && bytes != CONDEMNED;
-        holds.then_some(Candidate { key, account, source, kind, bytes, waited })
+        holds.then_some(Candidate { key, account, source, kind, bytes, waited, has_lost })
     }
 }
 
 impl Holder {
     /// The size at which a receive buffer stops growing, so that a few paused streams fit.
     pub(crate) fn largest_receive_buffer(&self) -> usize {
-        self.limits.budget.limit / 32
+        self.limits.budget.configured / 32
     }
 
     /// What the budget asks of a stream of which it asked `before` last time.
@@ -176,7 +195,7 @@ impl Holder {
     pub(super) fn pressure(&self, before: Pressure) -> Pressure {
         let budget = &self.limits.budget;
         let (used, held) = (budget.used.load(Relaxed), self.account.bytes());
-        let free = budget.limit.saturating_sub(used).max(budget.limit / 32);
+        let free = budget.limit().saturating_sub(used).max(budget.limit() / 32);
         // The lower threshold keeps a stream from being slowed and released all the time.
         let allowance = if before == Pressure::None { free / 2 } else { free / 4 };
         let pressure = if used > budget.ceiling() && held > PAUSED_FROM {
@@ -197,7 +216,7 @@ impl Charge {
     pub(super) fn open(holder: &Holder, kind: Kind) -> Self {
         let budget = &holder.limits.budget;
         let entry = Arc::new(Entry {
-            account: holder.account.id(),
+            account: Arc::clone(&holder.account),
             source: holder.source,
             kind,
             bytes: AtomicUsize::new(0),
@@ -244,6 +263,11 @@ impl Drop for Charge {
             adjust(&budget.condemned, self.bytes, 0);
         }
     }
+}
+
+/// How far the ceiling lies over a budget of `limit`.
+pub(super) fn overdraft(limit: usize) -> usize {
+    MAX_OVERDRAFT.min(limit / 8)
 }
 
 /// Replaces one part of a sum.

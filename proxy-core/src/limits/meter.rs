@@ -21,7 +21,7 @@ const UNCOUNTED: usize = 4 << 10;
 
 /// The time until the next measurement. It doubles up to the longest while nothing moves.
 const FIRST_RECHECK: Duration = Duration::from_millis(20);
-const LONGEST_RECHECK: Duration = Duration::from_secs(1);
+const LONGEST_RECHECK: Duration = Duration::from_millis(250);
 
 /// What a stream holds outside the kernel's socket queues.
 #[derive(Clone, Copy, Debug, Default)]
@@ -102,11 +102,12 @@ impl Meter {
         let Some(charged) = &mut self.charged else { return Poll::Pending };
 
         let has_changed = std::mem::replace(&mut charged.loaded, load.bytes) != load.bytes;
+        let has_grown = queued.is_some_and(|queued| queued > charged.queued);
         charged.queued = queued.unwrap_or(charged.queued);
         if has_changed || queued.is_some() {
             charged.charge.set(charged.queued + load.bytes, moved as usize);
         }
-        if has_moved || has_changed || paused || (blocked && charged.wait.is_none()) {
+        if has_moved || has_changed || has_grown || paused || (blocked && charged.wait.is_none()) {
             charged.recheck_soon();
         } else if is_due || is_new {
             charged.recheck_later(blocked);
@@ -208,7 +209,7 @@ mod tests {
         rig.meter.note_moved(100_000);
         rig.queued.set(100_000);
         let asked = rig.run(Load::default(), MINUTE).await;
-        assert!((60..70).contains(&asked), "{asked}");
+        assert!((240..250).contains(&asked), "{asked}");
         assert_eq!(rig.limits.memory().used, 100_000);
 
         rig.queued.set(0);

@@ -4,6 +4,7 @@
 //! hub, and for a [`Source`]. When one runs short, whoever holds the most of it gives way.
 
 mod budget;
+mod headroom;
 mod log;
 mod meter;
 mod pending;
@@ -15,9 +16,11 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use budget::Budget;
 pub use budget::MemoryUsage;
 pub(crate) use budget::Pressure;
+use headroom::Headroom;
 pub use log::{LogQuota, Summary};
 pub(crate) use meter::{Load, Meter};
 pub use pending::{PendingPermit, PendingSet};
@@ -28,7 +31,7 @@ use slots::Slots;
 /// The memory budget where nothing names one.
 pub const DEFAULT_MEMORY: usize = 512 << 20;
 
-/// The time between two turns at work that carries no data. See [`Holder::turn`].
+/// The least time between two turns at work that carries no data. See [`Holder::turn`].
 const TURN: Duration = Duration::from_millis(1);
 
 /// What there is to share.
@@ -56,6 +59,7 @@ pub struct Limits {
     pending: Arc<PendingSet>,
     max_pending: usize,
     budget: Arc<Budget>,
+    headroom: ArcSwap<Headroom>,
     /// Stands for all connections that have had no route yet.
     unrouted: Arc<Account>,
     turn: tokio::sync::Mutex<()>,
@@ -67,6 +71,8 @@ pub struct Limits {
 pub struct Account {
     slots: AtomicUsize,
     bytes: AtomicUsize,
+    /// Until when the budget remembers that it reset one of its streams, by the budget's clock.
+    has_lost_until: AtomicU64,
     turn: tokio::sync::Mutex<()>,
 }
 
@@ -104,6 +110,7 @@ impl Limits {
             pending: Arc::new(PendingSet::within(&budget)),
             max_pending: capacity.pending,
             budget,
+            headroom: ArcSwap::from_pointee(Headroom::UNLIMITED),
             unrouted: Arc::default(),
             turn: tokio::sync::Mutex::default(),
             turns: AtomicU64::new(0),
@@ -119,7 +126,8 @@ impl Limits {
 
     /// Takes in a connection that has no route, and evicts another if there is no room.
     pub fn enter_pending(&self, source: Source) -> PendingPermit {
-        self.pending.enter(source, self.max_pending.min(self.slots.free_descriptors()))
+        let room = self.slots.free_descriptors().min(self.headroom.load().pending);
+        self.pending.enter(source, self.max_pending.min(room))
     }
 
     /// The connections that have no route.

@@ -16,6 +16,12 @@ const MAX_BYTES: usize = 32 << 20;
 /// A buffer up to this size is not counted. A post-quantum hello fits.
 const SMALL: usize = 2 << 10;
 
+/// A source keeps this many that are not favoured, so that its favoured ones can't shut it out.
+const SPARED_STRANGERS: usize = 64;
+
+/// This many evicted connections may still hold their buffers while others take theirs.
+const FEW_LEAVING: usize = 128;
+
 /// A bounded set of pending connections.
 #[derive(Debug, Default)]
 pub struct PendingSet {
@@ -28,7 +34,8 @@ pub struct PendingSet {
 #[derive(Debug)]
 pub struct PendingPermit {
     set: Arc<PendingSet>,
-    source: Source,
+    /// It changes only under the set's lock.
+    source: Mutex<Source>,
     rank: Rank,
     eviction: Arc<Cancellation>,
 }
@@ -64,8 +71,9 @@ impl PendingSet {
         let eviction = Arc::<Cancellation>::default();
         let rank = self.update(|state| {
             while state.count >= capacity
-                && let Some(&(_, Reverse(rank), heaviest)) = state.sources.last()
+                && let Some(&(.., heaviest)) = state.sources.last()
             {
+                let rank = state.next_to_go(heaviest, SPARED_STRANGERS.min(capacity / 8));
                 state.evict(heaviest, rank);
             }
             state.arrivals += 1;
@@ -73,7 +81,7 @@ impl PendingSet {
             state.insert(source, rank, Arc::clone(&eviction));
             rank
         });
-        PendingPermit { set: Arc::clone(self), source, rank, eviction }
+        PendingPermit { set: Arc::clone(self), source: source.into(), rank, eviction }
     }
 
     /// The connections in the set, with those that were evicted and have yet to close.
@@ -86,6 +94,15 @@ impl PendingSet {
     pub async fn let_evicted_close(&self) {
         let evicting = self.state.lock().unwrap().leaving > 0;
         if evicting {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Returns once few evicted connections have yet to close. Call it before taking a large buffer.
+    ///
+    /// Thousands can be ready to run at once, and those that they evict run only after all of them.
+    pub(crate) async fn wait_for_room(&self) {
+        while self.state.lock().unwrap().leaving > FEW_LEAVING {
             tokio::task::yield_now().await;
         }
     }
@@ -111,15 +128,34 @@ impl PendingPermit {
         self.eviction.fired().await
     }
 
-    /// Lets it outlast all of its source's connections that have not shown themselves to be real.
+    #[cfg(test)]
+    pub(super) fn is_evicted(&self) -> bool {
+        self.eviction.has_fired()
+    }
+
+    /// Lets it outlast its source's connections that have not shown themselves to be real.
     pub fn favour(&mut self) {
         let favoured = Rank { favoured: true, ..self.rank };
         self.set.update(|state| {
-            if let Some(eviction) = state.remove(self.source, self.rank) {
-                state.insert(self.source, favoured, eviction);
+            if let Some(eviction) = state.remove(self.source(), self.rank) {
+                state.insert(self.source(), favoured, eviction);
             }
         });
         self.rank = favoured;
+    }
+
+    /// Counts it for `source` from now on, which a balancer has named.
+    pub(crate) fn move_to(&self, source: Source) {
+        self.set.update(|state| {
+            let former = std::mem::replace(&mut *self.source.lock().unwrap(), source);
+            if let Some(eviction) = state.remove(former, self.rank) {
+                state.insert(source, self.rank, eviction);
+            }
+        });
+    }
+
+    fn source(&self) -> Source {
+        *self.source.lock().unwrap()
     }
 
     /// Records that the connection holds a buffer of `bytes`. Evicting for bytes spares small ones.
@@ -131,7 +167,7 @@ impl PendingPermit {
             if self.eviction.has_fired() {
                 return;
             }
-            let before = state.large.insert(self.rank, (self.source, bytes));
+            let before = state.large.insert(self.rank, (self.source(), bytes));
             state.bytes = state.bytes + bytes - before.map_or(0, |(_, bytes)| bytes);
             while state.bytes > self.set.max_bytes()
                 && let Some((&oldest, &(source, _))) = state.large.first_key_value()
@@ -145,7 +181,7 @@ impl PendingPermit {
 impl Drop for PendingPermit {
     fn drop(&mut self) {
         self.set.update(|state| {
-            if state.remove(self.source, self.rank).is_none() {
+            if state.remove(self.source(), self.rank).is_none() {
                 state.leaving -= 1;
             }
         });
@@ -163,6 +199,13 @@ impl State {
         self.count -= 1;
         self.bytes -= self.large.remove(&rank).map_or(0, |(_, bytes)| bytes);
         Some(eviction)
+    }
+
+    /// The source's first in rank, or its first favoured one if it has only `spared` others.
+    fn next_to_go(&self, source: Source, spared: usize) -> Rank {
+        let ranks = || self.by_source[&source].keys().copied();
+        let favoured = ranks().take(spared + 1).find(|rank| rank.favoured);
+        favoured.or(ranks().next()).expect("a listed source has connections")
     }
 
     fn evict(&mut self, source: Source, rank: Rank) {
@@ -200,7 +243,7 @@ mod tests {
     use super::*;
 
     fn evicted<const N: usize>(permits: &[PendingPermit; N]) -> [bool; N] {
-        permits.each_ref().map(|permit| permit.eviction.has_fired())
+        permits.each_ref().map(PendingPermit::is_evicted)
     }
 
     #[test]
@@ -223,6 +266,16 @@ mod tests {
             let [second, third, fourth] = [1, 2, 3].map(|at| set.enter(source(sources[at]), 3));
             assert_eq!(evicted(&[first, second, third, fourth]), [false, true, false, false]);
         }
+    }
+
+    #[test]
+    fn a_set_full_of_favoured_ones_has_room_for_their_sources_newcomers() {
+        let set = Arc::<PendingSet>::default();
+        let mut favoured = [(); 16].map(|()| set.enter(source(1), 16));
+        favoured.iter_mut().for_each(PendingPermit::favour);
+        let newcomers = [(); 4].map(|()| set.enter(source(1), 16));
+        assert_eq!(evicted(&newcomers), [true, false, false, false]);
+        assert_eq!(evicted(&favoured)[..4], [true, true, true, false]);
     }
 
     #[test]

@@ -15,10 +15,9 @@ use super::Source;
 const STALLED_AFTER: Duration = Duration::from_secs(1);
 
 /// An account with no more streams than this that hold anything has a few paused readers, which
-/// may hold megabytes each. Their level is divided by [`LIGHT`].
+/// may hold megabytes each. An HTTP/2 connection counts as one more stream for each MiB.
 const FEW_STREAMS: usize = 32;
-/// A level up to this fraction of the budget is light. Light streams and the few paused readers
-/// are reset only if the ceiling can't be held otherwise.
+/// A level up to this fraction of the budget is light.
 const LIGHT: usize = 8;
 
 /// What a charge is for. Of two that are equally stalled, the greater goes first.
@@ -38,6 +37,8 @@ pub(super) struct Candidate {
     pub(super) bytes: usize,
     /// For how long it has held some of those bytes.
     pub(super) waited: Duration,
+    /// Whether its account has lost a stream lately. What is left of a flood is not "a few".
+    pub(super) has_lost: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,38 +50,40 @@ pub(super) struct Demand {
 }
 
 /// The keys of the candidates to reset.
+///
+/// Light streams and a few paused readers go only if the ceiling can't be held otherwise.
 pub(super) fn choose(mut candidates: Vec<Candidate>, demand: Demand) -> Vec<usize> {
     let Demand { mut held, limit, ceiling } = demand;
     let urgent = held > ceiling;
     let mut streams = HashMap::<usize, usize>::new();
     for candidate in &candidates {
-        *streams.entry(candidate.account).or_default() += 1;
+        *streams.entry(candidate.account).or_default() += candidate.streams();
     }
     candidates.sort_by_key(|it| (it.is_stalled(), it.kind, it.waited));
-    let is_one_of_few = |candidate: &Candidate| streams[&candidate.account] <= FEW_STREAMS;
     let mut levels = levels(&candidates);
-    for (level, _) in levels.iter_mut().filter(|(_, candidate)| is_one_of_few(candidate)) {
-        *level /= LIGHT;
-    }
     levels.sort_by_key(|&(level, _)| Reverse(level));
 
-    // A stream that is spared counts toward the excess too, so that no lighter holder pays for it.
     let mut excess = held.saturating_sub(limit - limit / 8);
-    let (mut chosen, mut is_last_resort) = (Vec::new(), false);
+    let (mut chosen, mut protected) = (Vec::new(), Vec::new());
     for (level, candidate) in levels {
-        if excess == 0 {
-            break;
+        let is_one_of_few = streams[&candidate.account] <= FEW_STREAMS && !candidate.has_lost;
+        if is_one_of_few || level <= limit / LIGHT {
+            protected.push(candidate);
+        } else if excess > 0 {
+            // One that still moves counts too, so that no lighter holder pays for it.
+            excess = excess.saturating_sub(candidate.bytes);
+            if urgent || candidate.is_stalled() {
+                held = held.saturating_sub(candidate.bytes);
+                chosen.push(candidate.key);
+            }
         }
-        excess = excess.saturating_sub(candidate.bytes);
-        let goes = if is_one_of_few(candidate) || level <= limit / LIGHT {
-            is_last_resort |= held > ceiling;
-            is_last_resort && held > limit
-        } else {
-            urgent || candidate.is_stalled()
-        };
-        if goes {
-            held = held.saturating_sub(candidate.bytes);
-            chosen.push(candidate.key);
+    }
+    if held > ceiling {
+        for candidate in protected {
+            if held > limit {
+                held = held.saturating_sub(candidate.bytes);
+                chosen.push(candidate.key);
+            }
         }
     }
     chosen
@@ -89,6 +92,11 @@ pub(super) fn choose(mut candidates: Vec<Candidate>, demand: Demand) -> Vec<usiz
 impl Candidate {
     fn is_stalled(&self) -> bool {
         self.waited >= STALLED_AFTER
+    }
+
+    /// How many streams it counts as.
+    fn streams(&self) -> usize {
+        if self.kind == Kind::Connection { 1 + (self.bytes >> 20) } else { 1 }
     }
 }
 
@@ -132,10 +140,11 @@ mod tests {
         holder: fn(u32) -> (usize, u32),
         seconds: u64,
         kind: Kind,
+        has_lost: bool,
     }
 
     fn stalled(count: u32, bytes: usize, holder: fn(u32) -> (usize, u32)) -> Group {
-        Group { count, bytes, holder, seconds: 5, kind: Kind::Stream }
+        Group { count, bytes, holder, seconds: 5, kind: Kind::Stream, has_lost: false }
     }
 
     fn moving(count: u32, bytes: usize, holder: fn(u32) -> (usize, u32)) -> Group {
@@ -147,9 +156,9 @@ mod tests {
         let mut candidates = Vec::new();
         for (key, group) in groups.iter().enumerate() {
             for (account, number) in (0..group.count).map(group.holder) {
-                let Group { bytes, kind, .. } = *group;
+                let Group { bytes, kind, has_lost, .. } = *group;
                 let (source, waited) = (source(number), Duration::from_secs(group.seconds));
-                candidates.push(Candidate { key, account, source, kind, bytes, waited });
+                candidates.push(Candidate { key, account, source, kind, bytes, waited, has_lost });
             }
         }
         let held = candidates.iter().map(|it| it.bytes).sum();
@@ -201,6 +210,18 @@ mod tests {
     #[test]
     fn a_few_streams_that_overdraw_the_budget_by_themselves_cost_a_busy_tenant_nothing() {
         assert_eq!(losses([moving(80, 10, |_| (1, 1)), stalled(30, 400, |_| (2, 2))]), [0, 12]);
+    }
+
+    #[test]
+    fn several_heavy_holders_of_few_streams_cost_a_busy_tenant_nothing() {
+        let heavy = |number: u32| (2 + number as usize % 2, 2 + number % 2);
+        assert_eq!(losses([moving(80, 10, |_| (1, 1)), stalled(60, 150, heavy)]), [0, 12]);
+    }
+
+    #[test]
+    fn what_is_left_of_a_flood_goes_before_heavier_paused_readers() {
+        let left = Group { has_lost: true, ..stalled(20, 200, |_| (2, 1)) };
+        assert_eq!(losses([stalled(20, 300, |_| (1, 1)), left]), [0, 15]);
     }
 
     #[test]

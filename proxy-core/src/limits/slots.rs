@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Capacity, Holder, Limits, Source};
+use super::{Capacity, Headroom, Holder, Limits, Source};
 use crate::End;
 
 /// This many are few even when the reserve is nearly gone.
@@ -80,6 +80,7 @@ impl Slots {
         of_account: usize,
         account_cap: Option<usize>,
         of_source: usize,
+        headroom: &Headroom,
     ) -> Result<(), End> {
         let cap = self.cap();
         let free = cap.saturating_sub(self.used.load(Relaxed));
@@ -93,16 +94,12 @@ impl Slots {
             return Err(End::SourceFull);
         }
 
-        // Sources are cheap to come by, and names of routes are not secret. So neither many sources
-        // on one route nor one source on many routes can use up the reserve.
         let reserve = cap / 10;
-        let few = ALWAYS_FEW.max(free / 8);
-        let admitted = match (of_account < few, of_source < few) {
-            (true, true) => true,
-            (true, false) => free > reserve / 8,
-            (false, true) => free > reserve / 2,
-            (false, false) => free > reserve,
-        };
+        // The process's own memory can be what is short, so that never shuts out a light route.
+        let with_memory = headroom.slots.saturating_sub(self.used.load(Relaxed));
+        let admitted = leaves_enough(free, reserve, of_account, of_source)
+            && (of_account < ALWAYS_FEW
+                || leaves_enough(with_memory, headroom.reserve, of_account, of_source));
         if admitted {
             Ok(())
         } else if account_cap.is_none() && of_account >= cap - reserve {
@@ -113,13 +110,27 @@ impl Slots {
     }
 }
 
+/// Whether one more slot for a holder of this many leaves enough of the `reserve` to lighter ones.
+///
+/// Sources are cheap to come by, and names of routes are not secret. So neither many sources on one
+/// route nor one source on many routes can use up the reserve.
+fn leaves_enough(free: usize, reserve: usize, of_account: usize, of_source: usize) -> bool {
+    let few = ALWAYS_FEW.max(free / 8);
+    match (of_account < few, of_source < few) {
+        (true, true) => true,
+        (true, false) => free > reserve / 8,
+        (false, true) => free > reserve / 2,
+        (false, false) => free > reserve,
+    }
+}
+
 impl Holder {
     /// Takes a slot, unless the account has `account_cap` already or another limit is reached.
     pub fn admit(self, account_cap: Option<usize>) -> Result<Slot, End> {
         let slots = &self.limits.slots;
         let mut by_source = slots.by_source.lock().unwrap();
         let of_source = by_source.get(&self.source).copied().unwrap_or(0);
-        slots.judge(self.account.slots(), account_cap, of_source)?;
+        slots.judge(self.account.slots(), account_cap, of_source, &self.limits.headroom.load())?;
         by_source.insert(self.source, of_source + 1);
         slots.used.fetch_add(1, Relaxed);
         self.account.slots.fetch_add(1, Relaxed);

@@ -18,7 +18,10 @@ impl Holder {
     /// Returns if `client` resets while nothing reads from it, or has to be reset for the memory
     /// that it fills meanwhile. `buffered` bytes were read from it already.
     pub async fn watch_waiting(&self, client: &TcpStream, buffered: usize) -> End {
-        tokio::time::sleep(WATCH_AFTER).await;
+        // A listener's backlog can be thousands of sockets that are full already.
+        if socket_memory::queued(client) < socket_memory::FILLING {
+            tokio::time::sleep(WATCH_AFTER).await;
+        }
         // Boxed, so that a task has no room for it after the wait.
         let mut state = Box::new((Leg::new(client, Side::Client), Meter::new(Kind::Stream)));
         poll_fn(|cx| {

@@ -51,6 +51,7 @@ impl Greeting {
             self.bytes.drain(..header.length);
             if let Some((source, dialled)) = header.addresses {
                 (visit.source, self.dialled) = (source, Some(Box::new(dialled)));
+                permit.move_to(source.ip().into());
             }
         }
 

@@ -92,10 +92,14 @@ pub(super) async fn serve(shared: &Arc<Shared>, stranger: Box<Stranger>) {
 impl Carrier<'_> {
     /// The result is what to report if the client never made a request.
     async fn run(&mut self, wire: &Wire<&mut TcpStream>) -> End {
+        let handshake = async {
+            self.shared.limits.pending().wait_for_room().await;
+            // The preface has been read already.
+            bridge::server().handshake::<_, Chunk>(wire.clone()).await
+        };
         let mut connection = tokio::select! {
             biased;
-            // The preface has been read already.
-            connection = bridge::server().handshake::<_, Chunk>(wire.clone()) => match connection {
+            connection = handshake => match connection {
                 Ok(connection) => connection,
                 Err(_) => return End::Abandoned,
             },

@@ -22,7 +22,7 @@ pub struct Hub {
     pub door: SocketAddr,
     /// The port of `/livez` and `/metrics`.
     pub health: u16,
-    /// Its clusters, in the order of their names.
+    /// Its clusters, in the order in which they were named.
     pub clusters: Vec<Cluster>,
     ca: Ca,
     folder: TempDir,

@@ -92,6 +92,11 @@ impl Hub {
         Ok(hub)
     }
 
+    #[doc(hidden)]
+    pub fn limits(&self) -> &Arc<Limits> {
+        &self.shared.limits
+    }
+
     /// Goes by these files from now on, or by the former ones if they are bad.
     ///
     /// Only a cluster that is gone, or has another key or port, loses its tunnels.

@@ -1,6 +1,6 @@
 //! Hostile backends.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -18,13 +18,13 @@ pub struct Sink {
 
 impl Sink {
     /// It reads nothing and sends nothing.
-    pub fn deaf(ip: IpAddr) -> Self {
-        Self::start(ip, |socket| async move { until_reset(&socket).await })
+    pub fn deaf() -> Self {
+        Self::start(local(), |socket| async move { until_reset(&socket).await })
     }
 
     /// It reads 16 KiB every 0.4 s.
-    pub fn slow(ip: IpAddr) -> Self {
-        Self::start(ip, |mut socket| async move {
+    pub fn slow() -> Self {
+        Self::start(local(), |mut socket| async move {
             loop {
                 socket.read_exact(&mut vec![0; 16 << 10]).await?;
                 tokio::time::sleep(Duration::from_millis(400)).await;
@@ -33,23 +33,32 @@ impl Sink {
     }
 
     /// It reads nothing, and sends 16 MiB.
-    pub fn loud(ip: IpAddr) -> Self {
-        Self::start(ip, |mut socket| async move {
+    pub fn loud() -> Self {
+        Self::loud_at(local())
+    }
+
+    /// Like [`Self::loud`], at this address instead of a free port of 127.0.0.1.
+    pub fn loud_at(address: SocketAddr) -> Self {
+        Self::start(address, |mut socket| async move {
             socket.write_all(&ZEROS).await?;
             until_reset(&socket).await
         })
     }
 
     fn start<F: Future<Output = std::io::Result<()>> + Send + 'static>(
-        ip: IpAddr,
+        address: SocketAddr,
         serve: fn(TcpStream) -> F,
     ) -> Self {
-        let (address, socket) = (SocketAddr::new(ip, ports::free()), socket().unwrap());
+        let socket = socket().unwrap();
         socket.bind(address).unwrap();
         let mut serving = Flood::default();
         serving.0.spawn(accept(socket.listen(8192).unwrap(), serve));
         Self { address, _serving: serving }
     }
+}
+
+fn local() -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, ports::free()).into()
 }
 
 async fn accept<F: Future<Output = std::io::Result<()>> + Send + 'static>(

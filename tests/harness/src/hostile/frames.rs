@@ -10,6 +10,7 @@ pub mod kind {
     pub const PING: u8 = 6;
     pub const GOAWAY: u8 = 7;
     pub const WINDOW_UPDATE: u8 = 8;
+    pub const CONTINUATION: u8 = 9;
 }
 
 /// The flag of a header block's last frame.
@@ -18,7 +19,8 @@ pub const END_HEADERS: u8 = 4;
 /// The payload of a SETTINGS frame that lets each stream send 2 GiB unread.
 pub const HUGE_WINDOWS: &[u8] = &[0, 4, 0x7f, 0, 0, 0];
 
-const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+/// What a client sends before its first frame.
+pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
 /// One frame.
 pub fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
