@@ -1,9 +1,9 @@
-//! All faults at once, against a real apiserver, with every byte checked.
+//! All faults and hostile peers at once, against a real apiserver, with every byte checked.
 //!
 //! `CHAOS_SECONDS` sets the length of the run and `CHAOS_SEED` its choices.
 
 use std::cell::Cell;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -12,15 +12,20 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{Api, Patch, PatchParams};
 use seedgate_harness::cluster::Cluster;
+use seedgate_harness::hostile::{self, Sink};
 use seedgate_harness::net;
 use seedgate_harness::proxy::{Proxy, seedgate};
-use seedgate_harness::traffic::{Backend, Client, Echo, Pattern, Peer, Route, WAYS};
+use seedgate_harness::traffic::{Backend, Client, Echo, Pattern, Peer, Route, WAYS, hello};
+use seedgate_harness::tunnel::Hub;
 use seedgate_harness::wait;
 use serde_json::json;
+use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 /// Tenant 0's backends are never killed and its route never removed, so it may see no failure.
 const TENANTS: usize = 5;
+/// One more tenant, whose backend sends without end and reads nothing.
+const HOSTILE: usize = TENANTS;
 const CLIENTS: u64 = 16;
 /// The allocator may keep 2 MiB for each of the two workers. Stacks and caches take the third.
 const KEPT_KIB: u64 = 3 * 2048;
@@ -159,21 +164,53 @@ async fn churn(cluster: &mut Cluster, mut rng: Rng, until: Instant) {
     }
 }
 
+/// One flood after another, from the same address as the honest clients.
+async fn hostile_client(proxy: &Proxy, mut rng: Rng, until: Instant) {
+    let (tunneling, route) = (proxy.tunneling_address(), route(HOSTILE));
+    for round in (0..5).cycle().take_while(|_| Instant::now() < until) {
+        let _flood = match round {
+            0 => hostile::unread_downloads(tunneling, &route.target(), 300),
+            1 => hostile::refused_requests(tunneling, "nobody:443", 32, 8000, 3),
+            2 => hostile::uploads(tunneling, &route.target(), 4, 100),
+            3 => hostile::malformed_streams(tunneling, &route.target(), 20),
+            _ => hostile::stalled(proxy.sni_address(), &hello(&route.host()), 300, true),
+        };
+        sleep(Duration::from_millis(rng.u64(1500..3000))).await;
+    }
+}
+
+/// Agents of the hub's first cluster misbehave, and no stream to its second may fail.
+async fn hostile_agent(hub: &Hub, mut rng: Rng, until: Instant, tally: &Tally) {
+    let [hostile, steady] = &hub.clusters[..] else { unreachable!() };
+    let _flood = hostile::Agent::flood(hub.door, &hostile.tls, hostile.address, usize::MAX);
+    let greeting = format!("{}\n", route(0).name);
+    while Instant::now() < until {
+        let mut peer = Peer::tcp(TcpStream::connect(steady.address).await.unwrap());
+        assert_eq!(peer.rx.exact(greeting.len()).await.unwrap(), greeting.as_bytes());
+        assert_ne!(stream(peer, &mut rng, tally).await, Some(false), "the steady cluster failed");
+    }
+}
+
 #[test]
 fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
     net::isolated(async {
+        net::raise_descriptor_limit(4000);
         let (seconds, mut rng) =
             (setting("CHAOS_SECONDS", 30), Rng::with_seed(setting("CHAOS_SEED", 1)));
         let mut cluster = Cluster::start().await;
         let restore = async |cluster: &Cluster| {
-            for tenant in 0..TENANTS {
+            for tenant in 0..=HOSTILE {
                 publish(&cluster.client(), tenant, "NodePort,SNI,Tunneling", &[0, 1]).await;
             }
         };
         restore(&cluster).await;
-        let _steady = [echo(0, 0), echo(0, 1)];
+        let steady = [echo(0, 0), echo(0, 1)];
+        let sink = Sink::loud_at((Ipv4Addr::UNSPECIFIED, 7000 + HOSTILE as u16).into());
+        let hub = Hub::start(seedgate(""), &["hostile", "steady"], "").await;
+        let _agent = hub.agent(seedgate(""), 1, steady[0].address).await;
         let flags = format!(
-            "--kubeconfig={} --workers=2 --revoke-after=300ms --access-log=off",
+            "--kubeconfig={} --workers=2 --revoke-after=300ms --access-log=off \
+             --max-buffer-memory=96Mi",
             cluster.kubeconfig().display()
         );
         let proxy = Proxy::launch(seedgate(""), "", &flags, |_| ()).ready().await;
@@ -187,8 +224,13 @@ fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
         tokio::join!(
             clients,
             kill_backends(rng.fork(), until),
-            churn(&mut cluster, rng.fork(), until)
+            churn(&mut cluster, rng.fork(), until),
+            hostile_client(&proxy, rng.fork(), until),
+            hostile_agent(&hub, rng.fork(), until, &tally)
         );
+        drop(sink);
+        assert!(proxy.metric("seedgate_buffer_memory_actions_total").await > 0);
+        assert!(hub.metric(r#"seedgate_hub_connections_total{cluster="hostile"}"#).await > 0);
         assert!(
             [&tally.whole, &tally.cut, &tally.refused].iter().all(|count| count.get() > 0),
             "{tally:?}"
@@ -196,9 +238,13 @@ fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
 
         client.http2().await.unwrap().task.abort();
         restore(&cluster).await;
-        proxy.until_metric("seedgate_routes", TENANTS as u64).await;
+        proxy.until_metric("seedgate_routes", TENANTS as u64 + 1).await;
         for gauge in ["connections_open", "admitted_connections", "pending_connections", "pipes"] {
             proxy.until_metric(&format!("seedgate_{gauge}"), 0).await;
+        }
+        proxy.until_metric("seedgate_buffer_memory_bytes", 0).await;
+        for gauge in ["open_connections", "buffer_memory_bytes", r#"agents{cluster="hostile"}"#] {
+            hub.until_metric(&format!("seedgate_hub_{gauge}"), 0).await;
         }
         wait::until("the descriptors are back", async || held().0 <= sockets && held().1 == pipes)
             .await;
