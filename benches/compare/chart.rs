@@ -1,6 +1,6 @@
 //! The works that have targets, as a panel of bars each.
 
-use crate::contender::Kind;
+use crate::contenders::Kind;
 use crate::report::{Report, Row, rounded};
 
 const COLUMNS: usize = 2;

@@ -1,13 +1,14 @@
 //! seedgate beside Envoy, HAProxy, nginx and a bare relay. docs/performance.md has the method.
 //!
 //! Arguments choose works by name. `ROUNDS` and `SECONDS_EACH` set the effort, `ONLY` is a comma
-//! list of contenders, and `CHART` names an SVG file to write.
+//! list of contenders, `BASELINE` is another build of seedgate, and `CHART` an SVG file to write.
 
 mod chart;
-mod configs;
-mod contender;
+#[path = "../contenders/mod.rs"]
+mod contenders;
 mod https;
 mod load;
+mod long_link;
 mod report;
 mod runs;
 mod works;
@@ -15,15 +16,11 @@ mod works;
 use std::time::Duration;
 use std::{env, fs};
 
-use rustix::thread::{CpuSet, sched_setaffinity};
 use seedgate_harness::net;
 
+use contenders::Kind;
 use report::Report;
 use works::WORKS;
-
-/// The proxy has one core to itself. The load, the backends and all else share the other.
-const PROXY_CORE: usize = 0;
-const LOAD_CORE: usize = 1;
 
 fn setting(variable: &str, default: f64) -> f64 {
     env::var(variable).map_or(default, |value| value.parse().expect(variable))
@@ -31,9 +28,7 @@ fn setting(variable: &str, default: f64) -> f64 {
 
 fn main() {
     net::isolated_main(async {
-        let mut cores = CpuSet::new();
-        cores.set(LOAD_CORE);
-        sched_setaffinity(None, &cores).expect("two cores");
+        contenders::take_load_core();
         net::raise_descriptor_limit(19_000);
         // Otherwise each contender would search for free ports among its predecessors' leftovers.
         fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "1000").unwrap();
@@ -53,6 +48,7 @@ fn main() {
             kinds.retain(|kind| {
                 only.as_ref().is_none_or(|only| only.contains(&kind.name().to_lowercase()))
             });
+            kinds.extend(Kind::Baseline.seedgate().map(|_| Kind::Baseline));
             // Memory hardly varies.
             let rounds = setting("ROUNDS", 11.0).min(if work.steady { 3.0 } else { f64::MAX });
             for round in 1..=rounds as usize {

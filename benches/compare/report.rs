@@ -5,7 +5,7 @@ use std::fmt;
 
 use seedgate_harness::stats::percentile;
 
-use crate::contender::Kind;
+use crate::contenders::Kind;
 use crate::works::{Target, Work};
 
 #[derive(Default)]
@@ -90,6 +90,14 @@ impl fmt::Display for Report {
             let verdicts: Vec<_> =
                 row.targets.iter().filter_map(|target| row.verdict(target)).collect();
             writeln!(f, "| {} | {} |", row.title, verdicts.join(", "))?;
+        }
+        let baselines = self.rows.iter().filter_map(|row| {
+            let (cell, ratio) = row.cell(Kind::Baseline).zip(row.ratio(Kind::Baseline))?;
+            Some(format!("| {} | {cell} | {ratio:.3} |\n", row.title))
+        });
+        let baselines: String = baselines.collect();
+        if !baselines.is_empty() {
+            write!(f, "\n| Work | baseline | seedgate: times that |\n|---|--:|--:|\n{baselines}")?;
         }
         Ok(())
     }

@@ -1,12 +1,12 @@
 //! One round of each work: a fresh proxy, its load, and the figures.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use seedgate_harness::envoy::{Agent, Options};
 use seedgate_harness::net::{self, Host};
 use seedgate_harness::process::run;
-use seedgate_harness::proxy::{Usage, binary};
+use seedgate_harness::proxy::Usage;
 use seedgate_harness::stats::percentile;
 use seedgate_harness::traffic::padded_hello;
 use seedgate_harness::tunnel::Tunnel;
@@ -15,10 +15,11 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::sleep;
 
-use crate::configs::{TARGET, Tuning};
-use crate::contender::{Contender, Kind, pinned};
+use crate::contenders::configs::{TARGET, Tuning};
+use crate::contenders::{Contender, Kind, pinned};
 use crate::https::Site;
 use crate::load::{self, Pair, Path};
+use crate::long_link::{self, LongLink};
 
 /// wrk and h2load send the URL's host as the server name, so it has to resolve.
 const HOST: &str = "localhost";
@@ -40,6 +41,8 @@ pub(crate) enum Entrance {
     Sni,
     /// The SNI port, with the clients and the backend on hosts of their own.
     Veth,
+    /// The SNI port, with the clients on a host behind a [`LongLink`].
+    LongLink,
     /// A real Envoy, as a node's agent, in front of the tunneling port.
     Agent,
 }
@@ -56,12 +59,7 @@ struct Setup<'a> {
 
 impl Bench {
     pub(crate) async fn prepare(length: Duration) -> Self {
-        let bare = NamedTempFile::new().unwrap().into_temp_path();
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/compare/bare.c");
-        run(tools::command("gcc")
-            .args(["-O2", "-Wall", "-Wextra", "-Werror", source, "-o"])
-            .arg(&bare))
-        .await;
+        let bare = compile("bare.c").await;
         let hosts = [Host::start(1).await, Host::start(2).await];
         Self { length, bare, hello: padded_hello(HOST, 1400), hosts }
     }
@@ -159,6 +157,17 @@ impl Bench {
         setup.finish([micros(&times, 99)]).await
     }
 
+    /// One download, from its first byte to its last.
+    pub(crate) async fn long_download(&self, kind: Kind) -> Vec<f64> {
+        let link = LongLink::to(&self.hosts[0], &compile("delay.c").await).await;
+        let setup = self.setup(kind, Entrance::LongLink, Tuning::Plain).await;
+        let (pairs, started) = (setup.path().pairs(1).await, Instant::now());
+        let gib = load::bulk(pairs, 3 * self.length).await;
+        let figures = setup.finish([started.elapsed().as_secs_f64() / gib]).await;
+        link.remove().await;
+        figures
+    }
+
     /// With wrk and this `Connection` header, or else with h2load.
     pub(crate) async fn https(&self, kind: Kind, connection: Option<&str>) -> Vec<f64> {
         let site = Site::start().await;
@@ -180,8 +189,8 @@ impl Bench {
     pub(crate) async fn reverse_tunnel(&self, kind: Kind) -> Vec<f64> {
         let mut setup = self.setup(Kind::Direct, Entrance::Sni, Tuning::Plain).await;
         let (mut cost, mut _open) = (f64::NAN, None);
-        if kind == Kind::Seedgate {
-            let tunnel = _open.insert(Tunnel::start(|| pinned(&binary()), setup.entrance).await);
+        if let Some(binary) = kind.seedgate() {
+            let tunnel = _open.insert(Tunnel::start(|| pinned(&binary), setup.entrance).await);
             setup.entrance = tunnel.address;
             let cpu = || Usage(tunnel.hub.id()).cpu() + Usage(tunnel.agent.id()).cpu();
             let (pairs, before) = (setup.path().pairs(4).await, cpu());
@@ -196,6 +205,7 @@ impl Bench {
     async fn setup(&self, kind: Kind, way: Entrance, tuning: Tuning) -> Setup<'_> {
         let socket_on = move |host: usize| match way {
             Entrance::Veth => self.hosts[host].enter(TcpSocket::new_v4).unwrap(),
+            Entrance::LongLink if host == 0 => self.hosts[0].enter(TcpSocket::new_v4).unwrap(),
             _ => TcpSocket::new_v4().unwrap(),
         };
         let ip = if way == Entrance::Veth { self.hosts[1].address } else { Ipv4Addr::LOCALHOST };
@@ -209,6 +219,7 @@ impl Bench {
         let entrance = match way {
             Entrance::Sni => proxy.sni,
             Entrance::Veth => (self.hosts[0].gateway, proxy.sni.port()).into(),
+            Entrance::LongLink => (long_link::NEAR_END, proxy.sni.port()).into(),
             Entrance::Agent => {
                 let options = Options { unlimited: true, ..Options::default() };
                 agent.insert(Agent::start_with(proxy.tunneling, &[TARGET], options).await).listeners
@@ -236,6 +247,15 @@ impl Setup<'_> {
         self.proxy.stop().await;
         figures.into()
     }
+}
+
+/// Builds one of the C programs in this folder.
+async fn compile(file: &str) -> TempPath {
+    let program = NamedTempFile::new().unwrap().into_temp_path();
+    let source = format!("{}/benches/compare/{file}", env!("CARGO_MANIFEST_DIR"));
+    let flags = ["-O2", "-Wall", "-Wextra", "-Werror", &source, "-o"];
+    run(tools::command("gcc").args(flags).arg(&program)).await;
+    program
 }
 
 /// The proxy's CPU seconds for each unit that `work` says it has done.

@@ -1,7 +1,7 @@
 //! What is measured, for whom, and against which targets.
 
-use crate::configs::Tuning;
-use crate::contender::Kind::{self, Bare, Direct, Envoy, HaProxy, Nginx, Seedgate};
+use crate::contenders::Kind::{self, Bare, Direct, Envoy, HaProxy, Nginx, Seedgate};
+use crate::contenders::configs::Tuning;
 use crate::runs::{Bench, Entrance};
 use Target::{AtMost, Ratio};
 
@@ -35,7 +35,7 @@ const PLAIN: Work = Work {
     run: |_, _| unreachable!(),
 };
 
-pub(crate) const WORKS: [Work; 19] = [
+pub(crate) const WORKS: [Work; 20] = [
     Work {
         name: "bulk",
         titles: &["SNI bulk, 4 connections: CPU ms/GiB"],
@@ -156,6 +156,12 @@ pub(crate) const WORKS: [Work; 19] = [
         titles: &["Tuned peers, SNI bulk across veth pairs, MTU 1,500: CPU ms/GiB"],
         contenders: AND_BARE,
         run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Veth, Tuning::Tuned, false)),
+        ..PLAIN
+    },
+    Work {
+        name: "long",
+        titles: &["One SNI download with a round trip of 50 ms: s/GiB"],
+        run: |bench, kind| Box::pin(bench.long_download(kind)),
         ..PLAIN
     },
     Work {

@@ -1,17 +1,23 @@
 //! Starts one of the proxies, alone on its core.
 
-use std::fs;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
-use std::time::Duration;
+pub(crate) mod configs;
 
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs};
+
+use rustix::thread::{CpuSet, sched_setaffinity};
 use seedgate_harness::process::Process;
 use seedgate_harness::proxy::{Usage, binary};
 use seedgate_harness::{ports, tools, wait};
 use tempfile::TempDir;
 
-use crate::PROXY_CORE;
-use crate::configs::{self, Layout, Tuning};
+use configs::{Layout, Tuning};
+
+/// The proxy has one core to itself. The load, the backends and all else share the other.
+const PROXY_CORE: usize = 0;
+const LOAD_CORE: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
@@ -22,6 +28,8 @@ pub(crate) enum Kind {
     Bare,
     /// No proxy at all.
     Direct,
+    /// Another build of seedgate, which the variable `BASELINE` names.
+    Baseline,
 }
 
 pub(crate) struct Contender {
@@ -36,8 +44,24 @@ impl Kind {
         [Self::Seedgate, Self::Envoy, Self::HaProxy, Self::Nginx, Self::Bare, Self::Direct];
 
     pub(crate) fn name(self) -> &'static str {
-        ["seedgate", "Envoy", "HAProxy", "nginx", "bare", "direct"][self as usize]
+        ["seedgate", "Envoy", "HAProxy", "nginx", "bare", "direct", "baseline"][self as usize]
     }
+
+    /// The binary, if this is a seedgate.
+    pub(crate) fn seedgate(self) -> Option<PathBuf> {
+        match self {
+            Self::Seedgate => Some(binary()),
+            Self::Baseline => env::var_os("BASELINE").map(PathBuf::from),
+            _ => None,
+        }
+    }
+}
+
+/// Moves this process to the load's core, with all that it starts later.
+pub(crate) fn take_load_core() {
+    let mut cores = CpuSet::new();
+    cores.set(LOAD_CORE);
+    sched_setaffinity(None, &cores).expect("two cores");
 }
 
 /// A command that runs `program` on the proxy's core.
@@ -59,8 +83,8 @@ impl Contender {
         let layout = Layout { tuning, sni: ports::free(), tunneling: ports::free(), routes };
         let Layout { sni, tunneling, .. } = layout;
         let (program, config, words) = match kind {
-            Kind::Seedgate => (
-                binary(),
+            Kind::Seedgate | Kind::Baseline => (
+                kind.seedgate().expect("its path"),
                 configs::seedgate(&layout),
                 format!(
                     "serve --routes=config --workers=1 --access-log={} --sni-port={sni} \
@@ -107,13 +131,17 @@ impl Contender {
         Self { sni, tunneling, process: Some(process), _folder: folder }
     }
 
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        self.process.as_ref().map(|process| Usage(process.id()))
+    }
+
     pub(crate) fn cpu(&self) -> Duration {
-        self.process.as_ref().map_or(Duration::ZERO, |process| Usage(process.id()).cpu())
+        self.usage().map_or(Duration::ZERO, Usage::cpu)
     }
 
     /// In KiB.
     pub(crate) fn resident(&self) -> f64 {
-        self.process.as_ref().map_or(0, |process| Usage(process.id()).resident()) as f64
+        self.usage().map_or(0, Usage::resident) as f64
     }
 
     /// Waits until it is gone, so that its ports are free and its teardown is nobody's cost.
