@@ -45,6 +45,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} turns connections away for lack of room."
 
+      - alert: SeedgateOutOfBufferMemory
+        expr: sum by (namespace, instance) (increase(seedgate_buffer_memory_actions_total{action="reset"}[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} resets stalled connections to keep its memory budget."
+
       - alert: SeedgateDroppingLogLines
         expr: sum by (namespace, instance) (increase(seedgate_log_lines_dropped_total[5m])) > 0
         for: 10m

@@ -69,6 +69,20 @@ tests:
           - exp_labels: {severity: critical, namespace: ns, instance: a}
             exp_annotations: {summary: "a turns connections away for lack of room."}
 
+  - name: resets for the memory budget are an alert, and slowing is none
+    interval: 1m
+    input_series:
+      - series: seedgate_buffer_memory_actions_total{namespace="ns", instance="a", action="reset"}
+        values: 0x3 40x3
+      - series: seedgate_buffer_memory_actions_total{namespace="ns", instance="b", action="slowed"}
+        values: 0+5x7
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SeedgateOutOfBufferMemory
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ns, instance: a}
+            exp_annotations: {summary: "a resets stalled connections to keep its memory budget."}
+
   - name: only lasting loss of log lines is an alert
     interval: 1m
     input_series:
