@@ -99,6 +99,7 @@ async fn what_is_no_dump_is_refused_with_its_cause() {
         (&SEED.replace("\"5000\"", "5000"), "needs quotes"),
         (&SEED.replace("port: 1194", "port: vpn"), "Service \"openvpn\": spec.ports[0].port"),
         (&SEED.replace("kind: Service", "kind: service"), "is no kind"),
+        (&SEED.replace("kind: List", "kind: list"), "is no kind"),
         (&SEED.replace("kind: EndpointSlice", "kind: EndpointSlices"), "is no kind"),
     ] {
         let done = routes("-f -", input).await;

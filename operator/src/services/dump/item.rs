@@ -78,7 +78,7 @@ fn is_misspelled(kind: &str) -> bool {
     let singular = kind.trim_end_matches(['s', 'S']);
     let resembles = |known: &str| kind != known && singular.eq_ignore_ascii_case(known);
     let is_word = kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    !is_word || resembles("Service") || resembles("EndpointSlice")
+    !is_word || ["Service", "EndpointSlice", "List"].into_iter().any(resembles)
 }
 
 fn typed<T: DeserializeOwned>(object: &Value) -> Result<T, String> {
