@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use seedgate_harness::hostile::frames::{frame, kind};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// Has a tunnel opened in good order, which mutation alone would seldom achieve.
 const OPEN: u8 = 13;
@@ -26,7 +27,11 @@ const MAX_WAITS: usize = 8;
 const MARK: &[u8] = b"the mark";
 
 pub fn runtime() -> Runtime {
-    Builder::new_current_thread().enable_all().build().unwrap()
+    let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+    // A Rust program ignores SIGPIPE from its start, but this `main` is libFuzzer's. Tokio's handler
+    // stays when its stream is dropped.
+    runtime.block_on(async { drop(signal(SignalKind::pipe()).unwrap()) });
+    runtime
 }
 
 /// Plays `script` until it ends or the peer hangs up. `open` gets a stream's number, and returns
