@@ -12,6 +12,8 @@ pub mod stats;
 
 // Shared by the crates of seedgate. It is no part of their stable interface.
 #[doc(hidden)]
+pub mod backoff;
+#[doc(hidden)]
 pub mod limits;
 // Public for the fuzz targets and benchmarks only.
 #[doc(hidden)]
