@@ -1,5 +1,6 @@
 //! The process's own log, on stderr, and the outlet for the access log, on stdout.
 
+pub(crate) mod access_log;
 mod outlet;
 
 use std::io::{self, IsTerminal};

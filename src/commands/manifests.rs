@@ -1,0 +1,113 @@
+//! `seedgate manifests`: prints an installation, for those who run no operator.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use seedgate_operator::api::proxy::{Proxy, ProxySpec, Workload};
+use seedgate_operator::install::{self, Installation};
+use serde_json::{Value, json};
+
+/// The tag that the install guide gives a build of the Dockerfile.
+pub(crate) const IMAGE: &str = concat!("seedgate:", env!("CARGO_PKG_VERSION"));
+
+/// The default name of both the installation and its namespace.
+const NAME: &str = "seedgate";
+
+/// The API server stores no resource that is this large.
+const MAX_FILE_SIZE: usize = 4 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A Proxy resource with all settings, or - for stdin. The other flags override it
+    #[arg(short, long, visible_alias = "filename", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// The namespace to install in [default: seedgate]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The kind of workload [default: deployment]
+    #[arg(long, ignore_case = true)]
+    workload: Option<WorkloadFlag>,
+    /// The image of the pods [default: seedgate, at this version]
+    #[arg(long)]
+    image: Option<String>,
+    /// Print the Namespace too. The default namespace is always printed
+    #[arg(long)]
+    create_namespace: bool,
+    /// Print only the operator's CustomResourceDefinitions
+    #[arg(long, exclusive = true)]
+    crds: bool,
+    /// Print only the RBAC rules that the operator needs
+    #[arg(long, exclusive = true)]
+    operator_rules: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum WorkloadFlag {
+    Deployment,
+    Daemonset,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let documents = if args.crds {
+        install::definitions().iter().map(|definition| json!(definition)).collect()
+    } else if args.operator_rules {
+        vec![json!({ "rules": install::operator_rules() })]
+    } else {
+        installation(args)?
+    };
+    print(documents)
+}
+
+/// Prints `documents` as YAML.
+pub(crate) fn print(documents: Vec<Value>) -> anyhow::Result<ExitCode> {
+    match io::stdout().write_all(yaml(documents)?.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot print")
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn installation(args: Args) -> anyhow::Result<Vec<Value>> {
+    let mut proxy = match &args.file {
+        Some(path) => read(path).with_context(|| format!("cannot use {}", path.display()))?,
+        None => Proxy::new(NAME, ProxySpec::default()),
+    };
+    let namespace = args.namespace.or(proxy.metadata.namespace).unwrap_or_else(|| NAME.into());
+    proxy.metadata.namespace = Some(namespace.clone());
+    proxy.spec.image = args.image.or(proxy.spec.image);
+    proxy.spec.workload = match args.workload {
+        Some(WorkloadFlag::Deployment) => Workload::Deployment,
+        Some(WorkloadFlag::Daemonset) => Workload::DaemonSet,
+        None => proxy.spec.workload,
+    };
+    let Installation { owned, service } = Installation::new(&proxy, IMAGE)?;
+
+    // Another namespace may hold pods that the restricted standard would lock out.
+    let own_namespace = (args.create_namespace || namespace == NAME).then(|| {
+        let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+        let metadata = json!({ "name": namespace, "labels": labels });
+        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
+    });
+    let objects = owned.iter().chain(&service).map(|object| json!(object));
+    Ok(own_namespace.into_iter().chain(objects).collect())
+}
+
+fn read(path: &Path) -> anyhow::Result<Proxy> {
+    let text = String::from_utf8(crate::commands::input::read(path, MAX_FILE_SIZE)?)?;
+    ensure!(!text.trim().is_empty(), "it is empty");
+    Ok(Proxy::parse(&text)?)
+}
+
+/// Writes documents as kubectl does, with their keys in order.
+fn yaml(documents: Vec<Value>) -> anyhow::Result<String> {
+    let mut texts = Vec::new();
+    for mut document in documents {
+        document.sort_all_objects();
+        let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+        texts.push(serde_saphyr::to_string_with_options(&document, options)?);
+    }
+    Ok(texts.join("---\n"))
+}

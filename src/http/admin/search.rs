@@ -1,0 +1,73 @@
+//! Finds all that concerns one tenant, from whatever the operator has at hand.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+
+use http::Uri;
+use seedgate_core::spec::Problem;
+use seedgate_core::{Route, Table};
+
+use crate::logging::access_log::Line;
+
+pub(super) struct Search<'a> {
+    /// In lower case. Empty, it finds everything.
+    needle: String,
+    /// The names of the routes that it finds.
+    routes: HashSet<&'a str>,
+    /// Their Services.
+    services: HashSet<&'a str>,
+}
+
+impl<'a> Search<'a> {
+    /// `text` is part of a name or an address, or the server URL of a kubeconfig.
+    pub(super) fn new(text: &str, table: &'a Table) -> Self {
+        let text = text.trim();
+        let url = text.parse::<Uri>().ok().filter(|url| url.scheme().is_some());
+        let needle = url.as_ref().and_then(Uri::host).unwrap_or(text).to_lowercase();
+        let mut search = Self { needle, routes: HashSet::new(), services: HashSet::new() };
+        if search.needle.is_empty() {
+            return search;
+        }
+        let by_port = url.and_then(|url| table.by_port(url.port_u16()?));
+        let by_wildcard = search.needle.parse().ok().and_then(|host| table.by_host(&host));
+        let by_text = table.routes().iter().filter(|route| search.is_in_route(route));
+        search.routes = by_text.chain(by_port).chain(by_wildcard).map(|it| it.name()).collect();
+        search.services = search.routes.iter().map(|name| service_of(name)).collect();
+        search
+    }
+
+    pub(super) fn finds_route(&self, name: &str) -> bool {
+        self.needle.is_empty() || self.routes.contains(name)
+    }
+
+    pub(super) fn finds_problem(&self, Problem { subject, reason, message }: &Problem) -> bool {
+        self.finds_route(subject)
+            || self.services.contains(subject.as_str())
+            || self.is_in([subject, *reason, message])
+    }
+
+    pub(super) fn finds_line(&self, line: &Line<impl AsRef<str>>) -> bool {
+        let [name, route] = [&line.name, &line.route].map(|text| text.as_ref().map(AsRef::as_ref));
+        self.finds_route(route.unwrap_or_default())
+            || self.is_in([name, route, line.reason].into_iter().flatten())
+            || self.is_in(line.backend.iter().chain([&line.source]))
+    }
+
+    fn is_in_route(&self, route: &Route) -> bool {
+        let spec = route.spec();
+        self.is_in([&spec.name])
+            || self.is_in(&spec.sni)
+            || self.is_in(&spec.tunnel)
+            || self.is_in(spec.port)
+            || self.is_in(&spec.backends)
+    }
+
+    fn is_in(&self, values: impl IntoIterator<Item = impl Display>) -> bool {
+        values.into_iter().any(|value| value.to_string().to_lowercase().contains(&self.needle))
+    }
+}
+
+/// A cluster's routes are named `<namespace>/<service>:<port>`, and its problems without the port.
+pub(super) fn service_of(route: &str) -> &str {
+    route.rsplit_once(':').map_or(route, |(service, _)| service)
+}

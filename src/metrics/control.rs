@@ -1,0 +1,50 @@
+//! The series of the control plane: how current the routes are, and what is written back.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::writer::Writer;
+use crate::commands::serve::Server;
+
+pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
+    let (feed, table) = (&server.feed, server.proxy.table());
+    out.gauge(
+        "seedgate_ready",
+        "Whether /readyz says yes.",
+        u64::from(server.unready().is_none()),
+    )?;
+    out.gauge("seedgate_routes", "Routes in the table.", table.routes().len())?;
+    out.gauge(
+        "seedgate_table_age_seconds",
+        "The time since the routes last changed.",
+        table.age().as_secs_f64(),
+    )?;
+    let (_, outage) = feed.sync();
+    out.gauge(
+        "seedgate_source_stale_seconds",
+        "For how long the source of routes has been unreadable; 0 while it is followed.",
+        outage.map_or(0.0, |(since, _)| since.elapsed().as_secs_f64()),
+    )?;
+
+    let (problems, mut counts) = (feed.problems(), BTreeMap::<_, u64>::new());
+    for problem in &problems {
+        let labels = [("subject", problem.subject.as_str()), ("reason", problem.reason)];
+        *counts.entry(labels).or_default() += 1;
+    }
+    out.gauges("seedgate_route_problems", "What keeps routes from being served as asked.", counts)?;
+
+    out.gauge(
+        "seedgate_leader",
+        "Whether this replica writes to the API server.",
+        u64::from(feed.leader.load(Relaxed)),
+    )?;
+    out.counters(
+        "seedgate_load_balancer_updates",
+        "Attempts to update the ports of the LoadBalancer Service.",
+        [
+            ([("result", "ok")], feed.lb_updates.load(Relaxed)),
+            ([("result", "failed")], feed.lb_update_failures.load(Relaxed)),
+        ],
+    )
+}

@@ -1,0 +1,117 @@
+//! The same counters under Envoy's names, for dashboards made for Kubermatic's nodeport-proxy.
+
+use std::fmt;
+
+use seedgate_core::{Route, Table, Way};
+
+use super::writer::Writer;
+use crate::commands::serve::Server;
+
+pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
+    let uptime = server.started.elapsed().unwrap_or_default();
+    out.gauge("envoy_server_live", "Whether it is ready.", u64::from(server.unready().is_none()))?;
+    out.gauge("envoy_server_uptime", "Seconds since the start.", uptime.as_secs())?;
+
+    let stats = server.proxy.stats();
+    let tunneling = |value: u64| [([("envoy_http_conn_manager_prefix", "ingress_http")], value)];
+    out.gauges(
+        "envoy_http_downstream_cx_active",
+        "Open connections on the tunneling port.",
+        tunneling(stats.tunneling_connections.get()),
+    )?;
+    let [from_clients, to_clients] = &stats.tunneling_bytes;
+    for (name, help, count) in [
+        ("envoy_http_downstream_rq", "Requests on the tunneling port.", &stats.tunneling_requests),
+        ("envoy_http_downstream_cx_rx_bytes", "Tunnelled bytes from clients.", from_clients),
+        ("envoy_http_downstream_cx_tx_bytes", "Tunnelled bytes to clients.", to_clients),
+    ] {
+        out.counters(name, help, tunneling(count.get()))?;
+    }
+    write_clusters(out, &server.proxy.table())
+}
+
+fn write_clusters(out: &mut Writer<'_>, table: &Table) -> fmt::Result {
+    // Port `b-c` of Service `a` and port `c` of `a-b` are one name here, and must be one series.
+    let mut routes: Vec<&Route> = table.routes().iter().map(|route| &**route).collect();
+    routes.sort_by_key(|route| cluster_name(route));
+    let clusters: Vec<_> = routes.chunk_by(|a, b| cluster_name(a) == cluster_name(b)).collect();
+    let each = |value: fn(&Route) -> u64| {
+        clusters.iter().map(move |routes| {
+            let sum: u64 = routes.iter().copied().map(value).sum();
+            ([("envoy_cluster_name", cluster_name(routes[0]))], sum)
+        })
+    };
+
+    out.gauges(
+        "envoy_cluster_membership_total",
+        "Backends.",
+        each(|route| route.backends().len() as u64),
+    )?;
+    out.gauges(
+        "envoy_cluster_membership_healthy",
+        "Backends whose last dial did not fail.",
+        each(|route| route.backends().filter(|backend| backend.is_healthy()).count() as u64),
+    )?;
+    out.gauges(
+        "envoy_cluster_upstream_cx_active",
+        "Open connections to backends.",
+        each(|route| route.stats().open.sum()),
+    )?;
+    out.counters("envoy_cluster_upstream_cx", "Attempts to reach a backend.", each(dials))?;
+    // Envoy gives this counter no `_total`, which the encoder would add.
+    out.untyped(
+        "envoy_cluster_upstream_cx_connect_fail",
+        "Attempts to reach a backend that failed.",
+        each(|route| route.stats().dial_failures.get()),
+    )?;
+    out.counters(
+        "envoy_cluster_upstream_cx_tx_bytes",
+        "Bytes to backends.",
+        each(|route| route.stats().bytes[0].get()),
+    )?;
+    out.counters(
+        "envoy_cluster_upstream_cx_rx_bytes",
+        "Bytes from backends.",
+        each(|route| route.stats().bytes[1].get()),
+    )?;
+    out.counters("envoy_cluster_upstream_rq", "CONNECT requests.", each(tunnels))
+}
+
+fn cluster_name(route: &Route) -> &str {
+    route.spec().envoy_name.as_deref().unwrap_or(route.name())
+}
+
+fn dials(route: &Route) -> u64 {
+    let succeeded: u64 = route.stats().dials.buckets().map(|(_, count)| count).sum();
+    succeeded + route.stats().dial_failures.get()
+}
+
+fn tunnels(route: &Route) -> u64 {
+    [Way::Connect, Way::Http2].iter().map(|&way| route.stats().total.of(way).get()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use seedgate_core::spec::RouteSpec;
+
+    use super::*;
+    use crate::metrics::writer::encode;
+
+    #[test]
+    fn routes_with_the_same_envoy_name_share_their_series() {
+        let names = [("n/a-b:1", "n/a-b-c"), ("n/a-z:1", "n/a-z"), ("n/a:1", "n/a-b-c")];
+        let specs = names.map(|(name, envoy_name)| {
+            let (name, envoy_name) = (name.into(), Some(envoy_name.into()));
+            let backends = vec!["192.0.2.1:443".parse().unwrap()];
+            RouteSpec { name, envoy_name, backends, ..RouteSpec::default() }.into()
+        });
+        let table = Table::default().followed_by(specs.into()).unwrap();
+        let text = encode(move |out| write_clusters(out, &table));
+        let members =
+            text.lines().filter_map(|line| line.strip_prefix("envoy_cluster_membership_total"));
+        assert_eq!(
+            members.collect::<Vec<_>>(),
+            [r#"{envoy_cluster_name="n/a-b-c"} 2"#, r#"{envoy_cluster_name="n/a-z"} 1"#]
+        );
+    }
+}

@@ -1,0 +1,84 @@
+//! The series of the data plane as a whole.
+
+use std::fmt;
+
+use seedgate_core::End;
+
+use super::writer::Writer;
+use crate::commands::serve::Server;
+
+pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
+    let (stats, usage) = (server.proxy.stats(), server.proxy.usage());
+    let refusals = End::ALL.iter().filter(|end| end.is_refusal());
+    out.counters(
+        "seedgate_refusals",
+        "Connections and tunnels that reached no backend.",
+        refusals.map(|&end| ([("reason", end.as_str())], stats.ends.of(end).get())),
+    )?;
+    out.gauge(
+        "seedgate_admitted_connections",
+        "Connections with a route.",
+        usage.connections as u64,
+    )?;
+    out.gauge("seedgate_max_connections", "The cap on those.", usage.max_connections as u64)?;
+    out.gauge(
+        "seedgate_pending_connections",
+        "Connections without a route.",
+        usage.pending as u64,
+    )?;
+    out.gauge(
+        "seedgate_buffer_memory_bytes",
+        "What is held of the memory budget.",
+        usage.buffer_memory as u64,
+    )?;
+    out.gauge(
+        "seedgate_max_buffer_memory_bytes",
+        "The memory budget.",
+        usage.max_buffer_memory as u64,
+    )?;
+    out.counters(
+        "seedgate_buffer_memory_actions",
+        "Connections and tunnels that were slowed or reset to keep the memory budget.",
+        [
+            ([("action", "slowed")], usage.memory_slowdowns),
+            ([("action", "reset")], usage.memory_resets),
+        ],
+    )?;
+    out.counter(
+        "seedgate_http2_paced",
+        "Times that an HTTP/2 connection had to wait for its turn.",
+        usage.http2_paced,
+    )?;
+    out.counter("seedgate_probes", "Connections that left without a byte.", stats.probes.get())?;
+    out.counter(
+        "seedgate_accept_failures",
+        "Failed calls to accept.",
+        stats.accept_failures.get(),
+    )?;
+    out.counter(
+        "seedgate_http2_errors",
+        "HTTP/2 connections closed for breaking the protocol or a flood guard.",
+        stats.http2_errors.get(),
+    )?;
+    out.counters(
+        "seedgate_relayed_bytes",
+        "Bytes passed on, by how they were moved.",
+        [
+            ([("method", "splice")], stats.spliced_bytes.get()),
+            ([("method", "copy")], stats.copied_bytes.get()),
+        ],
+    )?;
+    out.gauges(
+        "seedgate_pipes",
+        "Pipes for splicing.",
+        [
+            ([("state", "busy")], usage.pipes_busy as u64),
+            ([("state", "idle")], usage.pipes_idle as u64),
+        ],
+    )?;
+    out.counter(
+        "seedgate_pipe_fallbacks",
+        "Bulk reads copied for want of a pipe.",
+        usage.pipe_fallbacks,
+    )
+}

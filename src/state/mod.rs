@@ -1,0 +1,3 @@
+//! The state of a running proxy, which `serve` writes and the HTTP ports read.
+
+pub(crate) mod feed;
