@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use seedgate_operator::services::{Plan, Restrictions, Rules, Snapshot};
+use seedgate_operator::routes::services::{Plan, Restrictions, Rules, Snapshot};
 use serde_json::{Value, json};
 
 const KEYS: [&str; 5] = [

@@ -1,5 +1,51 @@
 //! The paths and types of the release, for programs that were written against it.
 
+/// The released paths of [`crate::routes::load_balancer`].
+pub mod balancer {
+    pub use crate::routes::load_balancer::{Action, Balancer, Change, Outcome};
+}
+
+/// The released paths of [`crate::kube::client`].
+pub mod client {
+    pub use crate::kube::client::{ConnectError, connect};
+}
+
+/// The released paths of [`crate::controllers::proxy`].
+pub mod controller {
+    pub use crate::controllers::proxy::run;
+}
+
+/// The released paths of [`crate::manifests`].
+pub mod install {
+    pub use crate::manifests::{Installation, definitions, operator_rules};
+}
+
+/// The released paths of [`crate::kube::lease`].
+pub mod lease {
+    pub use crate::kube::lease::{DEFAULT_DURATION, Election};
+}
+
+/// The released paths of all that serves remote clusters.
+pub mod remote {
+    pub use crate::api::{GlobalService, HubSpec, RemoteCluster};
+    pub use crate::controllers::{Settings, run};
+    pub use crate::tunnel::{Join, JoinError, SecretError, SecretFiles, report};
+}
+
+/// The released paths of [`crate::routes::services`].
+pub mod services {
+    pub use crate::routes::services::{
+        DEFAULT_CLUSTER_DOMAIN, DEFAULT_EXPOSE_KEY, Difference, DumpError, FixedPorts, Plan, Rules,
+        Snapshot, is_name,
+    };
+}
+
+/// The released paths of [`crate::routes::source`].
+pub mod source {
+    pub use crate::kube::watch::ReadError;
+    pub use crate::routes::source::{Report, Source, fetch};
+}
+
 /// The `Proxy` resource with the fields of the release, which callers may build by literals.
 pub mod proxy {
     #![allow(missing_docs, reason = "the types of `api::proxy` describe the fields")]
@@ -13,13 +59,13 @@ pub mod proxy {
     use serde::{Deserialize, Serialize};
     use serde_json::json;
 
+    use crate::api::HubSpec;
     use crate::api::proxy as current;
     pub use crate::api::proxy::{
         AccessLog, Cidr, GoDuration, InvalidProxy, IpFamily, IpFamilyPolicy, LogFormat, LogLevel,
         Name, ProxyStatus, Resources, ServeSettings, ServiceSettings, TrafficPolicy, Workload,
     };
-    use crate::install::Installation;
-    use crate::remote::HubSpec;
+    use crate::manifests::Installation;
 
     #[derive(Clone, Debug, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
     #[kube(
@@ -116,7 +162,7 @@ mod tests {
     use kube::CustomResourceExt;
 
     use crate::api::proxy as current;
-    use crate::install::Installation;
+    use crate::manifests::Installation;
     use crate::proxy::{Proxy, ProxySpec, ServeSettings};
 
     const HEAD: &str = "apiVersion: seedgate.io/v1alpha1\nkind: Proxy\nmetadata: {name: door}";

@@ -1,20 +1,14 @@
 //! All of seedgate that talks to Kubernetes.
 
 pub mod api;
-pub mod balancer;
-pub mod client;
-pub mod controller;
-pub mod install;
-mod lean;
-pub mod lease;
-pub mod loops;
-pub mod remote;
-pub mod services;
-pub mod source;
+pub mod controllers;
+pub mod kube;
+pub mod manifests;
+pub mod routes;
+pub mod tunnel;
 
 mod backoff;
 mod compat;
-mod digest;
 
 #[doc(hidden)]
-pub use compat::proxy;
+pub use compat::{balancer, client, controller, install, lease, proxy, remote, services, source};

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seedgate_core::limits::Capacity;
-use seedgate_operator::remote;
 use seedgate_tunnel::Hub;
 use tokio::net::TcpListener;
 
@@ -54,7 +53,12 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
     crate::process::memory::watch_cgroup(hub.limits())?;
     hub.listen(TcpListener::from_std(seedgate_core::bind(args.common.bind, args.port)?)?);
     if let (Source::Secret { name, client, .. }, Some(pod)) = (&source, &args.pod) {
-        tokio::spawn(remote::report(client.clone(), name.clone(), pod.clone(), hub.connected()));
+        tokio::spawn(seedgate_operator::tunnel::report(
+            client.clone(),
+            name.clone(),
+            pod.clone(),
+            hub.connected(),
+        ));
     }
     status.get_or_init(|| Status::Hub(Arc::clone(&hub)));
     let (version, max_buffer_memory) = (env!("CARGO_PKG_VERSION"), capacity.memory);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use seedgate_core::spec::Target;
-use seedgate_operator::client;
-use seedgate_operator::remote::Join;
+use seedgate_operator::kube::client;
+use seedgate_operator::tunnel::Join;
 use seedgate_tunnel::HttpProxy;
 
 use crate::commands::manifests;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use seedgate_operator::api::proxy::{Proxy, ProxySpec, Workload};
-use seedgate_operator::install::{self, Installation};
+use seedgate_operator::manifests::{self, Installation};
 use serde_json::{Value, json};
 
 /// The tag that the install guide gives a build of the Dockerfile.
@@ -51,9 +51,9 @@ enum WorkloadFlag {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let documents = if args.crds {
-        install::definitions().iter().map(|definition| json!(definition)).collect()
+        manifests::definitions().iter().map(|definition| json!(definition)).collect()
     } else if args.operator_rules {
-        vec![json!({ "rules": install::operator_rules() })]
+        vec![json!({ "rules": manifests::operator_rules() })]
     } else {
         installation(args)?
     };

@@ -8,8 +8,10 @@ use std::time::Duration;
 use anyhow::Context;
 use http::StatusCode;
 use seedgate_core::spec::AllowList;
-use seedgate_operator::lease::{self, Election};
-use seedgate_operator::{client, controller, remote, services};
+use seedgate_operator::controllers;
+use seedgate_operator::kube::client;
+use seedgate_operator::kube::lease::{self, Election};
+use seedgate_operator::routes::services;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -64,15 +66,15 @@ async fn operate(args: Args) -> anyhow::Result<()> {
     if args.health_port != 0 {
         answer_probes(args.health_port)?;
     }
-    let settings = remote::Settings {
+    let settings = controllers::Settings {
         denied: args.deny_cidr.into_iter().collect(),
         probe_interval: args.probe_interval,
         expose_annotation_key: args.expose_annotation_key,
         default_image: args.default_image.clone(),
     };
     let work = || async {
-        let proxies = controller::run(client.clone(), args.default_image.clone());
-        tokio::join!(proxies, remote::run(client.clone(), settings.clone()));
+        let proxies = controllers::proxy::run(client.clone(), args.default_image.clone());
+        tokio::join!(proxies, controllers::run(client.clone(), settings.clone()));
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator has started");
 

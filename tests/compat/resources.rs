@@ -4,7 +4,7 @@ use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net::isolated;
 use seedgate_harness::{process, wait};
 use seedgate_operator::api::proxy::Proxy;
-use seedgate_operator::remote::{GlobalService, RemoteCluster};
+use seedgate_operator::api::{GlobalService, RemoteCluster};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

@@ -46,7 +46,7 @@ impl Seed {
 
     /// Gives the operator its usual permissions, less each verb on its resource.
     pub(crate) async fn forbid(&self, forbidden: &[(&str, &str)]) {
-        let mut rules = seedgate_operator::install::operator_rules();
+        let mut rules = seedgate_operator::manifests::operator_rules();
         for rule in &mut rules {
             let resources = rule.resources.clone().unwrap_or_default();
             let is_forbidden = |verb: &str| {

@@ -1,3 +1,32 @@
-//! The types of the custom resources.
+//! The resources that users write.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
+
+mod global_service;
+mod hub;
 pub mod proxy;
+mod remote_cluster;
+
+pub use global_service::GlobalService;
+pub(crate) use global_service::{GlobalServiceStatus, MemberStatus, ServiceRef};
+pub use hub::HubSpec;
+pub use remote_cluster::RemoteCluster;
+pub(crate) use remote_cluster::{KubeconfigRef, RemoteClusterStatus, TunnelStatus};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const NAME_RULE: &str = "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')";
+const NAME_ADVICE: &str = "the name becomes a Service's: at most 63 lower-case letters, digits \
+    and '-', starting with a letter";
+
+/// A DNS name, or `*.` and a DNS name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub(crate) struct Hostname(
+    #[schemars(
+        length(max = 253),
+        pattern(r"^(\*\.)?([-_a-zA-Z0-9]{1,63}\.)*[-_a-zA-Z0-9]{1,63}\.?$")
+    )]
+    pub(crate) String,
+);

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use seedgate_core::file::{self, Entry};
 use seedgate_core::spec::Problem;
-use seedgate_operator::balancer::Change;
-use seedgate_operator::loops::{self, Host};
-use seedgate_operator::services::{Difference, Restrictions, Rules, Snapshot};
-use seedgate_operator::source;
+use seedgate_operator::routes::load_balancer::Change;
+use seedgate_operator::routes::loops::{self, Host};
+use seedgate_operator::routes::services::{Difference, Restrictions, Rules, Snapshot};
+use seedgate_operator::routes::source;
 
 use super::Args;
 use crate::commands::serve::args::Listeners;

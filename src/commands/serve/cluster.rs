@@ -10,10 +10,10 @@ use anyhow::{bail, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use kube::Client;
 use seedgate_core::spec::HostName;
-use seedgate_operator::balancer::Balancer;
-use seedgate_operator::loops::Host;
-use seedgate_operator::services::{self, FixedPorts, NamespaceHosts, Restrictions, Rules};
-use seedgate_operator::source::{Report, Source};
+use seedgate_operator::routes::load_balancer::Balancer;
+use seedgate_operator::routes::loops::Host;
+use seedgate_operator::routes::services::{self, FixedPorts, NamespaceHosts, Restrictions, Rules};
+use seedgate_operator::routes::source::{Report, Source};
 use tokio_util::sync::CancellationToken;
 
 use super::args::Listeners;
@@ -61,7 +61,7 @@ pub(crate) struct ClusterArgs {
 
 impl ClusterArgs {
     pub(crate) fn connect(&self) -> anyhow::Result<Client> {
-        Ok(seedgate_operator::client::connect(self.kubeconfig.as_deref())?)
+        Ok(seedgate_operator::kube::client::connect(self.kubeconfig.as_deref())?)
     }
 
     /// Stock's flags may be empty, which means unset.
@@ -153,7 +153,7 @@ fn name(text: &str) -> Result<String, &'static str> {
 
 fn lease_duration(text: &str) -> Result<Duration, String> {
     match flags::duration(text)? {
-        Duration::ZERO => Ok(seedgate_operator::lease::DEFAULT_DURATION),
+        Duration::ZERO => Ok(seedgate_operator::kube::lease::DEFAULT_DURATION),
         duration if duration.subsec_nanos() == 0 => Ok(duration),
         _ => Err("a Lease lasts whole seconds".into()),
     }

@@ -16,8 +16,8 @@ use anyhow::Context;
 use futures::stream::{FuturesUnordered, StreamExt};
 use seedgate_core::file::{self, Entry};
 use seedgate_core::spec::{Problem, RouteSpec};
-use seedgate_operator::loops::{self, Host};
-use seedgate_operator::services::FixedPorts;
+use seedgate_operator::routes::loops::{self, Host};
+use seedgate_operator::routes::services::FixedPorts;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 

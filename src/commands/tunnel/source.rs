@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use seedgate_operator::client;
-use seedgate_operator::remote::SecretFiles;
+use seedgate_operator::kube::client;
+use seedgate_operator::tunnel::SecretFiles;
 use seedgate_tunnel::files::{self, BadFile, Files};
 use tokio::time::{Interval, MissedTickBehavior};
 

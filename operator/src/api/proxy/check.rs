@@ -11,17 +11,17 @@ use super::{
     Cidr, GoDuration, LONGEST_NAME, MemorySize, Name, NamespaceHosts, Proxy, ProxySpec, Resources,
     Serve, ServeSettings, ServiceSettings,
 };
-use crate::install::drop_nulls;
+use crate::manifests::drop_nulls;
 
-pub(super) const PORTS_COLLIDE: &str =
+pub(crate) const PORTS_COLLIDE: &str =
     "two listeners have the same port: only metricsPort and healthPort may be equal";
-pub(super) const TWO_SCOPES: &str = "set namespaced or namespaces, not both";
-pub(super) const HUB_WITHOUT_SNI: &str =
+pub(crate) const TWO_SCOPES: &str = "set namespaced or namespaces, not both";
+pub(crate) const HUB_WITHOUT_SNI: &str =
     "agents reach the hub through the SNI port: set serve.sniPort";
-pub(super) const ADOPTED_WITH_SETTINGS: &str =
+pub(crate) const ADOPTED_WITH_SETTINGS: &str =
     "an adopted Service keeps its own settings: with adopt, set only name and updatePorts";
 
-pub(super) fn name_rule() -> String {
+pub(crate) fn name_rule() -> String {
     format!(
         "must be at most {LONGEST_NAME} lower-case letters, digits and dashes, and start with a letter"
     )

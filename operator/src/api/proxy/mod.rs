@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::remote::HubSpec;
+use crate::api::HubSpec;
 pub use check::InvalidProxy;
 pub(crate) use check::parse_document;
 use serve::Serve;

@@ -252,7 +252,7 @@ impl ServeSettings {
     }
 
     /// The durations that may not be `off`, by field.
-    pub(super) fn timers(&self) -> [(&'static str, Option<&GoDuration>); 9] {
+    pub(crate) fn timers(&self) -> [(&'static str, Option<&GoDuration>); 9] {
         [
             ("termDelay", Some(&self.term_delay)),
             ("drainTimeout", Some(&self.drain_timeout)),
@@ -267,7 +267,7 @@ impl ServeSettings {
     }
 
     /// The durations that may be `off`, by field.
-    pub(super) fn idle_timers(&self) -> [(&'static str, Option<&GoDuration>); 4] {
+    pub(crate) fn idle_timers(&self) -> [(&'static str, Option<&GoDuration>); 4] {
         [
             ("sniListenerIdleTimeout", self.sni_listener_idle_timeout.as_ref()),
             ("tunnelingConnectionIdleTimeout", self.tunneling_connection_idle_timeout.as_ref()),

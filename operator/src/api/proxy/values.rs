@@ -81,7 +81,7 @@ impl Name {
 }
 
 impl Cidr {
-    pub(super) fn is_valid(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         let address = self.0.split('/').next().unwrap_or_default();
         // `IpNet` alone takes 010.0.0.0, which Kubernetes refuses.
         address.parse::<IpAddr>().is_ok() && self.0.parse::<ipnet::IpNet>().is_ok()
@@ -97,7 +97,7 @@ impl GoDuration {
 }
 
 impl NamespaceHosts {
-    pub(super) fn is_valid(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         let Some((namespace, host)) = self.0.split_once('=') else { return false };
         let ids = |side: &str| side.matches("{id}").count();
         let is_word = |text: &str| {
@@ -110,7 +110,7 @@ impl NamespaceHosts {
             && host.split('.').all(is_word)
             && ids(namespace) <= 1
             && ids(host) <= ids(namespace)
-            && self.0.parse::<crate::services::NamespaceHosts>().is_ok()
+            && self.0.parse::<crate::routes::services::NamespaceHosts>().is_ok()
     }
 }
 
@@ -192,9 +192,9 @@ impl Default for Resources {
     }
 }
 
-pub(super) const QUANTITY_RULE: &str = "must be a quantity such as 500m or 256Mi";
+pub(crate) const QUANTITY_RULE: &str = "must be a quantity such as 500m or 256Mi";
 
-pub(super) fn is_quantity(Quantity(text): &Quantity) -> bool {
+pub(crate) fn is_quantity(Quantity(text): &Quantity) -> bool {
     let number = text.trim_end_matches(char::is_alphabetic);
     let units = ["", "m", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"];
     number.starts_with(|first: char| first.is_ascii_digit())

@@ -1,0 +1,10 @@
+//! Reading and writing the Kubernetes API, for the routes and the controllers alike.
+
+pub(crate) mod apply;
+pub(crate) mod cache;
+pub mod client;
+pub(crate) mod conditions;
+pub(crate) mod lean;
+pub mod lease;
+pub(crate) mod secret;
+pub mod watch;
