@@ -7,7 +7,6 @@ pub mod manifests;
 pub mod routes;
 pub mod tunnel;
 
-mod backoff;
 mod compat;
 
 #[doc(hidden)]

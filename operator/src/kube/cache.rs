@@ -15,7 +15,6 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::backoff::Backoff;
 use crate::kube::client::REQUEST_DEADLINE;
 use crate::kube::conditions::root_cause;
 use crate::kube::lean::Lean;
@@ -160,7 +159,7 @@ async fn follow<K: Kind>(
     state: Arc<Mutex<State<K>>>,
     changed: Arc<Notify>,
 ) {
-    let mut backoff = Backoff::default();
+    let mut backoff = crate::kube::client::backoff();
     loop {
         let started = tokio::time::Instant::now();
         let outage = watch(api.clone(), config.clone(), &state, &changed).await;
@@ -173,9 +172,9 @@ async fn follow<K: Kind>(
             }
         }
         if started.elapsed() > SETTLED {
-            backoff = Backoff::default();
+            backoff = crate::kube::client::backoff();
         }
-        tokio::time::sleep(backoff.next()).await;
+        tokio::time::sleep(backoff.next_delay()).await;
     }
 }
 

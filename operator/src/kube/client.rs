@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use kube::config::{Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use seedgate_core::backoff::Backoff;
 use seedgate_core::file;
 
 /// Longer than any healthy answer, and far shorter than TCP takes to give up on a dead peer.
@@ -130,6 +131,12 @@ impl From<kube::Error> for RequestError {
     fn from(error: kube::Error) -> Self {
         Self::Failed(error.into())
     }
+}
+
+/// The delays between requests that keep failing. They stay short, because routes go stale while
+/// the proxy waits.
+pub(crate) fn backoff() -> Backoff {
+    Backoff::new(Duration::from_millis(100), Duration::from_secs(5))
 }
 
 /// Awaits `request` for at most `deadline`. kube sets none on answers.

@@ -6,5 +6,6 @@ pub mod client;
 pub(crate) mod conditions;
 pub(crate) mod lean;
 pub mod lease;
+pub(crate) mod object;
 pub(crate) mod secret;
 pub mod watch;

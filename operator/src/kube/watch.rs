@@ -15,9 +15,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::backoff::Backoff;
 use crate::kube::client::{REQUEST_DEADLINE, RequestError, within};
-use crate::routes::services::{Key, Object, null_as_default};
+use crate::kube::object::{Key, Object, null_as_default};
 
 /// One page is in memory at a time, as text and as objects.
 const PAGE: u32 = 250;
@@ -71,7 +70,7 @@ pub(crate) async fn follow<K: Object, T>(
     trim: impl Fn(K) -> Option<T>,
     mut apply: impl FnMut(Update<T>),
 ) -> Infallible {
-    let (mut backoff, mut complaint) = (Backoff::default(), None);
+    let (mut backoff, mut complaint) = (crate::kube::client::backoff(), None);
     loop {
         let mut listed = None;
         let session = list_and_watch(client, scope, relist, &trim, |update| {
@@ -86,7 +85,7 @@ pub(crate) async fn follow<K: Object, T>(
         let Err(error) = session.await else { continue };
         // A list that works is not enough: its watch may be what keeps failing.
         if listed.is_some_and(|at| at.elapsed() > GRACE) {
-            backoff = Backoff::default();
+            backoff = crate::kube::client::backoff();
         }
         // The server has forgotten the version to resume from, which is routine.
         if listed.is_none() || error.cause.code() != Some(410) {
@@ -97,7 +96,7 @@ pub(crate) async fn follow<K: Object, T>(
             }
             complaint = Some(text);
         }
-        sleep(backoff.next()).await;
+        sleep(backoff.next_delay()).await;
     }
 }
 
@@ -189,9 +188,9 @@ async fn read_events<K: Object, T>(
             return Err(kube::Error::ReadEvents(std::io::ErrorKind::UnexpectedEof.into()).into());
         }
         let Event { r#type, object } = parse::<Event<K>>(&line)?;
-        let metadata = object.metadata();
-        let (key, at) = (metadata.key(), number(&metadata.resource_version));
-        version.clone_from(&metadata.resource_version);
+        let key = object.key();
+        let at = number(object.resource_version());
+        object.resource_version().clone_into(version);
         apply(match r#type {
             Type::Added | Type::Modified => Update::Changed(key, trim(object), at),
             Type::Deleted => Update::Changed(key, None, at),

@@ -110,7 +110,8 @@ impl NamespaceHosts {
             && host.split('.').all(is_word)
             && ids(namespace) <= 1
             && ids(host) <= ids(namespace)
-            && self.0.parse::<crate::routes::services::NamespaceHosts>().is_ok()
+            && namespace.replace("{id}", "id").len() <= 63
+            && host.replace("{id}", "id").parse::<seedgate_core::spec::HostName>().is_ok()
     }
 }
 

@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU64;
 
-use super::objects::{self, EndpointSlice, Key};
+use super::objects::{self, EndpointSlice};
+use crate::kube::object::Key;
 
 /// All that is kept of an EndpointSlice.
 ///

@@ -30,10 +30,11 @@ pub(crate) use catalog::Catalog;
 pub use dump::DumpError;
 pub(crate) use exposure::{Exposure, Identity};
 pub use hosts::{BadHostRule, NamespaceHosts};
-pub(crate) use objects::{EndpointSlice, Key, Object, Port, Service, null_as_default};
+pub(crate) use objects::{EndpointSlice, Port, Service};
 pub use snapshot::Snapshot;
 pub use stock::Difference;
 
+pub(crate) use crate::kube::object::Key;
 use crate::routes::load_balancer::{Balancer, Claim};
 use crate::routes::loops::Host;
 

@@ -4,27 +4,12 @@
 //! whatever the API server accepts, since one object that failed to parse would fail a whole list.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// `<namespace>/<name>`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Key(Arc<str>);
-
-/// A kind of object that can be listed and watched.
-pub(crate) trait Object: DeserializeOwned {
-    /// The path of its API group and version.
-    const API: &str;
-    /// Its name in URLs and in RBAC rules.
-    const RESOURCE: &str;
-
-    fn metadata(&self) -> &Metadata;
-}
+use crate::kube::object::{Key, Object, null_as_default};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -137,29 +122,11 @@ pub(crate) struct Reference {
 }
 
 impl Key {
-    pub(crate) fn new(namespace: &str, name: &str) -> Self {
-        Self([namespace, name].join("/").into())
-    }
-
     /// The key of the Service that a problem's subject or a route's name refers to.
     pub(crate) fn of_subject(subject: &str) -> Self {
-        Self(subject.split_once(':').map_or(subject, |(service, _)| service).into())
-    }
-
-    /// The namespace and the name.
-    pub(crate) fn parts(&self) -> (&str, &str) {
-        self.0.split_once('/').unwrap_or(("", &self.0))
-    }
-
-    /// Whether the object is in `namespace`, where `None` stands for all.
-    pub(crate) fn is_in(&self, namespace: Option<&str>) -> bool {
-        namespace.is_none_or(|namespace| self.parts().0 == namespace)
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        let service = subject.split_once(':').map_or(subject, |(service, _)| service);
+        let (namespace, name) = service.split_once('/').unwrap_or(("", service));
+        Self::new(namespace, name)
     }
 }
 
@@ -202,8 +169,12 @@ impl Object for Service {
     const API: &str = "/api/v1";
     const RESOURCE: &str = "services";
 
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
+    fn key(&self) -> Key {
+        self.metadata.key()
+    }
+
+    fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
     }
 }
 
@@ -211,18 +182,15 @@ impl Object for EndpointSlice {
     const API: &str = "/apis/discovery.k8s.io/v1";
     const RESOURCE: &str = "endpointslices";
 
-    fn metadata(&self) -> &Metadata {
-        &self.metadata
+    fn key(&self) -> Key {
+        self.metadata.key()
+    }
+
+    fn resource_version(&self) -> &str {
+        &self.metadata.resource_version
     }
 }
 
 fn real_port(number: i64) -> Option<u16> {
     u16::try_from(number).ok().filter(|&number| number != 0)
-}
-
-/// Go writes an empty list as `null`.
-pub(crate) fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }

@@ -16,7 +16,6 @@ use seedgate_core::spec::Problem;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::backoff::Backoff;
 use crate::kube::client::{REQUEST_DEADLINE, RequestError, within};
 use crate::routes::digest::short_digest;
 use crate::routes::services::Key;
@@ -47,7 +46,7 @@ impl<'a> Recorder<'a> {
     /// Records each notice when it appears in the list, and again if its Event expires.
     pub(super) async fn record(&self, notices: &watch::Sender<Vec<Notice>>) -> Infallible {
         let mut notices = notices.subscribe();
-        let (mut told, mut backoff) = (HashSet::new(), Backoff::default());
+        let (mut told, mut backoff) = (HashSet::new(), crate::kube::client::backoff());
         let mut next_round = Instant::now() + OFFER_AGAIN;
         'list: loop {
             let present = notices.borrow_and_update().clone();
@@ -58,10 +57,10 @@ impl<'a> Recorder<'a> {
                 }
                 if let Err(error) = self.send(&notice).await {
                     tracing::debug!("cannot create an Event: {error}");
-                    sleep(backoff.next()).await;
+                    sleep(backoff.next_delay()).await;
                     continue 'list;
                 }
-                backoff = Backoff::default();
+                backoff.reset();
                 told.insert(notice);
                 sleep(PACE).await;
                 if notices.has_changed().unwrap_or_default() {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use kube::Client;
 use kube::api::{GetParams, PostParams};
+use seedgate_core::backoff::Backoff;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -18,7 +19,6 @@ use tokio::time::{sleep, timeout};
 use super::events::Notice;
 use super::view::{View, update};
 use super::{Report, Reporter};
-use crate::backoff::Backoff;
 use crate::kube::client::{REQUEST_DEADLINE, RequestError, within};
 use crate::kube::watch::{Scope, number};
 use crate::routes::load_balancer::{Balancer, Outcome, reconcile};
@@ -41,7 +41,6 @@ pub(super) struct Writer<'a> {
 }
 
 /// What one attempt leaves for the next.
-#[derive(Default)]
 struct Attempts {
     backoff: Backoff,
     /// That of the LoadBalancer Service, once it has been read.
@@ -84,7 +83,8 @@ impl Writer<'_> {
     pub(super) async fn keep(&self) -> Infallible {
         let (mut claims, mut edits) =
             (self.view.claims.subscribe(), self.view.balancer_changes.subscribe());
-        let (mut attempts, mut in_step) = (Attempts::default(), false);
+        let mut attempts = Attempts { backoff: crate::kube::client::backoff(), uid: None, turn: 0 };
+        let mut in_step = false;
         loop {
             claims.mark_unchanged();
             edits.mark_unchanged();
@@ -94,10 +94,10 @@ impl Writer<'_> {
                 tracing::info!(service = %self.balancer.key(), "the LoadBalancer's ports are in step");
             }
             if !in_step {
-                sleep(attempts.backoff.next()).await;
+                sleep(attempts.backoff.next_delay()).await;
                 continue;
             }
-            attempts.backoff = Backoff::default();
+            attempts.backoff.reset();
             sleep(PAUSE).await;
             tokio::select! {
                 _ = claims.changed() => {}
@@ -128,7 +128,7 @@ impl Writer<'_> {
             && let Some(part) = outcome.into_part(&mut attempts.turn)
             && self.write(&mut stored, &part).await.is_ok()
         {
-            attempts.backoff = Backoff::default();
+            attempts.backoff.reset();
             sleep(PAUSE).await;
         }
         Err(error)
