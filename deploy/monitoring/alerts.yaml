@@ -1,4 +1,4 @@
-# Prometheus alert rules for seedgate. docs/troubleshooting.md has the cure for each.
+# Prometheus alert rules for seedgate. docs/troubleshooting.md has the remedy for each.
 # The replicas in one namespace count as one proxy.
 groups:
   - name: seedgate-proxy

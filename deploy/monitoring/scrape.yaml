@@ -1,4 +1,4 @@
-# Prometheus jobs for seedgate's proxy pods. See docs/metrics.md.
+# Prometheus jobs for seedgate's proxy pods. See docs/monitoring.md.
 scrape_configs:
   # The native series. Leave this job out where pods are scraped by their prometheus.io/
   # annotations already, as in a Kubermatic seed: two jobs would count everything twice.
