@@ -14,7 +14,8 @@ use seedgate_core::file::decode;
 use tower::BoxError;
 use tower::util::AndThenLayer;
 
-use crate::kube::conditions::{Fault, root_cause};
+use crate::kube::client::root_cause;
+use crate::kube::conditions::Fault;
 
 /// More than any one object, which is all that is ever asked of a remote cluster. A watch that
 /// reaches it starts over.

@@ -15,7 +15,8 @@ use super::kubeconfig::Credentials;
 use super::observer::Reporter;
 use crate::api::KubeconfigRef;
 use crate::kube::cache::Cache;
-use crate::kube::conditions::{Fault, root_cause};
+use crate::kube::client::root_cause;
+use crate::kube::conditions::Fault;
 use crate::kube::secret;
 
 pub(super) const UNAUTHORIZED: &str = "Unauthorized";

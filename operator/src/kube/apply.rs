@@ -56,13 +56,16 @@ impl<K: Kind> Cache<K> {
         edit(&mut object);
 
         let options = PostParams::default();
-        let written = match present {
+        let mut written = match present {
             Some(present) if *present == object => return Ok(present),
             Some(_) => call::<K, _>("update", name, api.replace(name, &options, &object)).await?,
             None => call::<K, _>("create", name, api.create(&options, &object)).await?,
         };
+        written.meta_mut().managed_fields = None;
         tracing::debug!(kind = %K::kind(&()), namespace, name, "written");
-        Ok(self.remember(cached.as_deref(), written))
+        let written = Arc::new(written);
+        self.remember(cached.as_deref(), &written);
+        Ok(written)
     }
 
     /// Writes the status that `edit` leaves, and returns the object as it is stored.
@@ -79,7 +82,9 @@ impl<K: Kind> Cache<K> {
         let (api, name) = (self.api(&present.namespace().unwrap_or_default()), present.name_any());
         let options = PostParams::default();
         let write = api.replace_status(&name, &options, &object);
-        Ok(self.remember(Some(present), call::<K, _>("update the status of", &name, write).await?))
+        let written = Arc::new(call::<K, _>("update the status of", &name, write).await?);
+        self.remember(Some(present), &written);
+        Ok(written)
     }
 
     pub(crate) async fn delete(&self, object: &K) -> Result<(), Fault> {

@@ -1,31 +1,40 @@
-//! Local copies of watched objects.
+//! Local copies of watched objects, so that a controller reads without a request.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
-use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::api::ApiResource;
+use kube::{Api, Client, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::kube::client::REQUEST_DEADLINE;
-use crate::kube::conditions::root_cause;
-use crate::kube::lean::Lean;
+use super::client::abridge;
+use super::lean::Lean;
+use super::object::Key;
+use super::watch::{self, Query, Update};
 
-/// The server ends each watch after this many seconds, so a longer silence is a dead connection.
-const WATCH_SECONDS: u32 = 60;
+/// Watches objects until it is dropped, and keeps the last ones through any outage.
+///
+/// It notifies `changed` after the first list, after each change, and when an outage begins.
+pub(crate) struct Cache<K> {
+    client: Client,
+    state: Arc<Mutex<State<K>>>,
+    _watch: JoinSet<()>,
+}
 
-/// A watch that has lasted this long has worked, so its failure is a first one.
-const SETTLED: Duration = Duration::from_secs(5);
+/// Why the objects can't be read at present.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Outage {
+    /// The HTTP status, if the API server answered.
+    pub(crate) code: Option<u16>,
+    pub(crate) cause: String,
+}
 
-/// A namespaced kind.
+/// A namespaced kind. The trait only gives a short name to its bounds.
 pub(crate) trait Kind:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
     + Clone
@@ -52,41 +61,29 @@ impl<K> Kind for K where
 {
 }
 
-/// Follows objects until it is dropped, and keeps the last ones through any outage.
-pub(crate) struct Cache<K> {
-    client: Client,
-    state: Arc<Mutex<State<K>>>,
-    _watch: JoinSet<()>,
-}
-
-/// Namespace and name.
-type Key = (String, String);
-
 struct State<K> {
     objects: BTreeMap<Key, Arc<K>>,
     synced: bool,
     outage: Option<Outage>,
 }
 
-/// Why the objects can't be read now.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Outage {
-    pub(crate) code: Option<u16>,
-    pub(crate) cause: String,
-}
-
 impl<K: Kind> Cache<K> {
-    /// Follows the objects of all namespaces that match `labels`.
-    pub(crate) fn all(client: &Client, labels: &str, changed: &Arc<Notify>) -> Self {
-        Self::start(Api::all(client.clone()), watcher::Config::default().labels(labels), changed)
+    /// Watches the objects of all namespaces.
+    pub(crate) fn all(client: &Client, changed: &Arc<Notify>) -> Self {
+        Self::start(client, Query::all(&Self::kind()), changed)
     }
 
-    /// Follows one object, which need not exist.
+    /// Watches the objects of all namespaces that match a label selector.
+    pub(crate) fn labelled(client: &Client, selector: &str, changed: &Arc<Notify>) -> Self {
+        Self::start(client, Query::all(&Self::kind()).with_labels(selector), changed)
+    }
+
+    /// Watches one object, which need not exist.
     pub(crate) fn one(client: &Client, namespace: &str, name: &str, changed: &Arc<Notify>) -> Self {
-        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        Self::start(Api::namespaced(client.clone(), namespace), config, changed)
+        Self::start(client, Query::one(&Self::kind(), namespace, name), changed)
     }
 
+    /// Whether a list has ever succeeded.
     pub(crate) fn is_synced(&self) -> bool {
         self.state.lock().unwrap().synced
     }
@@ -96,7 +93,7 @@ impl<K: Kind> Cache<K> {
     }
 
     pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
-        self.state.lock().unwrap().objects.get(&(namespace.into(), name.into())).cloned()
+        self.state.lock().unwrap().objects.get(&Key::new(namespace, name)).cloned()
     }
 
     pub(crate) fn list(&self) -> Vec<Arc<K>> {
@@ -106,137 +103,151 @@ impl<K: Kind> Cache<K> {
     /// The objects of `namespace` whose names start with `prefix`.
     pub(crate) fn starting_with(&self, namespace: &str, prefix: &str) -> Vec<Arc<K>> {
         let state = self.state.lock().unwrap();
-        let from = state.objects.range((namespace.to_owned(), prefix.to_owned())..);
-        let found = from.take_while(|(key, _)| key.0 == namespace && key.1.starts_with(prefix));
-        found.map(|(_, object)| Arc::clone(object)).collect()
+        let mut found = Vec::new();
+        for (key, object) in state.objects.range(Key::new(namespace, prefix)..) {
+            let (_, name) = key.parts();
+            if !key.is_in(Some(namespace)) || !name.starts_with(prefix) {
+                break;
+            }
+            found.push(Arc::clone(object));
+        }
+        found
     }
 
     pub(crate) fn api(&self, namespace: &str) -> Api<K> {
         Api::namespaced(self.client.clone(), namespace)
     }
 
-    /// Takes the reply to a write, so that the write isn't repeated before the watch tells of it.
+    /// Takes the reply to a write, so that the write isn't repeated before the watch reports it.
     ///
-    /// `basis` is what the cache held before. If the watch has spoken since, it knows better.
-    pub(crate) fn remember(&self, basis: Option<&K>, object: K) -> Arc<K> {
-        let (key, object) = keyed(object);
+    /// `before` is what the cache held before the write. If the watch has changed the entry since,
+    /// the entry may be newer than the reply, and stays.
+    pub(crate) fn remember(&self, before: Option<&K>, written: &Arc<K>) {
+        let key = Key::of(&**written);
         let objects = &mut self.state.lock().unwrap().objects;
-        let cached = objects.get(&key).map(|cached| &cached.meta().resource_version);
-        if cached == basis.map(|basis| &basis.meta().resource_version) {
-            objects.insert(key, Arc::clone(&object));
+        let cached_version = objects.get(&key).map(|cached| &cached.meta().resource_version);
+        if cached_version == before.map(|before| &before.meta().resource_version) {
+            objects.insert(key, Arc::clone(written));
         }
-        object
     }
 
-    /// Drops an object that the API no longer has.
-    pub(crate) fn forget(&self, object: &K) {
-        let key = (object.namespace().unwrap_or_default(), object.name_any());
+    /// Drops an object that has been deleted, but not a newer one of the same name.
+    pub(crate) fn forget(&self, deleted: &K) {
+        let key = Key::of(deleted);
         let objects = &mut self.state.lock().unwrap().objects;
-        if objects.get(&key).is_some_and(|cached| cached.meta().uid == object.meta().uid) {
+        if objects.get(&key).is_some_and(|cached| cached.meta().uid == deleted.meta().uid) {
             objects.remove(&key);
         }
     }
 
-    fn start(api: Api<Lean<K>>, config: watcher::Config, changed: &Arc<Notify>) -> Self {
-        let client = api.clone().into_client();
+    fn kind() -> ApiResource {
+        ApiResource::erase::<K>(&())
+    }
+
+    fn start(client: &Client, query: Query<Lean<K>>, changed: &Arc<Notify>) -> Self {
         let state = State { objects: BTreeMap::new(), synced: false, outage: None };
         let state = Arc::new(Mutex::new(state));
         let mut watch = JoinSet::new();
-        watch.spawn(follow(
-            api,
-            config.timeout(WATCH_SECONDS),
-            Arc::clone(&state),
-            Arc::clone(changed),
-        ));
-        Self { client, state, _watch: watch }
+        watch.spawn(fill(client.clone(), query, Arc::clone(&state), Arc::clone(changed)));
+        Self { client: client.clone(), state, _watch: watch }
     }
 }
 
-/// Lists again after every error: only a list tells that an outage is over.
-async fn follow<K: Kind>(
-    api: Api<Lean<K>>,
-    config: watcher::Config,
+impl<K: Kind> State<K> {
+    /// Returns whether the update has changed anything.
+    fn apply(&mut self, update: Update<Arc<K>>) -> bool {
+        match update {
+            Update::Listed(objects, _) => {
+                let keyed = objects.into_iter().map(|object| (Key::of(&*object), object));
+                *self = Self { objects: keyed.collect(), synced: true, outage: None };
+            }
+            Update::Changed(key, Some(object), _) => {
+                self.objects.insert(key, object);
+            }
+            Update::Changed(key, None, _) => {
+                self.objects.remove(&key);
+            }
+            Update::Quiet(_) => return false,
+            Update::Failed(error) => {
+                let outage = Outage { code: error.code(), cause: abridge(&error.root_cause()) };
+                if self.outage.as_ref() == Some(&outage) {
+                    return false;
+                }
+                self.outage = Some(outage);
+            }
+        }
+        true
+    }
+}
+
+async fn fill<K: Kind>(
+    client: Client,
+    query: Query<Lean<K>>,
     state: Arc<Mutex<State<K>>>,
     changed: Arc<Notify>,
 ) {
-    let mut backoff = crate::kube::client::backoff();
-    loop {
-        let started = tokio::time::Instant::now();
-        let outage = watch(api.clone(), config.clone(), &state, &changed).await;
-        // 410 only says that the watch is too old to resume.
-        if outage.code != Some(410) {
-            let former = state.lock().unwrap().outage.replace(outage.clone());
-            if former.as_ref() != Some(&outage) {
-                tracing::warn!(url = api.resource_url(), cause = ?outage.cause, "cannot watch");
-                changed.notify_one();
-            }
-        }
-        if started.elapsed() > SETTLED {
-            backoff = crate::kube::client::backoff();
-        }
-        tokio::time::sleep(backoff.next_delay()).await;
-    }
-}
-
-async fn watch<K: Kind>(
-    api: Api<Lean<K>>,
-    config: watcher::Config,
-    state: &Mutex<State<K>>,
-    changed: &Notify,
-) -> Outage {
-    // A server that sends more than was asked for must not fill the memory.
-    let room = if config.field_selector.is_some() { 1 } else { usize::MAX };
-    let failure = |cause: &str| Outage { code: None, cause: cause.into() };
-    let mut events = pin!(watcher(api, config));
-    let mut listed = Some(BTreeMap::new());
-    loop {
-        let patience = if listed.is_some() { REQUEST_DEADLINE } else { Duration::MAX };
-        let event = match tokio::time::timeout(patience, events.next()).await {
-            Ok(Some(Ok(event))) => event,
-            Ok(Some(Err(error))) => return Outage::of(&error),
-            Ok(None) | Err(_) => return failure("no answer in time"),
-        };
-        let mut state = state.lock().unwrap();
-        match event {
-            Event::Init => listed = Some(BTreeMap::new()),
-            Event::InitApply(Lean(object)) => {
-                listed.get_or_insert_default().extend([keyed(object)])
-            }
-            Event::InitDone => {
-                *state = State {
-                    objects: listed.take().unwrap_or_default(),
-                    synced: true,
-                    outage: None,
-                };
-            }
-            Event::Apply(Lean(object)) => state.objects.extend([keyed(object)]),
-            Event::Delete(Lean(object)) => _ = state.objects.remove(&keyed(object).0),
-        }
-        if listed.as_ref().unwrap_or(&state.objects).len() > room {
-            state.objects.clear();
-            return failure("the server sends objects that were not asked for");
-        }
-        if listed.is_none() {
+    let share = |Lean(object)| Some(Arc::new(object));
+    let apply = |update| {
+        let has_changed = state.lock().unwrap().apply(update);
+        if has_changed {
             changed.notify_one();
         }
-    }
+    };
+    watch::follow(&client, query, &Notify::new(), share, apply).await;
 }
 
-impl Outage {
-    fn of(error: &watcher::Error) -> Self {
-        use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-        let code = match error {
-            InitialListFailed(kube::Error::Api(status))
-            | WatchStartFailed(kube::Error::Api(status))
-            | WatchFailed(kube::Error::Api(status))
-            | WatchError(status) => Some(status.code),
-            _ => None,
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use kube::ResourceExt;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::kube::fake_api::{FakeApi, Reply};
+
+    fn object(namespace: &str, name: &str, version: &str) -> Value {
+        json!({ "metadata": { "namespace": namespace, "name": name, "resourceVersion": version } })
+    }
+
+    /// A cache that has listed `items`, and whose watch then dies.
+    async fn cache_of(items: &[Value], changed: &Arc<Notify>) -> Cache<ConfigMap> {
+        let list = Reply::ok(json!({ "metadata": { "resourceVersion": "1" }, "items": items }));
+        let api = FakeApi::scripted([list, Reply::Watch { events: Vec::new(), ends_at: None }]);
+        let cache = Cache::all(&api.client, changed);
+        changed.notified().await;
+        cache
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_objects_stay_through_an_outage() {
+        let changed = Arc::default();
+        let cache = cache_of(&[object("ns", "a", "1")], &changed).await;
+        assert_eq!(cache.outage(), None);
+
+        changed.notified().await;
+        assert_eq!(cache.outage().unwrap().cause, "no answer in time");
+        assert!(cache.is_synced() && cache.get("ns", "a").is_some());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_prefix_selects_within_one_namespace() {
+        let names = [("ns", "a"), ("ns", "a.1"), ("ns", "a.2"), ("ns", "b.1"), ("ns2", "a.3")];
+        let items = names.map(|(namespace, name)| object(namespace, name, "1"));
+        let cache = cache_of(&items, &Arc::default()).await;
+        let found = cache.starting_with("ns", "a.");
+        assert_eq!(found.iter().map(|it| it.name_any()).collect::<Vec<_>>(), ["a.1", "a.2"]);
+        assert_eq!(cache.starting_with("ns", "").len(), 4);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_reply_to_a_write_never_replaces_what_the_watch_has_brought() {
+        let at = |version| -> Arc<ConfigMap> {
+            Arc::new(serde_json::from_value(object("ns", "a", version)).unwrap())
         };
-        Self { code, cause: root_cause(error).chars().take(512).collect() }
+        let cache = cache_of(&[object("ns", "a", "3")], &Arc::default()).await;
+        cache.remember(Some(&at("1")), &at("2"));
+        assert_eq!(cache.get("ns", "a"), Some(at("3")));
+        cache.remember(Some(&at("3")), &at("4"));
+        assert_eq!(cache.get("ns", "a"), Some(at("4")));
     }
-}
-
-fn keyed<K: Kind>(mut object: K) -> (Key, Arc<K>) {
-    object.meta_mut().managed_fields = None;
-    ((object.namespace().unwrap_or_default(), object.name_any()), Arc::new(object))
 }

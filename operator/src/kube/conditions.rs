@@ -1,7 +1,5 @@
 //! Why something isn't ready, and how that gets into a status.
 
-use std::error::Error;
-
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -25,15 +23,6 @@ impl Fault {
             reason,
             message: message.as_ref().chars().map(printable).take(MAX_MESSAGE).collect(),
         }
-    }
-}
-
-/// The innermost error, which is the one that says what happened.
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
-    match root.downcast_ref::<Box<kube::core::Status>>() {
-        Some(status) => status.message.clone(),
-        None => root.to_string(),
     }
 }
 

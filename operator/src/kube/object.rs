@@ -1,8 +1,9 @@
-//! What a watch needs to know about the objects that it reads.
+//! How objects are named, and what the watch needs to know about a type that it reads them into.
 
 use std::fmt;
 use std::sync::Arc;
 
+use kube::Resource;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
@@ -16,15 +17,17 @@ pub(crate) trait Object: DeserializeOwned {
     const API: &str;
     /// Its name in URLs and in RBAC rules.
     const RESOURCE: &str;
-
-    fn key(&self) -> Key;
-
-    fn resource_version(&self) -> &str;
 }
 
 impl Key {
     pub(crate) fn new(namespace: &str, name: &str) -> Self {
         Self([namespace, name].join("/").into())
+    }
+
+    pub(crate) fn of(object: &impl Resource) -> Self {
+        let metadata = object.meta();
+        let namespace = metadata.namespace.as_deref().unwrap_or_default();
+        Self::new(namespace, metadata.name.as_deref().unwrap_or_default())
     }
 
     /// The namespace and the name.

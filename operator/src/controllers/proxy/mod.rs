@@ -21,7 +21,7 @@ use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 
 use crate::api::proxy::Proxy;
-use crate::kube::client::{REQUEST_DEADLINE, RequestError, within};
+use crate::kube::client::{RequestError, send};
 use crate::kube::lean::Lean;
 use crate::manifests::Installation;
 use objects::Keeper;
@@ -141,7 +141,7 @@ fn watch() -> watcher::Config {
 }
 
 async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, RequestError> {
-    within(REQUEST_DEADLINE, request).await
+    send(request).await
 }
 
 /// Runs a read and the write that depends on it, again if another writer came in between.

@@ -168,27 +168,11 @@ impl Port {
 impl Object for Service {
     const API: &str = "/api/v1";
     const RESOURCE: &str = "services";
-
-    fn key(&self) -> Key {
-        self.metadata.key()
-    }
-
-    fn resource_version(&self) -> &str {
-        &self.metadata.resource_version
-    }
 }
 
 impl Object for EndpointSlice {
     const API: &str = "/apis/discovery.k8s.io/v1";
     const RESOURCE: &str = "endpointslices";
-
-    fn key(&self) -> Key {
-        self.metadata.key()
-    }
-
-    fn resource_version(&self) -> &str {
-        &self.metadata.resource_version
-    }
 }
 
 fn real_port(number: i64) -> Option<u16> {

@@ -224,7 +224,7 @@ impl<'a> View<'a> {
                 (set(&mut self.catalog.lock().unwrap(), &key, item), version)
             }
             Update::Quiet(version) => (false, version),
-            Update::Failed(reason) => return self.set_failure(progress, Some(reason)),
+            Update::Failed(error) => return self.set_failure(progress, Some(error.public())),
         };
         progress.version.send_replace(Some(version));
         if changed {

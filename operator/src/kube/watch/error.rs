@@ -1,0 +1,48 @@
+//! A failed list or watch, in words for the log, for a status and for the public health port.
+
+use super::Query;
+use crate::kube::client::{RequestError, root_cause};
+
+/// A list or a watch failed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {verb} {resource}: {cause}")]
+pub struct ReadError {
+    verb: &'static str,
+    resource: String,
+    cause: RequestError,
+}
+
+impl ReadError {
+    /// The HTTP status, if the API server answered.
+    pub(crate) fn code(&self) -> Option<u16> {
+        self.cause.code()
+    }
+
+    /// The failure without the server's own words, which name namespaces and accounts.
+    pub(crate) fn public(&self) -> String {
+        let cause = match self.code() {
+            Some(403) => "forbidden by RBAC".into(),
+            Some(401) => "the API server refuses the credentials".into(),
+            Some(code) => format!("the API server answers {code}"),
+            None => "no answer from the API server".into(),
+        };
+        format!("cannot {} {}: {cause}", self.verb, self.resource)
+    }
+
+    /// Only what went wrong, for a status that already says what was being read.
+    pub(crate) fn root_cause(&self) -> String {
+        match &self.cause {
+            RequestError::Failed(error) => root_cause(&**error),
+            RequestError::Late => "no answer in time".into(),
+            RequestError::UnrequestedObjects => self.cause.to_string(),
+        }
+    }
+
+    pub(super) fn list<K>(query: &Query<K>, cause: RequestError) -> Self {
+        Self { verb: "list", resource: query.resource.clone(), cause }
+    }
+
+    pub(super) fn watch<K>(query: &Query<K>, cause: RequestError) -> Self {
+        Self { verb: "watch", resource: query.resource.clone(), cause }
+    }
+}
