@@ -1,8 +1,8 @@
-//! Parsers for flag values that several commands share.
+//! Parsers for flag values that several commands share. clap prints their errors as they are.
 
 use std::time::Duration;
 
-/// No timer is meant to run this long, and adding it to the clock can't overflow.
+/// Longer durations are cut to this, which can be added to the clock without an overflow.
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// Reads a duration as Go writes it, such as `90s` or `1h30m0s`.
@@ -21,6 +21,18 @@ pub(crate) fn boolean(text: &str) -> Result<bool, String> {
         "true" | "t" | "1" => Ok(true),
         "false" | "f" | "0" => Ok(false),
         _ => Err("use true or false".into()),
+    }
+}
+
+/// A flag's value, unless it is missing or zero.
+pub(crate) fn nonzero<T: Default + PartialEq>(flag: Option<T>) -> Option<T> {
+    flag.filter(|value| *value != T::default())
+}
+
+/// Replaces `setting` with the flag's value, unless that is missing or zero.
+pub(crate) fn override_default<T: Default + PartialEq>(setting: &mut T, flag: Option<T>) {
+    if let Some(value) = nonzero(flag) {
+        *setting = value;
     }
 }
 

@@ -1,7 +1,10 @@
 //! The `seedgate` command.
+//!
+//! `commands` wires the library crates to the other modules here, and none of those imports it.
 
 mod command_line;
 mod commands;
+mod files;
 mod flags;
 mod http;
 mod logging;
@@ -11,16 +14,22 @@ mod state;
 
 use std::process::ExitCode;
 
-/// For a command that could not do its job. 1 is left for the preflight's "problems found".
+use commands::Command;
+
+/// The exit code of a command that could not do its job. The preflight uses 1 for "problems found".
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
     #[cfg(target_env = "gnu")]
     process::allocator::tune();
-    let result = commands::run(command_line::parse());
+    let command: Command = command_line::parse();
+    let result = command.run();
     logging::flush();
-    result.unwrap_or_else(|error| {
-        eprintln!("seedgate: {error:#}");
-        ExitCode::from(FAILED)
-    })
+    match result {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("seedgate: {error:#}");
+            ExitCode::from(FAILED)
+        }
+    }
 }

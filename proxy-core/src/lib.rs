@@ -15,6 +15,8 @@ pub mod stats;
 pub mod backoff;
 #[doc(hidden)]
 pub mod limits;
+#[doc(hidden)]
+pub mod metrics;
 // Public for the fuzz targets and benchmarks only.
 #[doc(hidden)]
 pub mod sniff;

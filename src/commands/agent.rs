@@ -7,16 +7,22 @@ use std::time::Duration;
 
 use anyhow::Context;
 use rustls::pki_types::ServerName;
+use seedgate_core::backoff::Backoff;
 use seedgate_core::spec::Target;
 use seedgate_tunnel::files::Files;
 use seedgate_tunnel::{Agent, AgentSettings, HttpProxy};
 
-use crate::commands::tunnel::{self, Source, Status};
+use super::tunnel;
+use super::tunnel::health_port::{HealthPort, TunnelEnd};
+use super::tunnel::source::Source;
 use crate::process::descriptors::Descriptors;
-use crate::process::signals::Stops;
+use crate::process::shutdown;
+use crate::process::signals::StopSignals;
 
-/// Between two attempts to store a renewed certificate.
-const STORE_RETRY: Duration = Duration::from_secs(5);
+/// The delays between attempts to store a renewed certificate. The first leaves time to see that
+/// another agent has stored it.
+const FIRST_STORE_DELAY: Duration = Duration::from_secs(5);
+const LONGEST_STORE_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,28 +37,32 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     target: Vec<Target>,
     /// An HTTP proxy to reach the hubs through [default: by HTTPS_PROXY and NO_PROXY]
-    // A string, because clap would quote a value that it refuses, password and all.
+    // This is a string, because clap would quote a value that it refuses, password and all.
     #[arg(long, value_name = "URL", env = "SEEDGATE_HTTP_PROXY", hide_env_values = true)]
     http_proxy: Option<String>,
     #[command(flatten)]
     common: tunnel::Args,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.common.run(serve(&args))
 }
 
 async fn serve(args: &Args) -> anyhow::Result<()> {
     let settings = args.settings()?;
-    let mut stops = Stops::catch()?;
-    let status = Status::serve(&args.common, &Descriptors::claim()?)?;
+    let mut signals = StopSignals::catch()?;
+    let health_port = HealthPort::open(&args.common, &Descriptors::claim()?)?;
+
     let mut source = Source::open(&args.common)?;
-    let start = |files: &Files| Agent::start(settings.clone(), files.clone()).map(Arc::new);
+    let start = |files: Files| {
+        let agent = Agent::start(settings.clone(), files.clone())?;
+        Ok((Arc::new(agent), files))
+    };
     let (agent, stored) = tokio::select! {
         started = source.first(start) => started?,
-        _ = stops.next() => return Ok(()),
+        _ = signals.next() => return Ok(()),
     };
-    status.get_or_init(|| Status::Agent(Arc::clone(&agent)));
+    health_port.report_on(TunnelEnd::Agent(Arc::clone(&agent)));
     let targets: Vec<&str> = settings.targets.iter().map(Target::as_str).collect();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -61,81 +71,115 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
     );
 
     tokio::select! {
-        () = keep_in_step(&agent, source, stored) => {}
-        _ = stops.next() => {}
+        () = sync_files(&agent, source, stored) => {}
+        _ = signals.next() => {}
     }
     tracing::info!(connections = agent.connections(), "draining");
     agent.leave();
-    tokio::select! {
-        () = args.common.drain(|| agent.hubs() == 0 && agent.connections() == 0) => {}
-        _ = stops.next() => {}
-    }
+    let is_idle = || agent.hubs() == 0 && agent.connections() == 0;
+    let drain = shutdown::until_idle(args.common.drain_timeout, is_idle);
+    shutdown::graceful(Duration::ZERO, drain, signals.next()).await;
     Ok(())
 }
 
 /// Gives the agent new files, and stores the certificates that it gets from the hub.
-async fn keep_in_step(agent: &Agent, mut source: Source, stored: Files) {
-    // Unset while the files are bad: someone may be in the middle of replacing them.
-    let (mut stored, mut failures) = (Some(stored), 0_u32);
+async fn sync_files(agent: &Agent, mut source: Source, stored: Files) {
+    // Nothing is stored while the files are bad, since someone may be in the middle of replacing them.
+    let mut stored = Some(stored);
+    let mut retry = StoreRetry::new();
+    let configure = |files: Files| {
+        agent.configure(files.clone())?;
+        Ok(files)
+    };
     loop {
         let renewal = async {
-            tokio::time::sleep(STORE_RETRY * failures.min(1)).await;
-            match &stored {
-                Some(stored) => agent.renewal(stored).await,
-                None => std::future::pending().await,
-            }
+            let Some(stored) = &stored else { return std::future::pending().await };
+            tokio::time::sleep(retry.delay).await;
+            agent.renewal(stored).await
         };
         tokio::select! {
             biased;
-            changed = source.next(|files| agent.configure(files.clone())) => {
-                if let Err(error) = &changed {
+            applied = source.next(configure) => {
+                if let Err(error) = &applied {
                     tracing::warn!("going on as before: {error:#}");
                 }
-                (stored, failures) = (changed.ok().map(|((), files)| files), 0);
+                stored = applied.ok();
+                retry = StoreRetry::new();
             }
             renewed = renewal => match source.write(&renewed).await {
                 Ok(()) => {
                     tracing::info!("stored the new certificate");
                     stored.get_or_insert_default().extend(renewed);
-                    failures = 0;
+                    retry = StoreRetry::new();
                 }
-                Err(error) => {
-                    // The first failure is mostly another agent, which was quicker.
-                    if failures == 1 {
-                        tracing::warn!("cannot store the new certificate: {error:#}");
-                    }
-                    failures = failures.saturating_add(1);
-                }
+                Err(error) => retry.failed(&error),
             },
+        }
+    }
+}
+
+/// The attempts to store one renewal.
+struct StoreRetry {
+    backoff: Backoff,
+    failures: u32,
+    /// The wait before the next attempt.
+    delay: Duration,
+}
+
+impl StoreRetry {
+    fn new() -> Self {
+        let backoff = Backoff::new(FIRST_STORE_DELAY, LONGEST_STORE_DELAY);
+        Self { backoff, failures: 0, delay: Duration::ZERO }
+    }
+
+    fn failed(&mut self, error: &anyhow::Error) {
+        self.failures = self.failures.saturating_add(1);
+        self.delay = self.backoff.next_delay();
+        // The first failure mostly means that another agent was quicker, so only the second is logged.
+        if self.failures == 2 {
+            tracing::warn!("cannot store the new certificate: {error:#}");
         }
     }
 }
 
 impl Args {
     fn settings(&self) -> anyhow::Result<AgentSettings> {
-        let host = self
-            .hub
-            .as_str()
-            .rsplit_once(':')
-            .map_or("", |(host, _)| host.trim_matches(['[', ']']));
-        let name = self.server_name.as_deref().unwrap_or(host);
-        let server_name = ServerName::try_from(name.to_owned())
-            .with_context(|| format!("{name:?} is no server name"))?;
-        let http_proxy = match self.http_proxy.as_deref().filter(|url| !url.is_empty()) {
-            Some(url) => Some(url.parse().context("cannot use --http-proxy")?),
-            None => HttpProxy::from_env(&self.hub).context("cannot use HTTPS_PROXY")?,
-        };
-        let targets =
-            if self.target.is_empty() { vec![own_apiserver()?] } else { self.target.clone() };
-        Ok(AgentSettings { hub: self.hub.clone(), server_name, http_proxy, targets })
+        Ok(AgentSettings {
+            hub: self.hub.clone(),
+            server_name: self.server_name()?,
+            http_proxy: self.http_proxy()?,
+            targets: self.targets()?,
+        })
+    }
+
+    fn server_name(&self) -> anyhow::Result<ServerName<'static>> {
+        let (host, _port) = self.hub.as_str().rsplit_once(':').unwrap_or_default();
+        let name = self.server_name.as_deref().unwrap_or(host.trim_matches(['[', ']']));
+        ServerName::try_from(name.to_owned()).with_context(|| format!("{name:?} is no server name"))
+    }
+
+    fn http_proxy(&self) -> anyhow::Result<Option<HttpProxy>> {
+        match self.http_proxy.as_deref() {
+            None | Some("") => HttpProxy::from_env(&self.hub).context("cannot use HTTPS_PROXY"),
+            Some(url) => url.parse().map(Some).context("cannot use --http-proxy"),
+        }
+    }
+
+    fn targets(&self) -> anyhow::Result<Vec<Target>> {
+        if self.target.is_empty() {
+            return Ok(vec![own_apiserver()?]);
+        }
+        Ok(self.target.clone())
     }
 }
 
 fn own_apiserver() -> anyhow::Result<Target> {
-    let found =
-        env::var("KUBERNETES_SERVICE_HOST").ok().zip(env::var("KUBERNETES_SERVICE_PORT").ok());
-    let (host, port) = found.context("outside a pod, pass --target")?;
-    let address =
-        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    let variable = |name| env::var(name).ok().context("outside a pod, pass --target");
+    let mut host = variable("KUBERNETES_SERVICE_HOST")?;
+    let port = variable("KUBERNETES_SERVICE_PORT")?;
+    if host.contains(':') {
+        host = format!("[{host}]");
+    }
+    let address = format!("{host}:{port}");
     address.parse().context("cannot use KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT")
 }

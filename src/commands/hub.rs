@@ -8,14 +8,18 @@ use seedgate_core::limits::Capacity;
 use seedgate_tunnel::Hub;
 use tokio::net::TcpListener;
 
-use crate::commands::tunnel::{self, Source, Status};
+use super::tunnel;
+use super::tunnel::health_port::{HealthPort, TunnelEnd};
+use super::tunnel::source::Source;
 use crate::flags;
 use crate::process::descriptors::Descriptors;
-use crate::process::memory::BudgetArgs;
-use crate::process::signals::{Stop, Stops};
+use crate::process::memory::{self, BudgetArgs};
+use crate::process::shutdown;
+use crate::process::signals::StopSignals;
 
-/// The last bytes of a connection may still be queued in its tunnel when it ends.
-const FLUSH: Duration = Duration::from_secs(1);
+/// The last bytes of a connection may still be queued in its tunnel when it ends, so the hub runs
+/// for this long after the drain.
+const FLUSH_TIME: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,24 +38,27 @@ pub(crate) struct Args {
     common: tunnel::Args,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.common.run(serve(&args))
 }
 
 async fn serve(args: &Args) -> anyhow::Result<()> {
-    let mut stops = Stops::catch()?;
+    let mut signals = StopSignals::catch()?;
     let descriptors = Descriptors::claim()?;
-    let status = Status::serve(&args.common, &descriptors)?;
+    let health_port = HealthPort::open(&args.common, &descriptors)?;
     let mut capacity = Capacity::default();
     capacity.descriptors = descriptors.traffic;
     capacity.memory = args.budget.resolve();
+
     let mut source = Source::open(&args.common)?;
+    let start = |files| Hub::within(&capacity, &files, args.common.bind);
     let hub = tokio::select! {
-        started = source.first(|files| Hub::within(&capacity, files, args.common.bind)) => Arc::new(started?.0),
-        _ = stops.next() => return Ok(()),
+        started = source.first(start) => Arc::new(started?),
+        _ = signals.next() => return Ok(()),
     };
-    crate::process::memory::watch_cgroup(hub.limits())?;
-    hub.listen(TcpListener::from_std(seedgate_core::bind(args.common.bind, args.port)?)?);
+    memory::watch_cgroup(hub.limits())?;
+    let listener = seedgate_core::bind(args.common.bind, args.port)?;
+    hub.listen(TcpListener::from_std(listener)?);
     if let (Source::Secret { name, client, .. }, Some(pod)) = (&source, &args.pod) {
         tokio::spawn(seedgate_operator::tunnel::report(
             client.clone(),
@@ -60,36 +67,39 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
             hub.connected(),
         ));
     }
-    status.get_or_init(|| Status::Hub(Arc::clone(&hub)));
-    let (version, max_buffer_memory) = (env!("CARGO_PKG_VERSION"), capacity.memory);
-    tracing::info!(version, port = args.port, max_buffer_memory, "the hub has started");
+    health_port.report_on(TunnelEnd::Hub(Arc::clone(&hub)));
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        port = args.port,
+        max_buffer_memory = capacity.memory,
+        "the hub has started"
+    );
 
-    let follow = async {
-        loop {
-            if let Err(error) = source.next(|files| hub.configure(files)).await {
-                tracing::warn!("going on as before: {error:#}");
-            }
-        }
-    };
-    let stop = async {
-        let stop = stops.next().await;
-        tracing::info!(connections = hub.connections(), "draining");
-        hub.leave();
-        let drain = async {
-            if stop == Stop::Terminate {
-                tokio::time::sleep(args.term_delay).await;
-            }
-            args.common.drain(|| hub.connections() == 0).await;
-            tokio::time::sleep(FLUSH).await;
-        };
-        tokio::select! {
-            () = drain => {}
-            _ = stops.next() => {}
-        }
-    };
     tokio::select! {
-        () = follow => {}
-        () = stop => {}
+        () = follow_files(&hub, source) => {}
+        () = shut_down(&hub, signals, args) => {}
     }
     Ok(())
+}
+
+async fn follow_files(hub: &Hub, mut source: Source) {
+    loop {
+        let applied = source.next(|files| hub.configure(&files)).await;
+        if let Err(error) = applied {
+            tracing::warn!("going on as before: {error:#}");
+        }
+    }
+}
+
+/// Waits for a signal, and returns when the process may exit.
+async fn shut_down(hub: &Hub, mut signals: StopSignals, args: &Args) {
+    let signal = signals.next().await;
+    tracing::info!(connections = hub.connections(), "draining");
+    hub.leave();
+    let delay = shutdown::delay_after(signal, args.term_delay);
+    let drain = async {
+        shutdown::until_idle(args.common.drain_timeout, || hub.connections() == 0).await;
+        tokio::time::sleep(FLUSH_TIME).await;
+    };
+    shutdown::graceful(delay, drain, signals.next()).await;
 }

@@ -10,8 +10,9 @@ use seedgate_operator::kube::client;
 use seedgate_operator::tunnel::Join;
 use seedgate_tunnel::HttpProxy;
 
-use crate::commands::manifests;
+use super::manifests;
 use crate::flags;
+use crate::process::runtime;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -46,29 +47,22 @@ pub(crate) struct Args {
     http_proxy: Option<String>,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(url) = &args.http_proxy {
         url.parse::<HttpProxy>().context("cannot use --http-proxy")?;
     }
-    let Args {
-        name,
-        namespace,
-        kubeconfig,
-        timeout,
-        agent_namespace,
-        replicas,
-        image,
-        hub,
-        target,
-        http_proxy,
-    } = args;
-    let join =
-        Join { namespace: agent_namespace, replicas, image, hub, targets: target, http_proxy };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let objects = runtime.context("cannot start the runtime")?.block_on(async {
-        let client = client::connect(kubeconfig.as_deref())?;
-        let namespace = namespace.as_deref().unwrap_or(client.default_namespace());
-        anyhow::Ok(join.objects(&client, namespace, &name, timeout).await?)
+    let join = Join {
+        namespace: args.agent_namespace,
+        replicas: args.replicas,
+        image: args.image,
+        hub: args.hub,
+        targets: args.target,
+        http_proxy: args.http_proxy,
+    };
+    let objects = runtime::single_threaded(async {
+        let client = client::connect(args.kubeconfig.as_deref())?;
+        let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
+        Ok(join.objects(&client, namespace, &args.name, args.timeout).await?)
     })?;
     manifests::print(objects.iter().map(|object| serde_json::json!(object)).collect())
 }

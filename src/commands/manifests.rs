@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use seedgate_core::file;
 use seedgate_operator::api::proxy::{Proxy, ProxySpec, Workload};
 use seedgate_operator::manifests::{self, Installation};
 use serde_json::{Value, json};
 
+use crate::files::input;
+
 /// The tag that the install guide gives a build of the Dockerfile.
-pub(crate) const IMAGE: &str = concat!("seedgate:", env!("CARGO_PKG_VERSION"));
+pub(super) const IMAGE: &str = concat!("seedgate:", env!("CARGO_PKG_VERSION"));
 
 /// The default name of both the installation and its namespace.
 const NAME: &str = "seedgate";
@@ -49,7 +52,7 @@ enum WorkloadFlag {
     Daemonset,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let documents = if args.crds {
         manifests::definitions().iter().map(|definition| json!(definition)).collect()
     } else if args.operator_rules {
@@ -60,9 +63,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     print(documents)
 }
 
-/// Prints `documents` as YAML.
-pub(crate) fn print(documents: Vec<Value>) -> anyhow::Result<ExitCode> {
-    match io::stdout().write_all(yaml(documents)?.as_bytes()) {
+/// Prints `documents` as YAML. A reader that leaves early, such as `head`, is no error.
+pub(super) fn print(documents: Vec<Value>) -> anyhow::Result<ExitCode> {
+    let text = yaml(documents)?;
+    match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot print")
         }
@@ -85,18 +89,24 @@ fn installation(args: Args) -> anyhow::Result<Vec<Value>> {
     };
     let Installation { owned, service } = Installation::new(&proxy, IMAGE)?;
 
+    let mut documents = Vec::new();
     // Another namespace may hold pods that the restricted standard would lock out.
-    let own_namespace = (args.create_namespace || namespace == NAME).then(|| {
-        let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
-        let metadata = json!({ "name": namespace, "labels": labels });
-        json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
-    });
-    let objects = owned.iter().chain(&service).map(|object| json!(object));
-    Ok(own_namespace.into_iter().chain(objects).collect())
+    if args.create_namespace || namespace == NAME {
+        documents.push(restricted_namespace(&namespace));
+    }
+    documents.extend(owned.iter().chain(&service).map(|object| json!(object)));
+    Ok(documents)
+}
+
+fn restricted_namespace(name: &str) -> Value {
+    let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+    let metadata = json!({ "name": name, "labels": labels });
+    json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
 }
 
 fn read(path: &Path) -> anyhow::Result<Proxy> {
-    let text = String::from_utf8(crate::commands::input::read(path, MAX_FILE_SIZE)?)?;
+    let bytes = input::read(path, MAX_FILE_SIZE)?;
+    let text = file::decode(&bytes)?;
     ensure!(!text.trim().is_empty(), "it is empty");
     Ok(Proxy::parse(&text)?)
 }

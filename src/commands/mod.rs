@@ -1,51 +1,56 @@
 //! The commands, one module each.
+//!
+//! To add one, write a module with a `clap::Args` struct named `Args` and a function
+//! `run(Args) -> anyhow::Result<ExitCode>`, and give it a line in the list below.
 
 mod agent;
 mod demo;
 mod hub;
-mod input;
 mod join;
 mod manifests;
 mod operator;
 mod routes;
-pub(crate) mod serve;
+mod serve;
+// This one is no command. It holds what `hub` and `agent` share.
 mod tunnel;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+/// Declares the enum of all commands, and the call of each module's `run`.
+macro_rules! commands {
+    ($($(#[$help:meta])* $variant:ident($module:ident),)*) => {
+        /// The front door to every Kubernetes control plane hosted in a cluster.
+        #[derive(clap::Parser)]
+        #[command(version)]
+        pub(crate) enum Command {
+            $($(#[$help])* $variant(Box<$module::Args>),)*
+        }
 
-/// The front door to every Kubernetes control plane hosted in a cluster.
-#[derive(Parser)]
-#[command(version)]
-pub(crate) enum Command {
-    /// Run the proxy, with routes from Kubernetes or from a file
-    Serve(Box<serve::Args>),
-    /// Show the proxy at work on loopback, with no cluster
-    Demo(demo::Args),
-    /// Show what would be served, and each problem, without changing anything
-    Routes(Box<routes::Args>),
-    /// Print an installation, to apply with kubectl
-    Manifests(manifests::Args),
-    /// Reconcile the seedgate.io resources
-    Operator(operator::Args),
-    /// Take the reverse tunnels of clusters behind NAT
-    Hub(hub::Args),
-    /// Open a reverse tunnel from this cluster to the hubs
-    Agent(agent::Args),
-    /// Print the agents of a RemoteCluster, to apply in that cluster
-    Join(join::Args),
+        impl Command {
+            pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+                match self {
+                    $(Self::$variant(args) => $module::run(*args),)*
+                }
+            }
+        }
+    };
 }
 
-pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {
-        Command::Serve(args) => serve::run(*args),
-        Command::Demo(args) => demo::run(args),
-        Command::Routes(args) => routes::run(*args),
-        Command::Manifests(args) => manifests::run(args),
-        Command::Operator(args) => operator::run(args),
-        Command::Hub(args) => hub::run(args),
-        Command::Agent(args) => agent::run(args),
-        Command::Join(args) => join::run(args),
-    }
+commands! {
+    /// Run the proxy, with routes from Kubernetes or from a file
+    Serve(serve),
+    /// Show the proxy at work on loopback, with no cluster
+    Demo(demo),
+    /// Show what would be served, and each problem, without changing anything
+    Routes(routes),
+    /// Print an installation, to apply with kubectl
+    Manifests(manifests),
+    /// Reconcile the seedgate.io resources
+    Operator(operator),
+    /// Take the reverse tunnels of clusters behind NAT
+    Hub(hub),
+    /// Open a reverse tunnel from this cluster to the hubs
+    Agent(agent),
+    /// Print the agents of a RemoteCluster, to apply in that cluster
+    Join(join),
 }

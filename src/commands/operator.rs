@@ -1,30 +1,36 @@
 //! `seedgate operator`: reconciles the `seedgate.io` resources.
 
-use std::future::ready;
+use std::convert::Infallible;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use http::StatusCode;
+use http::Request;
+use hyper::body::Incoming;
 use seedgate_core::spec::AllowList;
 use seedgate_operator::controllers;
 use seedgate_operator::kube::client;
 use seedgate_operator::kube::lease::{self, Election};
 use seedgate_operator::routes::services;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::manifests;
+use super::manifests;
 use crate::flags::{self, Switch};
-use crate::http::{reply, server};
+use crate::http::health::{self, Health};
+use crate::http::reply::{self, Reply};
+use crate::http::server;
 use crate::logging::LogArgs;
-use crate::process::signals::Stops;
+use crate::process::runtime;
+use crate::process::signals::StopSignals;
 
 const LEASE: &str = "seedgate-operator";
 
-/// Open connections on the health port, which only the kubelet has reason to use.
-const OPEN_PROBES: usize = 16;
+/// The most open connections on the health port, which only the kubelet has reason to use.
+const MAX_PROBE_CONNECTIONS: usize = 16;
+
+const SHORTEST_PROBE_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -53,18 +59,18 @@ pub(crate) struct Args {
     log: LogArgs,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.log.start();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.context("cannot start the runtime")?.block_on(operate(args))?;
+    runtime::single_threaded(operate(args))?;
     Ok(ExitCode::SUCCESS)
 }
 
 async fn operate(args: Args) -> anyhow::Result<()> {
-    let mut stops = Stops::catch()?;
+    let mut signals = StopSignals::catch()?;
     let client = client::connect(args.kubeconfig.as_deref())?;
     if args.health_port != 0 {
-        answer_probes(args.health_port)?;
+        server::spawn(None, args.health_port, MAX_PROBE_CONNECTIONS, answer_probe)
+            .context("--health-port")?;
     }
     let settings = controllers::Settings {
         denied: args.deny_cidr.into_iter().collect(),
@@ -80,7 +86,7 @@ async fn operate(args: Args) -> anyhow::Result<()> {
 
     let stop = CancellationToken::new();
     let signalled = async {
-        stops.next().await;
+        signals.next().await;
         stop.cancel();
     };
     let working = async {
@@ -96,20 +102,26 @@ async fn operate(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The answers come from the one thread that does all the work, so they show that it is not stuck.
-/// A replica that waits for the Lease is ready too, or a rollout would never replace the leader.
-fn answer_probes(port: u16) -> anyhow::Result<()> {
-    let listener = seedgate_core::bind(None, port).context("--health-port")?;
-    tokio::spawn(server::accept(TcpListener::from_std(listener)?, OPEN_PROBES, |request| {
-        ready(match request.uri().path() {
-            "/livez" | "/readyz" => reply::text(StatusCode::OK, "ok"),
-            _ => reply::text(StatusCode::NOT_FOUND, "try /readyz or /livez"),
-        })
-    }));
-    Ok(())
+/// The probes are answered by the one thread that does all the work, so an answer shows that it is
+/// not stuck.
+struct OperatorHealth;
+
+impl Health for OperatorHealth {
+    /// A replica that waits for the Lease is ready too, or a rollout would never replace the leader.
+    fn readiness(&self) -> Result<(), impl Display> {
+        Ok::<_, Infallible>(())
+    }
+}
+
+async fn answer_probe(request: Request<Incoming>) -> Reply {
+    let probed = health::answer(&OperatorHealth, request.uri().path()).await;
+    probed.unwrap_or_else(|| reply::not_found("try /readyz or /livez"))
 }
 
 fn probe_interval(text: &str) -> Result<Duration, String> {
     let interval = flags::duration(text)?;
-    (interval >= Duration::from_millis(100)).then_some(interval).ok_or("the least is 100ms".into())
+    if interval < SHORTEST_PROBE_INTERVAL {
+        return Err(format!("the least is {SHORTEST_PROBE_INTERVAL:?}"));
+    }
+    Ok(interval)
 }

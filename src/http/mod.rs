@@ -1,9 +1,7 @@
-//! The HTTP ports: health, metrics and admin.
+//! What the health, metrics and admin ports are made of. Each command chooses its ports and paths.
 
 pub(crate) mod admin;
-pub(crate) mod courtesy;
 pub(crate) mod health;
 mod page;
-mod pieces;
 pub(crate) mod reply;
 pub(crate) mod server;

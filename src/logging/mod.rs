@@ -1,10 +1,11 @@
-//! The process's own log, on stderr, and the outlet for the access log, on stdout.
+//! The process's own log, on stderr, and the access log, on stdout. Neither ever blocks traffic.
 
 pub(crate) mod access_log;
-mod outlet;
+pub(crate) mod line;
+mod writer;
 
 use std::io::{self, IsTerminal};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -12,12 +13,7 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, fmt, reload};
 
 use crate::flags::Switch;
-pub(crate) use outlet::Outlet;
-
-pub(crate) static STDOUT: LazyLock<Arc<Outlet>> =
-    LazyLock::new(|| Outlet::start("access-log", io::stdout()));
-pub(crate) static STDERR: LazyLock<Arc<Outlet>> =
-    LazyLock::new(|| Outlet::start("log", io::stderr()));
+pub(crate) use writer::{STDERR, STDOUT, flush};
 
 static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 
@@ -49,11 +45,12 @@ impl LogArgs {
         let (filter, handle) = reload::Layer::new(targets(level));
         FILTER.set(handle).expect("the log is started once");
 
-        let terminal = io::stderr().is_terminal();
+        let is_terminal = io::stderr().is_terminal();
+        let default_format = if is_terminal { Format::Text } else { Format::Json };
         let layer = fmt::layer().with_target(false).with_writer(Arc::clone(&STDERR));
-        let layer = match (self.log_format, terminal) {
-            (Some(Format::Text), _) | (None, true) => layer.with_ansi(terminal).boxed(),
-            (Some(Format::Json), _) | (None, false) => layer.json().flatten_event(true).boxed(),
+        let layer = match self.log_format.unwrap_or(default_format) {
+            Format::Text => layer.with_ansi(is_terminal).boxed(),
+            Format::Json => layer.json().flatten_event(true).boxed(),
         };
         tracing_subscriber::registry().with(filter).with(layer).init();
     }
@@ -69,18 +66,11 @@ pub(crate) fn set_level(level: LevelFilter) {
     }
 }
 
-/// Gives queued lines a moment to leave before the process does.
-pub(crate) fn flush() {
-    for outlet in [&STDOUT, &STDERR].into_iter().filter_map(LazyLock::get) {
-        outlet.flush();
-    }
-}
-
 /// Libraries stay at warnings: their debug output is per frame, and may hold credentials.
 fn targets(level: LevelFilter) -> Targets {
     Targets::new()
         .with_default(level.min(LevelFilter::WARN))
         .with_target("seedgate", level)
-        // This one logs each failed request, where its callers log each cause once.
+        // This module logs every failed request, and its callers already log each cause once.
         .with_target("kube_client::client::builder", LevelFilter::OFF)
 }

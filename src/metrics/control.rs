@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::writer::Writer;
-use crate::commands::serve::Server;
+use seedgate_core::metrics::Writer;
 
-pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
-    let (feed, table) = (&server.feed, server.proxy.table());
-    out.gauge(
-        "seedgate_ready",
-        "Whether /readyz says yes.",
-        u64::from(server.unready().is_none()),
-    )?;
+use crate::state::ProxyState;
+
+pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
+    let feed = &state.feed;
+    let table = state.proxy.table();
+    out.gauge("seedgate_ready", "Whether /readyz says yes.", u64::from(state.readiness().is_ok()))?;
     out.gauge("seedgate_routes", "Routes in the table.", table.routes().len())?;
     out.gauge(
         "seedgate_table_age_seconds",
@@ -27,7 +25,8 @@ pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
         outage.map_or(0.0, |(since, _)| since.elapsed().as_secs_f64()),
     )?;
 
-    let (problems, mut counts) = (feed.problems(), BTreeMap::<_, u64>::new());
+    let problems = feed.problems();
+    let mut counts = BTreeMap::<_, u64>::new();
     for problem in &problems {
         let labels = [("subject", problem.subject.as_str()), ("reason", problem.reason)];
         *counts.entry(labels).or_default() += 1;

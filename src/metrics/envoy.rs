@@ -2,17 +2,17 @@
 
 use std::fmt;
 
+use seedgate_core::metrics::Writer;
 use seedgate_core::{Route, Table, Way};
 
-use super::writer::Writer;
-use crate::commands::serve::Server;
+use crate::state::ProxyState;
 
-pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
-    let uptime = server.started.elapsed().unwrap_or_default();
-    out.gauge("envoy_server_live", "Whether it is ready.", u64::from(server.unready().is_none()))?;
+pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
+    let uptime = state.started.elapsed().unwrap_or_default();
+    out.gauge("envoy_server_live", "Whether it is ready.", u64::from(state.readiness().is_ok()))?;
     out.gauge("envoy_server_uptime", "Seconds since the start.", uptime.as_secs())?;
 
-    let stats = server.proxy.stats();
+    let stats = state.proxy.stats();
     let tunneling = |value: u64| [([("envoy_http_conn_manager_prefix", "ingress_http")], value)];
     out.gauges(
         "envoy_http_downstream_cx_active",
@@ -27,7 +27,7 @@ pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
     ] {
         out.counters(name, help, tunneling(count.get()))?;
     }
-    write_clusters(out, &server.proxy.table())
+    write_clusters(out, &state.proxy.table())
 }
 
 fn write_clusters(out: &mut Writer<'_>, table: &Table) -> fmt::Result {
@@ -95,18 +95,19 @@ mod tests {
     use seedgate_core::spec::RouteSpec;
 
     use super::*;
-    use crate::metrics::writer::encode;
+    use crate::metrics::FORMAT;
 
     #[test]
     fn routes_with_the_same_envoy_name_share_their_series() {
         let names = [("n/a-b:1", "n/a-b-c"), ("n/a-z:1", "n/a-z"), ("n/a:1", "n/a-b-c")];
         let specs = names.map(|(name, envoy_name)| {
-            let (name, envoy_name) = (name.into(), Some(envoy_name.into()));
+            let name = name.into();
+            let envoy_name = Some(envoy_name.into());
             let backends = vec!["192.0.2.1:443".parse().unwrap()];
             RouteSpec { name, envoy_name, backends, ..RouteSpec::default() }.into()
         });
         let table = Table::default().followed_by(specs.into()).unwrap();
-        let text = encode(move |out| write_clusters(out, &table));
+        let text = FORMAT.encode(move |out| write_clusters(out, &table));
         let members =
             text.lines().filter_map(|line| line.strip_prefix("envoy_cluster_membership_total"));
         assert_eq!(

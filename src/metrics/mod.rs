@@ -1,29 +1,31 @@
-//! Metrics, read from the table at each scrape. So a route's series come and go with it.
+//! The proxy's metrics. They are read from the table at each scrape, so a route's series come and
+//! go with it.
 
 mod control;
 mod envoy;
 mod process;
 mod routes;
 mod traffic;
-mod writer;
 
 use std::sync::Arc;
 
-use crate::commands::serve::Server;
+use seedgate_core::metrics::Format;
 
-pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+use crate::state::ProxyState;
+
+pub(crate) const FORMAT: Format = Format::Prometheus;
 
 /// The body of `/metrics`.
-pub(crate) fn native(server: Arc<Server>) -> String {
-    writer::encode(move |out| {
-        process::write(out, &server)?;
-        control::write(out, &server)?;
-        traffic::write(out, &server)?;
-        routes::write(out, &server.proxy.table())
+pub(crate) fn native(state: Arc<ProxyState>) -> String {
+    FORMAT.encode(move |out| {
+        process::write(out, &state)?;
+        control::write(out, &state)?;
+        traffic::write(out, &state.proxy)?;
+        routes::write(out, &state.proxy.table())
     })
 }
 
 /// The body of `/stats/prometheus`.
-pub(crate) fn envoy(server: Arc<Server>) -> String {
-    writer::encode(move |out| envoy::write(out, &server))
+pub(crate) fn envoy(state: Arc<ProxyState>) -> String {
+    FORMAT.encode(move |out| envoy::write(out, &state))
 }

@@ -5,12 +5,16 @@ use std::{fmt, fs};
 
 use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
+use seedgate_core::metrics::Writer;
 
-use super::writer::Writer;
-use crate::commands::serve::Server;
 use crate::logging::{STDERR, STDOUT};
+use crate::state::ProxyState;
 
-pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
+/// The columns of `/proc/self/statm`.
+const STATM_SIZE: usize = 0;
+const STATM_RESIDENT: usize = 1;
+
+pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
     let build = [("version", env!("CARGO_PKG_VERSION"))];
     out.gauges("seedgate_build_info", "Always 1; the label names the build.", [(build, 1)])?;
     out.counters(
@@ -21,21 +25,23 @@ pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
     out.counter(
         "seedgate_log_lines_summarized",
         "Connections that the access log counted in a summary.",
-        server.access_log.summed_up(),
+        state.access_log.summarized(),
     )?;
 
-    let started = server.started.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let started = state.started.duration_since(UNIX_EPOCH).unwrap_or_default();
     out.gauge("process_start_time_seconds", "The start, as Unix time.", started.as_secs_f64())?;
     let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
     out.counter("process_cpu_seconds", "User and system CPU time.", cpu.as_secs_f64())?;
     // What the kernel does not tell is left out, not shown as zero.
     for (name, help, value) in [
-        ("process_virtual_memory_bytes", "Virtual memory.", memory(0)),
-        ("process_resident_memory_bytes", "Resident memory.", memory(1)),
+        ("process_virtual_memory_bytes", "Virtual memory.", memory(STATM_SIZE)),
+        ("process_resident_memory_bytes", "Resident memory.", memory(STATM_RESIDENT)),
         ("process_open_fds", "Open descriptors.", open_descriptors()),
         ("process_max_fds", "The descriptor limit.", getrlimit(Resource::Nofile).current),
     ] {
-        value.map(|value| out.gauge(name, help, value)).transpose()?;
+        if let Some(value) = value {
+            out.gauge(name, help, value)?;
+        }
     }
     Ok(())
 }
@@ -51,6 +57,7 @@ fn memory(column: usize) -> Option<u64> {
 fn open_descriptors() -> Option<u64> {
     const FOLDER: &str = "/proc/self/fd";
     match fs::metadata(FOLDER).ok()?.len() {
+        // One of the entries is the descriptor of this listing.
         0 => Some(fs::read_dir(FOLDER).ok()?.skip(1).count() as u64),
         count => Some(count),
     }

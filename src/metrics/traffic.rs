@@ -2,40 +2,27 @@
 
 use std::fmt;
 
-use seedgate_core::End;
+use seedgate_core::metrics::Writer;
+use seedgate_core::{End, Proxy};
 
-use super::writer::Writer;
-use crate::commands::serve::Server;
-
-pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
-    let (stats, usage) = (server.proxy.stats(), server.proxy.usage());
+pub(super) fn write(out: &mut Writer<'_>, proxy: &Proxy) -> fmt::Result {
+    let stats = proxy.stats();
+    let usage = proxy.usage();
     let refusals = End::ALL.iter().filter(|end| end.is_refusal());
     out.counters(
         "seedgate_refusals",
         "Connections and tunnels that reached no backend.",
         refusals.map(|&end| ([("reason", end.as_str())], stats.ends.of(end).get())),
     )?;
-    out.gauge(
-        "seedgate_admitted_connections",
-        "Connections with a route.",
-        usage.connections as u64,
-    )?;
-    out.gauge("seedgate_max_connections", "The cap on those.", usage.max_connections as u64)?;
-    out.gauge(
-        "seedgate_pending_connections",
-        "Connections without a route.",
-        usage.pending as u64,
-    )?;
+    out.gauge("seedgate_admitted_connections", "Connections with a route.", usage.connections)?;
+    out.gauge("seedgate_max_connections", "The cap on those.", usage.max_connections)?;
+    out.gauge("seedgate_pending_connections", "Connections without a route.", usage.pending)?;
     out.gauge(
         "seedgate_buffer_memory_bytes",
         "What is held of the memory budget.",
-        usage.buffer_memory as u64,
+        usage.buffer_memory,
     )?;
-    out.gauge(
-        "seedgate_max_buffer_memory_bytes",
-        "The memory budget.",
-        usage.max_buffer_memory as u64,
-    )?;
+    out.gauge("seedgate_max_buffer_memory_bytes", "The memory budget.", usage.max_buffer_memory)?;
     out.counters(
         "seedgate_buffer_memory_actions",
         "Connections and tunnels that were slowed or reset to keep the memory budget.",
@@ -71,10 +58,7 @@ pub(super) fn write(out: &mut Writer<'_>, server: &Server) -> fmt::Result {
     out.gauges(
         "seedgate_pipes",
         "Pipes for splicing.",
-        [
-            ([("state", "busy")], usage.pipes_busy as u64),
-            ([("state", "idle")], usage.pipes_idle as u64),
-        ],
+        [([("state", "busy")], usage.pipes_busy), ([("state", "idle")], usage.pipes_idle)],
     )?;
     out.counter(
         "seedgate_pipe_fallbacks",

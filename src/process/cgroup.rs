@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 /// Version 1 writes "no limit" as a number near 2^63.
 const NO_LIMIT: u64 = 1 << 60;
 
-/// Where one version keeps what.
+/// The names of one version's files.
 struct Layout {
-    /// As `/proc/self/cgroup` names it, which is also its folder.
+    /// The controller's name in `/proc/self/cgroup`, which is also that of its folder.
     controller: &'static str,
     limit: &'static str,
-    /// These add up to all that is charged.
+    /// The numbers in these files add up to all that is charged.
     usage: &'static [&'static str],
     /// The keys of `memory.stat` for cached files, which the kernel drops before it kills.
     cache: [&'static str; 2],
@@ -46,8 +46,8 @@ impl Cgroup {
     /// A container may see only its own cgroup, at the `root`, under a path that doesn't exist there.
     fn find(cgroups: &str, root: &Path) -> Option<Self> {
         let (layout, path) = LAYOUTS.iter().find_map(|layout| {
-            let mut lines = cgroups.lines().filter_map(|it| it.split_once(':')?.1.split_once(':'));
-            Some((layout, lines.find(|(controller, _)| *controller == layout.controller)?.1))
+            let path = cgroups.lines().find_map(|line| layout.path_in(line))?;
+            Some((layout, path))
         })?;
         let paths = Path::new(path.trim_start_matches('/')).ancestors();
         let folders = paths.map(|path| root.join(layout.controller).join(path));
@@ -64,7 +64,10 @@ impl Cgroup {
         self.limit_of(self.folders.first()?)
     }
 
-    /// What it holds. Cached files are left out of more than `exact_from`, which costs more to read.
+    /// The bytes that it holds.
+    ///
+    /// Cached files are subtracted only if more than `exact_from` is charged, because they take
+    /// longer to read.
     pub(crate) fn held(&self, exact_from: u64) -> Option<u64> {
         let folder = self.folders.first()?;
         let charged = self.layout.usage.iter().filter_map(|file| number(&folder.join(file))).sum();
@@ -72,15 +75,24 @@ impl Cgroup {
             return Some(charged);
         }
         let stat = fs::read_to_string(folder.join("memory.stat")).ok()?;
-        let cached = stat.lines().filter_map(|line| {
-            let (key, bytes) = line.split_once(' ')?;
-            self.layout.cache.contains(&key).then(|| bytes.parse::<u64>().ok())?
-        });
+        let entries = stat.lines().filter_map(|line| line.split_once(' '));
+        let cached = entries
+            .filter(|(key, _)| self.layout.cache.contains(key))
+            .filter_map(|(_, bytes)| bytes.parse::<u64>().ok());
         Some(charged.saturating_sub(cached.sum()))
     }
 
     fn limit_of(&self, folder: &Path) -> Option<u64> {
         number(&folder.join(self.layout.limit)).filter(|&limit| limit < NO_LIMIT)
+    }
+}
+
+impl Layout {
+    /// The path in a line such as `4:memory:/kubepods`, if the line is about this controller.
+    fn path_in<'a>(&self, line: &'a str) -> Option<&'a str> {
+        let (_hierarchy, rest) = line.split_once(':')?;
+        let (controller, path) = rest.split_once(':')?;
+        (controller == self.controller).then_some(path)
     }
 }
 
@@ -106,8 +118,9 @@ mod tests {
 
     #[test]
     fn the_lowest_limit_and_its_own_are_found_in_both_versions() {
-        let limits =
-            |cgroups, files| read(cgroups, files, |it| (it.lowest_limit(), it.own_limit()));
+        let limits = |cgroups, files| {
+            read(cgroups, files, |cgroup| (cgroup.lowest_limit(), cgroup.own_limit()))
+        };
         let nested = [("pod/memory.max", "1000"), ("pod/container/memory.max", "max")];
         assert_eq!(limits("0::/pod/container\n", &nested), (Some(1000), None));
         assert_eq!(limits("0::/\n", &[("memory.max", "2000")]), (Some(2000), Some(2000)));
@@ -121,7 +134,8 @@ mod tests {
 
     #[test]
     fn sockets_are_held_and_cached_files_are_not_in_both_versions() {
-        let held = |cgroups, files| read(cgroups, files, |it| (it.held(0), it.held(5000)));
+        let held =
+            |cgroups, files| read(cgroups, files, |cgroup| (cgroup.held(0), cgroup.held(5000)));
         let stat = "anon 600\nsock 100\nfile 300\ninactive_file 200\nactive_file 100";
         let files = [("memory.current", "1000"), ("memory.stat", stat)];
         assert_eq!(held("0::/\n", &files), (Some(700), Some(1000)));

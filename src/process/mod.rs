@@ -1,8 +1,10 @@
-//! What concerns the process as a whole: its signals, descriptors and memory.
+//! What concerns the process as a whole: its runtime, signals, shutdown, descriptors and memory.
 
 #[cfg(target_env = "gnu")]
 pub(crate) mod allocator;
 mod cgroup;
 pub(crate) mod descriptors;
 pub(crate) mod memory;
+pub(crate) mod runtime;
+pub(crate) mod shutdown;
 pub(crate) mod signals;

@@ -1,24 +1,24 @@
-//! The signals that ask a long-running command to stop.
+//! The signals that a long-running command acts on.
 
 use anyhow::Context;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Catches SIGTERM and SIGINT from its creation on.
-pub(crate) struct Stops {
+pub(crate) struct StopSignals {
     terminate: Signal,
     interrupt: Signal,
 }
 
-/// Who asked for the stop.
+/// A request to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stop {
-    /// A supervisor, such as the kubelet.
+pub(crate) enum StopSignal {
+    /// SIGTERM, from a supervisor such as the kubelet.
     Terminate,
-    /// A person, with Ctrl-C.
+    /// SIGINT, from a person who pressed Ctrl-C.
     Interrupt,
 }
 
-impl Stops {
+impl StopSignals {
     pub(crate) fn catch() -> anyhow::Result<Self> {
         Ok(Self {
             terminate: signal(SignalKind::terminate()).context("cannot catch SIGTERM")?,
@@ -26,10 +26,15 @@ impl Stops {
         })
     }
 
-    pub(crate) async fn next(&mut self) -> Stop {
+    pub(crate) async fn next(&mut self) -> StopSignal {
         tokio::select! {
-            _ = self.terminate.recv() => Stop::Terminate,
-            _ = self.interrupt.recv() => Stop::Interrupt,
+            _ = self.terminate.recv() => StopSignal::Terminate,
+            _ = self.interrupt.recv() => StopSignal::Interrupt,
         }
     }
+}
+
+/// Catches SIGHUP, which then doesn't end the process even if nobody waits for it.
+pub(crate) fn catch_hangups() -> anyhow::Result<Signal> {
+    signal(SignalKind::hangup()).context("cannot catch SIGHUP")
 }

@@ -1,3 +1,56 @@
 //! The state of a running proxy, which `serve` writes and the HTTP ports read.
 
 pub(crate) mod feed;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use seedgate_core::Proxy;
+use tokio_util::sync::CancellationToken;
+
+use crate::logging::access_log::AccessLog;
+use feed::Feed;
+
+pub(crate) struct ProxyState {
+    pub(crate) proxy: Proxy,
+    pub(crate) feed: Arc<Feed>,
+    pub(crate) access_log: Arc<AccessLog>,
+    pub(crate) started: SystemTime,
+    /// Cancelled when the shutdown begins.
+    pub(crate) stopping: CancellationToken,
+    /// Set and cleared through the admin port.
+    pub(crate) failed_by_admin: AtomicBool,
+}
+
+/// Why load balancers should send nothing here. The health port is public, so no tenant is named.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotReady {
+    #[error("draining")]
+    Draining,
+    #[error("failed through the admin port: POST /healthcheck/ok to undo")]
+    FailedByAdmin,
+    #[error("waiting for the first full sync of the routes")]
+    NotSynced,
+    #[error("waiting for the first full sync of the routes: {cause}")]
+    CannotSync { cause: String },
+}
+
+impl ProxyState {
+    pub(crate) fn readiness(&self) -> Result<(), NotReady> {
+        if self.stopping.is_cancelled() {
+            return Err(NotReady::Draining);
+        }
+        if self.failed_by_admin.load(Relaxed) {
+            return Err(NotReady::FailedByAdmin);
+        }
+        let (synced, outage) = self.feed.sync();
+        if synced {
+            return Ok(());
+        }
+        match outage {
+            Some((_, cause)) => Err(NotReady::CannotSync { cause }),
+            None => Err(NotReady::NotSynced),
+        }
+    }
+}

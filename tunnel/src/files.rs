@@ -20,7 +20,7 @@ pub const REGISTRY: &str = "clusters.json";
 pub type Files = BTreeMap<String, String>;
 
 /// One of the files can't be used.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{name}: {cause}")]
 pub struct BadFile {
     name: String,

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
 use rustls::ClientConfig;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tower::ServiceExt;
 
 pub(super) struct Client(pub(super) Arc<ClientConfig>);
 
@@ -18,17 +21,15 @@ impl Client {
         self.get(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?, host).await
     }
 
+    /// Speaks TLS through an HTTP/1 CONNECT tunnel.
     pub(super) async fn connect(&self, port: u16, host: &str) -> anyhow::Result<String> {
-        let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-        stream.write_all(format!("CONNECT {host}:443 HTTP/1.1\r\n\r\n").as_bytes()).await?;
-        let mut head = Vec::new();
-        while !head.ends_with(b"\r\n\r\n") {
-            head.push(stream.read_u8().await?);
-        }
-        ensure!(head.starts_with(b"HTTP/1.1 200"), "{}", head.escape_ascii());
-        self.get(stream, host).await
+        let proxy = format!("http://127.0.0.1:{port}").parse()?;
+        let target = format!("https://{host}").parse()?;
+        let stream = Tunnel::new(proxy, HttpConnector::new()).oneshot(target).await?;
+        self.get(stream.into_inner(), host).await
     }
 
+    /// Speaks TLS through an HTTP/2 CONNECT tunnel.
     pub(super) async fn connect_http2(&self, port: u16, host: &str) -> anyhow::Result<String> {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
         let (mut client, connection) = h2::client::handshake(stream).await?;
@@ -67,6 +68,7 @@ impl Client {
         stream.write_all(request.as_bytes()).await?;
         let mut response = String::new();
         stream.read_to_string(&mut response).await?;
-        Ok(response.split_once("\r\n\r\n").context("no HTTP response")?.1.trim().to_owned())
+        let (_head, body) = response.split_once("\r\n\r\n").context("no HTTP response")?;
+        Ok(body.trim().to_owned())
     }
 }

@@ -15,7 +15,8 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-use crate::commands::serve;
+use super::serve;
+use crate::process::runtime;
 use client::Client;
 
 const CLUSTERS: [&str; 2] = ["cluster-a", "cluster-b"];
@@ -27,7 +28,7 @@ pub(crate) struct Args {
     once: bool,
 }
 
-/// Each is the usual port if that is free, and otherwise any.
+/// Each of these is the usual port if that is free, and otherwise any.
 struct Ports {
     sni: u16,
     tunneling: u16,
@@ -37,14 +38,15 @@ struct Ports {
     routes: [u16; 2],
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(demo(args)).map(|()| ExitCode::SUCCESS)
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    runtime::single_threaded(demo(args))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn demo(args: Args) -> anyhow::Result<()> {
     let folder = tempfile::Builder::new().prefix("seedgate-demo-").tempdir()?;
-    let (routes_file, ca_file) = (folder.path().join("routes.yaml"), folder.path().join("ca.pem"));
+    let routes_file = folder.path().join("routes.yaml");
+    let ca_file = folder.path().join("ca.pem");
     let (server_tls, client_tls) = certificates(&ca_file)?;
     let mut backends = Vec::new();
     for cluster in CLUSTERS {
@@ -53,7 +55,8 @@ async fn demo(args: Args) -> anyhow::Result<()> {
     let ports = Ports::choose()?;
     let mut routes = String::from("routes:\n");
     for ((cluster, backend), port) in CLUSTERS.into_iter().zip(backends).zip(ports.routes) {
-        let (host, target) = (host(cluster), target(cluster));
+        let host = host(cluster);
+        let target = target(cluster);
         routes += &format!(
             "  - name: {cluster}\n    sni: {host}\n    tunnel: {target}:443\n    port: {port}\n    \
              backends: [{backend}]\n"
@@ -61,10 +64,10 @@ async fn demo(args: Args) -> anyhow::Result<()> {
     }
     std::fs::write(&routes_file, routes)?;
 
-    let tour = async {
-        tour(&Client(client_tls), &ports).await?;
+    let client = async {
+        show_each_way(&Client(client_tls), &ports).await?;
         if !args.once {
-            suggest(&ports, &routes_file, &ca_file);
+            print_examples(&ports, &routes_file, &ca_file);
             std::future::pending::<()>().await;
         }
         Ok(())
@@ -73,7 +76,7 @@ async fn demo(args: Args) -> anyhow::Result<()> {
     tokio::select! {
         biased;
         result = serve::serve(serve_args(&ports, &routes_file)?) => result,
-        result = tour => result,
+        result = client => result,
     }
 }
 
@@ -87,16 +90,16 @@ fn target(cluster: &str) -> String {
 
 fn certificates(ca_file: &Path) -> anyhow::Result<(Arc<ServerConfig>, Arc<ClientConfig>)> {
     let names = CLUSTERS.into_iter().flat_map(|cluster| [host(cluster), target(cluster)]);
-    let made =
-        rcgen::generate_simple_self_signed(names.chain(["127.0.0.1".into()]).collect::<Vec<_>>())?;
-    std::fs::write(ca_file, made.cert.pem())?;
+    let names: Vec<String> = names.chain(["127.0.0.1".into()]).collect();
+    let issued = rcgen::generate_simple_self_signed(names)?;
+    std::fs::write(ca_file, issued.cert.pem())?;
 
-    let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+    let key = PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
     let server = ServerConfig::builder_with_provider(provider());
     let server = server.with_safe_default_protocol_versions()?.with_no_client_auth();
-    let server = server.with_single_cert(vec![made.cert.der().clone()], key.into())?;
+    let server = server.with_single_cert(vec![issued.cert.der().clone()], key.into())?;
     let mut roots = RootCertStore::empty();
-    roots.add(made.cert.der().clone())?;
+    roots.add(issued.cert.der().clone())?;
     let client = ClientConfig::builder_with_provider(provider());
     let client = client.with_safe_default_protocol_versions()?;
     let client = client.with_root_certificates(roots).with_no_client_auth();
@@ -121,28 +124,24 @@ fn serve_args(ports: &Ports, routes_file: &Path) -> anyhow::Result<serve::Args> 
     Ok(serve::Args::from_arg_matches(&matches)?)
 }
 
-async fn tour(client: &Client, ports: &Ports) -> anyhow::Result<()> {
+async fn show_each_way(client: &Client, ports: &Ports) -> anyhow::Result<()> {
     let [a, b] = CLUSTERS;
     let Ports { sni, tunneling, routes: [_, port], .. } = *ports;
     let requests = async {
+        let by_sni = client.direct(sni, &host(a)).await.context("SNI")?;
+        let by_port = client.direct(port, "127.0.0.1").await.context("a route's port")?;
+        let by_connect = client.connect(tunneling, &target(a)).await.context("CONNECT")?;
+        let by_http2 = client.connect_http2(tunneling, &target(b)).await.context("HTTP/2")?;
         anyhow::Ok([
-            ("SNI", sni, client.direct(sni, &host(a)).await.context("SNI")?),
-            (
-                "its own port",
-                port,
-                client.direct(port, "127.0.0.1").await.context("a route's port")?,
-            ),
-            ("CONNECT", tunneling, client.connect(tunneling, &target(a)).await.context("CONNECT")?),
-            (
-                "HTTP/2 CONNECT",
-                tunneling,
-                client.connect_http2(tunneling, &target(b)).await.context("HTTP/2")?,
-            ),
+            ("SNI", sni, by_sni),
+            ("its own port", port, by_port),
+            ("CONNECT", tunneling, by_connect),
+            ("HTTP/2 CONNECT", tunneling, by_http2),
         ])
     };
     let answers =
         tokio::time::timeout(Duration::from_secs(30), requests).await.context("no answer")??;
-    // Their access log lines go out first.
+    // This lets the requests' access log lines be printed first.
     tokio::time::sleep(Duration::from_millis(100)).await;
     println!("\nseedgate is in front of two TLS backends. One request through each way in:\n");
     for (way, port, answer) in answers {
@@ -151,10 +150,11 @@ async fn tour(client: &Client, ports: &Ports) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn suggest(ports: &Ports, routes_file: &Path, ca_file: &Path) {
+fn print_examples(ports: &Ports, routes_file: &Path, ca_file: &Path) {
     let Ports { sni, tunneling, health, metrics, admin, routes: [port, _] } = ports;
     let curl = format!("curl --cacert {}", ca_file.display());
-    let (host, target) = (host(CLUSTERS[1]), target(CLUSTERS[1]));
+    let host = host(CLUSTERS[1]);
+    let target = target(CLUSTERS[1]);
     println!(
         "\nTry it:\n
   {curl} --resolve {host}:{sni}:127.0.0.1 https://{host}:{sni}/
@@ -175,7 +175,10 @@ impl Ports {
         let mut held = Vec::new();
         let mut choose = |usual: u16| -> anyhow::Result<u16> {
             let bind = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-            Ok(held.push_mut(bind(usual).or_else(|_| bind(0))?).local_addr()?.port())
+            let listener = bind(usual).or_else(|_| bind(0))?;
+            let port = listener.local_addr()?.port();
+            held.push(listener);
+            Ok(port)
         };
         Ok(Self {
             sni: choose(6443)?,

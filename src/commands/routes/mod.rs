@@ -13,8 +13,8 @@ use anyhow::Context;
 use seedgate_core::file;
 use serde_json::{Value, json};
 
-use crate::commands::serve::args::ListenerArgs;
 use crate::commands::serve::cluster::ClusterArgs;
+use crate::commands::serve::listeners::ListenerArgs;
 use survey::Survey;
 
 #[derive(clap::Args)]

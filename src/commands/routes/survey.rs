@@ -12,8 +12,8 @@ use seedgate_operator::routes::services::{Difference, Restrictions, Rules, Snaps
 use seedgate_operator::routes::source;
 
 use super::Args;
-use crate::commands::serve::args::Listeners;
 use crate::commands::serve::cluster::ClusterArgs;
+use crate::commands::serve::listeners::Listeners;
 
 /// All that the preflight has to say.
 #[derive(Default)]
@@ -151,8 +151,7 @@ fn find_balancer(
 }
 
 fn read(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
-    crate::commands::input::read(path, limit)
-        .with_context(|| format!("cannot read {}", label(path)))
+    crate::files::input::read(path, limit).with_context(|| format!("cannot read {}", label(path)))
 }
 
 fn label(path: &Path) -> String {

@@ -16,7 +16,7 @@ use seedgate_operator::routes::services::{self, FixedPorts, NamespaceHosts, Rest
 use seedgate_operator::routes::source::{Report, Source};
 use tokio_util::sync::CancellationToken;
 
-use super::args::Listeners;
+use super::listeners::Listeners;
 use crate::flags::{self, Switch};
 use crate::state::feed::Feed;
 

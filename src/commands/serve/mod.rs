@@ -1,16 +1,18 @@
-//! `seedgate serve`: wires a source of routes, the data plane and the web ports together.
+//! `seedgate serve`: wires a source of routes, the data plane and the HTTP ports together.
 //!
-//! The source runs on the main thread, the web ports on another and traffic on the workers, so
+//! The source runs on the main thread, the HTTP ports on another and traffic on the workers, so
 //! that none of them can make the others wait.
 
-pub(crate) mod args;
-pub(crate) mod cluster;
-mod ports;
-pub(crate) mod routes_file;
+mod args;
+pub(super) mod cluster;
+mod http_ports;
+pub(super) mod listeners;
+mod routes_file;
+mod timers;
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use seedgate_core::{End, Proxy, Record, Settings};
@@ -18,137 +20,103 @@ use tokio_util::sync::CancellationToken;
 
 use crate::logging::access_log::{self, AccessLog};
 use crate::process::descriptors::Descriptors;
-use crate::process::signals::{Stop, Stops};
+use crate::process::signals::{self, StopSignals};
+use crate::process::{memory, runtime, shutdown};
+use crate::state::ProxyState;
 use crate::state::feed::Feed;
 pub(crate) use args::Args;
-use args::Listeners;
+use listeners::Listeners;
+use timers::TimerArgs;
 
-/// Time for the source to hand its Lease on, where the drain leaves none.
-const HANDOVER: Duration = Duration::from_millis(250);
+/// A graceful shutdown lasts at least this long, so that the source of routes can release its Lease.
+const LEASE_RELEASE_TIME: Duration = Duration::from_millis(250);
 
-/// A running proxy, as the web ports see it.
-pub(crate) struct Server {
-    pub(crate) proxy: Proxy,
-    pub(crate) feed: Arc<Feed>,
-    pub(crate) access_log: Arc<AccessLog>,
-    pub(crate) started: SystemTime,
-    /// Cancelled when the shutdown begins.
-    pub(crate) stopping: CancellationToken,
-    /// Set and cleared through the admin port.
-    pub(crate) failed_by_admin: AtomicBool,
+pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    runtime::single_threaded(serve(args))?;
+    Ok(ExitCode::SUCCESS)
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(serve(args));
-    // A name that is being resolved must not hold up the exit.
-    runtime.shutdown_background();
-    result.map(|()| ExitCode::SUCCESS)
-}
-
-pub(crate) async fn serve(args: Args) -> anyhow::Result<()> {
+pub(super) async fn serve(args: Args) -> anyhow::Result<()> {
     args.log.start();
-    let stops = Stops::catch()?;
-    let hangups = routes_file::catch_hangups()?;
+    let stop_signals = StopSignals::catch()?;
+    let hangups = signals::catch_hangups()?;
     let listeners = args.listeners.resolve(args.cluster.namespaced);
     listeners.check()?;
     let descriptors = Descriptors::claim()?;
-    let server = Server::start(args.settings(&listeners, &descriptors), args.access_log)?;
-    ports::start(&server, args.bind, &listeners, &descriptors)?;
-    announce(&server, &listeners);
+    let state = start(args.settings(&listeners, &descriptors), args.access_log)?;
+    http_ports::start(&state, args.bind, &listeners, &descriptors)?;
+    log_start(&state.proxy, &listeners);
 
-    let feed = Arc::clone(&server.feed);
+    let feed = Arc::clone(&state.feed);
     let source = async {
         match &args.routes {
             Some(path) => routes_file::follow(path, &listeners, args.bind, &feed, hangups).await,
             None => {
-                cluster::run(args.cluster, listeners, args.bind, feed, server.stopping.clone())
-                    .await
+                cluster::run(args.cluster, listeners, args.bind, feed, state.stopping.clone()).await
             }
         }
     };
     let result = tokio::select! {
         result = source => result,
-        () = server.feed.report_bind_failures() => Ok(()),
-        () = server.access_log.keep_summing_up() => Ok(()),
-        () = server.shut_down(stops, args.timers.term_delay, args.timers.drain_timeout) => Ok(()),
+        () = state.feed.report_bind_failures() => Ok(()),
+        () = state.access_log.write_summaries_periodically() => Ok(()),
+        () = shut_down(&state, stop_signals, &args.timers) => Ok(()),
     };
-    server.proxy.stop();
-    server.access_log.write_summaries();
+    state.proxy.stop();
+    state.access_log.write_summaries();
     result
 }
 
-fn announce(server: &Server, listeners: &Listeners) {
-    let Listeners { sni, tunneling, health, metrics, admin, .. } = *listeners;
-    let (version, max_connections) =
-        (env!("CARGO_PKG_VERSION"), server.proxy.usage().max_connections);
-    let max_buffer_memory = server.proxy.usage().max_buffer_memory;
+/// Starts the data plane, which has no routes yet.
+fn start(settings: Settings, format: access_log::Format) -> anyhow::Result<Arc<ProxyState>> {
+    if let Some(asked) = settings.max_connections
+        && asked > settings.descriptors / 2
+    {
+        tracing::warn!(asked, "the descriptor limit does not allow --max-connections");
+    }
+    let access_log = Arc::new(AccessLog::new(format));
+    let log = Arc::clone(&access_log);
+    let observer = move |record: &Record<'_>, end: End| log.write(record, end);
+    let (proxy, publisher) = Proxy::start(settings, observer)?;
+    memory::watch_cgroup(proxy.limits())?;
+    Ok(Arc::new(ProxyState {
+        proxy,
+        feed: Arc::new(Feed::new(publisher)),
+        access_log,
+        started: SystemTime::now(),
+        stopping: CancellationToken::new(),
+        failed_by_admin: AtomicBool::new(false),
+    }))
+}
+
+fn log_start(proxy: &Proxy, listeners: &Listeners) {
+    let usage = proxy.usage();
     tracing::info!(
-        version,
-        sni,
-        tunneling,
-        health,
-        metrics,
-        admin,
-        max_connections,
-        max_buffer_memory,
+        version = env!("CARGO_PKG_VERSION"),
+        sni = listeners.sni,
+        tunneling = listeners.tunneling,
+        health = listeners.health,
+        metrics = listeners.metrics,
+        admin = listeners.admin,
+        max_connections = usage.max_connections,
+        max_buffer_memory = usage.max_buffer_memory,
         "listening"
     );
 }
 
-impl Server {
-    fn start(settings: Settings, format: access_log::Format) -> anyhow::Result<Arc<Self>> {
-        if let Some(asked) = settings.max_connections.filter(|&cap| cap > settings.descriptors / 2)
-        {
-            tracing::warn!(asked, "the descriptor limit does not allow --max-connections");
-        }
-        let access_log = Arc::new(AccessLog::new(format));
-        let log = Arc::clone(&access_log);
-        let observer = move |record: &Record<'_>, end: End| log.write(record, end);
-        let (proxy, publisher) = Proxy::start(settings, observer)?;
-        crate::process::memory::watch_cgroup(proxy.limits())?;
-        Ok(Arc::new(Self {
-            proxy,
-            feed: Arc::new(Feed::new(publisher)),
-            access_log,
-            started: SystemTime::now(),
-            stopping: CancellationToken::new(),
-            failed_by_admin: AtomicBool::new(false),
-        }))
-    }
+/// Waits for a signal, and returns when the process may exit.
+async fn shut_down(state: &ProxyState, mut signals: StopSignals, timers: &TimerArgs) {
+    let signal = signals.next().await;
+    let delay = shutdown::delay_after(signal, timers.term_delay);
+    let drain_timeout = timers.drain_timeout;
+    state.stopping.cancel();
+    tracing::info!(?delay, ?drain_timeout, "shutting down; another signal ends it at once");
 
-    /// Why balancers should send nothing here, in words that name no tenant.
-    pub(crate) fn unready(&self) -> Option<String> {
-        if self.stopping.is_cancelled() {
-            return Some("draining".into());
-        }
-        if self.failed_by_admin.load(Relaxed) {
-            return Some("failed through the admin port: POST /healthcheck/ok to undo".into());
-        }
-        let waiting = "waiting for the first full sync of the routes";
-        match self.feed.sync() {
-            (true, _) => None,
-            (false, None) => Some(waiting.into()),
-            (false, Some((_, reason))) => Some(format!("{waiting}: {reason}")),
-        }
-    }
-
-    /// Waits for a signal, and returns when the process may exit.
-    async fn shut_down(&self, mut stops: Stops, term_delay: Duration, drain_timeout: Duration) {
-        // Balancers need the delay to notice; a person at a terminal has none.
-        let delay = if stops.next().await == Stop::Terminate { term_delay } else { Duration::ZERO };
-        self.stopping.cancel();
-        tracing::info!(?delay, ?drain_timeout, "shutting down; another signal ends it at once");
-        let gently = async {
-            let handover = tokio::time::sleep(HANDOVER);
-            tokio::time::sleep(delay).await;
-            self.proxy.drain(drain_timeout).await;
-            handover.await;
-        };
-        tokio::select! {
-            () = gently => {}
-            _ = stops.next() => {}
-        }
-        tracing::info!(cut = self.proxy.usage().connections, "stopped");
-    }
+    let lease_released = tokio::time::sleep(LEASE_RELEASE_TIME);
+    let drain = async {
+        state.proxy.drain(drain_timeout).await;
+        lease_released.await;
+    };
+    shutdown::graceful(delay, drain, signals.next()).await;
+    tracing::info!(cut = state.proxy.usage().connections, "stopped");
 }

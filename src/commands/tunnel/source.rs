@@ -1,21 +1,26 @@
 //! Where a hub or an agent has its files: in a folder, or in a Secret.
 
+use std::fmt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Context;
 use seedgate_operator::kube::client;
 use seedgate_operator::tunnel::SecretFiles;
-use seedgate_tunnel::files::{self, BadFile, Files};
-use tokio::time::{Interval, MissedTickBehavior};
+use seedgate_tunnel::files::{self, BadFile, CA, CERTIFICATE, Files, KEY, REGISTRY};
 
-use super::Args;
-
-const FOLDER_POLL: Duration = Duration::from_millis(500);
+use super::args::Args;
+use crate::files::poll::Poller;
 
 pub(crate) enum Source {
-    Folder { path: PathBuf, poll: Interval, last: Option<Result<Files, String>> },
+    Folder(Folder),
     Secret { name: String, files: Box<SecretFiles>, client: kube::Client },
+}
+
+pub(crate) struct Folder {
+    path: PathBuf,
+    poller: Poller,
+    /// What the last read found. Neither the same files nor the same error are reported twice.
+    last: Option<Result<Files, BadFile>>,
 }
 
 impl Source {
@@ -25,53 +30,113 @@ impl Source {
             let files = Box::new(SecretFiles::follow(&client, name));
             return Ok(Self::Secret { name: name.clone(), files, client });
         }
-        let mut poll = tokio::time::interval(FOLDER_POLL);
-        poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Ok(Self::Folder {
-            path: args.dir.clone().context("pass --dir or --secret")?,
-            poll,
-            last: None,
-        })
+        let path = args.dir.clone().context("pass --dir or --secret")?;
+        Ok(Self::Folder(Folder::new(path)))
     }
 
-    /// Waits for the first files that `take` accepts. A bad folder is an error, but a Secret may
-    /// be yet to come.
+    /// Waits for the first files that `apply` accepts, and returns its result.
+    ///
+    /// A bad folder is an error. A bad Secret is waited out, since the operator may be yet to fill it.
     pub(crate) async fn first<T>(
         &mut self,
-        take: impl Fn(&Files) -> Result<T, BadFile>,
-    ) -> anyhow::Result<(T, Files)> {
+        apply: impl Fn(Files) -> Result<T, BadFile>,
+    ) -> anyhow::Result<T> {
         loop {
-            match self.next(&take).await {
-                Err(error) if matches!(self, Self::Secret { .. }) => {
-                    tracing::warn!("waiting: {error:#}")
-                }
-                done => return done,
+            let applied = self.next(&apply).await;
+            match (applied, &self) {
+                (Err(error), Self::Secret { .. }) => tracing::warn!("waiting: {error:#}"),
+                (applied, _) => return applied,
             }
         }
     }
 
-    /// Waits for a change, and gives the files to `take`. It is safe to cancel.
+    /// Waits for a change, and gives the files to `apply`. It is safe to cancel.
     pub(crate) async fn next<T>(
         &mut self,
-        take: impl Fn(&Files) -> Result<T, BadFile>,
-    ) -> anyhow::Result<(T, Files)> {
-        let (files, place) = match self {
-            Self::Secret { name, files, .. } => (files.next().await?, format!("the Secret {name}")),
-            Self::Folder { path, poll, last } => loop {
-                poll.tick().await;
-                let found = files::read(path).map_err(|error| error.to_string());
-                if last.replace(found.clone()).as_ref() != Some(&found) {
-                    break (found.map_err(anyhow::Error::msg)?, path.display().to_string());
-                }
-            },
+        apply: impl Fn(Files) -> Result<T, BadFile>,
+    ) -> anyhow::Result<T> {
+        let files = match self {
+            Self::Folder(folder) => folder.next().await?,
+            Self::Secret { files, .. } => files.next().await?,
         };
-        Ok((take(&files).with_context(|| format!("cannot use {place}"))?, files))
+        apply(files).with_context(|| format!("cannot use {self}"))
     }
 
     pub(crate) async fn write(&self, renewed: &Files) -> anyhow::Result<()> {
         match self {
-            Self::Folder { path, .. } => Ok(files::write(path, renewed)?),
-            Self::Secret { files, .. } => Ok(files.write(renewed).await?),
+            Self::Folder(folder) => files::write(&folder.path, renewed)?,
+            Self::Secret { files, .. } => files.write(renewed).await?,
         }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => write!(f, "{}", folder.path.display()),
+            Self::Secret { name, .. } => write!(f, "the Secret {name}"),
+        }
+    }
+}
+
+impl Folder {
+    fn new(path: PathBuf) -> Self {
+        let paths = [CA, CERTIFICATE, KEY, REGISTRY].map(|name| path.join(name));
+        Self { poller: Poller::new(paths.into()), path, last: None }
+    }
+
+    /// The first call returns at once. Each later one waits for other content or another error.
+    async fn next(&mut self) -> Result<Files, BadFile> {
+        let found = match self.last {
+            None => files::read(&self.path),
+            Some(_) => self.changed().await,
+        };
+        self.last = Some(found.clone());
+        found
+    }
+
+    async fn changed(&mut self) -> Result<Files, BadFile> {
+        loop {
+            self.poller.changed().await;
+            let Some(found) = self.poller.read(|| files::read(&self.path)) else { continue };
+            if found.is_err() {
+                self.poller.retry();
+            }
+            if self.last.as_ref() != Some(&found) {
+                return found;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::time::Duration;
+
+    use tokio::time::timeout;
+
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_folder_reports_each_content_and_each_error_once() {
+        let directory = tempfile::tempdir().unwrap();
+        let ca = directory.path().join(CA);
+        fs::write(&ca, "first").unwrap();
+        let mut folder = Folder::new(directory.path().into());
+        assert_eq!(folder.next().await.unwrap()[CA], "first");
+
+        files::write(directory.path(), &[(CA.into(), "first".into())].into()).unwrap();
+        assert!(timeout(MINUTE, folder.next()).await.is_err());
+
+        fs::write(&ca, b"\xff").unwrap();
+        assert!(folder.next().await.unwrap_err().to_string().starts_with("ca.crt: "));
+        assert!(timeout(MINUTE, folder.next()).await.is_err());
+
+        fs::write(&ca, "second").unwrap();
+        assert_eq!(folder.next().await.unwrap()[CA], "second");
     }
 }

@@ -1,6 +1,7 @@
-//! The admin port: the status page, the reports behind it, and two switches.
+//! The admin port: the status page, the reports behind it, and the switches for readiness and for
+//! the log level.
 
-mod guard;
+mod cross_site;
 mod query;
 mod report;
 mod routes;
@@ -11,62 +12,78 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
-use tracing::level_filters::LevelFilter;
 
-use crate::commands::serve::Server;
-use crate::http::page;
-use crate::http::reply::{self, LargeBodies, Reply};
+use super::page;
+use super::reply::{self, LargeBodies, Reply};
 use crate::logging;
-use query::Query;
-use report::Report;
+use crate::state::ProxyState;
+use query::{Query, Report};
 
-/// Apart from the scrapes', so that nobody on the network can hold the status page up.
+/// Scrapes have a limit of their own, so that nobody on the network can hold up the status page.
 static REPORTS: LargeBodies = LargeBodies::new(2);
-
-pub(crate) async fn answer(server: Arc<Server>, request: Request<Incoming>) -> Reply {
-    if let Err(reason) = guard::check(&request) {
-        return reply::text(StatusCode::FORBIDDEN, reason);
-    }
-    let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
-    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
-    let posts = request.method() == Method::POST;
-    let answer = match (path, Report::at(path), page::file(path)) {
-        ("/healthcheck/fail" | "/healthcheck/ok", ..) if posts => {
-            Ok(set_failed(&server, path.ends_with("fail")))
-        }
-        ("/healthcheck/fail" | "/healthcheck/ok", ..) => Ok(reply::wrong_method("POST")),
-        ("/logging", ..) if posts => query::level(query).map(set_level),
-        ("/logging", ..) if reads && query.is_empty() => Ok(level()),
-        ("/logging", ..) => Ok(reply::wrong_method("POST")),
-        (_, None, None) => Ok(reply::text(StatusCode::NOT_FOUND, NOT_FOUND)),
-        _ if !reads => Ok(reply::wrong_method("GET, HEAD")),
-        (_, Some(report), _) => match Query::parse(query, report) {
-            Ok(query) => {
-                Ok(REPORTS.make("application/json", move || report.make(&server, &query)).await)
-            }
-            Err(fault) => Err(fault),
-        },
-        (_, None, Some(file)) => Ok(file),
-    };
-    answer.unwrap_or_else(|fault| reply::text(StatusCode::BAD_REQUEST, &fault))
-}
 
 const NOT_FOUND: &str = "not found: try /, /status, /routes, /connections, /refusals, /problems, \
                          /logging, /healthcheck/fail or /healthcheck/ok";
 
-fn set_failed(server: &Server, failed: bool) -> Reply {
-    if server.failed_by_admin.swap(failed, Relaxed) != failed {
+pub(crate) async fn answer(state: Arc<ProxyState>, request: Request<Incoming>) -> Reply {
+    if let Err(reason) = cross_site::check(&request) {
+        return reply::text(StatusCode::FORBIDDEN, reason);
+    }
+    let method = request.method();
+    let query = request.uri().query().unwrap_or_default();
+    match request.uri().path() {
+        "/healthcheck/fail" => set_failed(&state, method, true),
+        "/healthcheck/ok" => set_failed(&state, method, false),
+        "/logging" => log_level(method, query),
+        "/status" => report(state, method, Report::Status, query).await,
+        "/routes" => report(state, method, Report::Routes, query).await,
+        "/connections" => report(state, method, Report::Connections, query).await,
+        "/refusals" => report(state, method, Report::Refusals, query).await,
+        "/problems" => report(state, method, Report::Problems, query).await,
+        path => page_file(method, path),
+    }
+}
+
+fn set_failed(state: &ProxyState, method: &Method, failed: bool) -> Reply {
+    if method != Method::POST {
+        return reply::wrong_method("POST");
+    }
+    let was_failed = state.failed_by_admin.swap(failed, Relaxed);
+    if was_failed != failed {
         tracing::info!(failed, "the admin port changed readiness");
     }
-    reply::text(StatusCode::OK, "ok")
+    reply::ok()
 }
 
-fn level() -> Reply {
-    reply::text(StatusCode::OK, &logging::level().to_string())
+fn log_level(method: &Method, query: &str) -> Reply {
+    if method == Method::POST {
+        let level = match query::level(query) {
+            Ok(level) => level,
+            Err(error) => return reply::text(StatusCode::BAD_REQUEST, error),
+        };
+        logging::set_level(level);
+        tracing::info!(to = %level, "the admin port set the log level");
+    } else if !reply::is_read(method) || !query.is_empty() {
+        return reply::wrong_method("POST");
+    }
+    reply::text(StatusCode::OK, logging::level())
 }
 
-fn set_level(new: LevelFilter) -> Reply {
-    logging::set_level(new);
-    tracing::info!(to = %new, "the admin port set the log level");
-    level()
+async fn report(state: Arc<ProxyState>, method: &Method, report: Report, query: &str) -> Reply {
+    if !reply::is_read(method) {
+        return reply::wrong_method(reply::READ_METHODS);
+    }
+    let query = match Query::parse(query, report) {
+        Ok(query) => query,
+        Err(error) => return reply::text(StatusCode::BAD_REQUEST, error),
+    };
+    REPORTS.render("application/json", move || report::render(report, &state, &query)).await
+}
+
+fn page_file(method: &Method, path: &str) -> Reply {
+    let Some(file) = page::file(path) else { return reply::not_found(NOT_FOUND) };
+    if !reply::is_read(method) {
+        return reply::wrong_method(reply::READ_METHODS);
+    }
+    file
 }

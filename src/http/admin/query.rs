@@ -1,49 +1,28 @@
-//! Query strings. What is not understood is refused: an ignored filter would give a wrong answer.
+//! Query strings. What is not understood is refused, since an ignored filter would give a wrong
+//! answer.
+
+use std::str::FromStr;
 
 use seedgate_core::spec::AllowList;
 use seedgate_core::{End, Way};
 use tracing::level_filters::LevelFilter;
 
-use super::report::Report;
-use super::routes::State;
+use super::routes::{self, State};
 
 /// A report is built in memory, at about 300 bytes for a connection and 600 for a route.
 const DEFAULT_LIMIT: usize = 10_000;
 const MAX_LIMIT: usize = 100_000;
+const MAX_OFFSET: usize = u32::MAX as usize;
 
-/// Which items are wanted. An empty value is the same as none.
-#[derive(Default)]
-pub(super) struct Query {
-    pub(super) search: String,
-    pub(super) route: Option<String>,
-    pub(super) state: Option<State>,
-    pub(super) way: Option<&'static str>,
-    pub(super) reason: Option<&'static str>,
-    pub(super) source: Option<AllowList>,
-    pub(super) sort: Option<Sort>,
-    pub(super) offset: usize,
-    pub(super) limit: usize,
-}
-
-/// The worst or the largest first.
-#[derive(Clone, Copy)]
-pub(super) enum Sort {
-    State,
-    Name,
-    Open,
-    Bytes,
-    Refused,
-    Age,
-}
-
-const ROUTE_SORTS: [(&str, Sort); 5] = [
-    ("name", Sort::Name),
-    ("state", Sort::State),
-    ("open", Sort::Open),
-    ("bytes", Sort::Bytes),
-    ("refused", Sort::Refused),
+const ROUTE_ORDERS: [(&str, routes::Order); 5] = [
+    ("name", routes::Order::Name),
+    ("state", routes::Order::State),
+    ("open", routes::Order::Open),
+    ("bytes", routes::Order::Bytes),
+    ("refused", routes::Order::Refused),
 ];
-const CONNECTION_SORTS: [(&str, Sort); 2] = [("age", Sort::Age), ("bytes", Sort::Bytes)];
+const CONNECTION_ORDERS: [(&str, ConnectionOrder); 2] =
+    [("age", ConnectionOrder::Age), ("bytes", ConnectionOrder::Bytes)];
 const STATES: [(&str, State); 3] =
     [("down", State::Down), ("impaired", State::Impaired), ("ok", State::Ok)];
 const LEVELS: [(&str, LevelFilter); 5] = [
@@ -54,86 +33,142 @@ const LEVELS: [(&str, LevelFilter); 5] = [
     ("trace", LevelFilter::TRACE),
 ];
 
+/// The document that is asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Report {
+    /// All that the status page shows, in one request.
+    Status,
+    Routes,
+    Connections,
+    Refusals,
+    Problems,
+}
+
+/// Which items are wanted. An empty value is the same as none.
+#[derive(Default)]
+pub(super) struct Query {
+    pub(super) search: String,
+    pub(super) route: Option<String>,
+    pub(super) state: Option<State>,
+    pub(super) way: Option<Way>,
+    pub(super) reason: Option<End>,
+    pub(super) source: Option<AllowList>,
+    pub(super) route_order: routes::Order,
+    pub(super) connection_order: ConnectionOrder,
+    pub(super) offset: usize,
+    pub(super) limit: usize,
+}
+
+/// The oldest or the largest comes first.
+#[derive(Clone, Copy, Default)]
+pub(super) enum ConnectionOrder {
+    #[default]
+    Age,
+    Bytes,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BadQuery {
+    #[error("unknown parameter {name:?}: use {}", known.join(", "))]
+    UnknownParameter { name: String, known: &'static [&'static str] },
+    #[error("{name}: give it once")]
+    Repeated { name: String },
+    #[error("{name}: {cause}")]
+    Value { name: String, cause: BadValue },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BadValue {
+    #[error("{value:?} is none of {}", choices.join(", "))]
+    Choice { value: String, choices: Vec<&'static str> },
+    #[error("{value:?} is not a number from 0 to {max}")]
+    Number { value: String, max: usize },
+    #[error(transparent)]
+    Networks(<AllowList as FromStr>::Err),
+}
+
 impl Query {
-    pub(super) fn parse(text: &str, report: Report) -> Result<Self, String> {
-        let own: &[&str] = match report {
-            Report::Status => &["state", "sort"],
-            Report::Routes => &["route", "state", "sort"],
-            Report::Connections => &["route", "way", "source", "sort"],
-            Report::Refusals => &["route", "way", "source", "reason"],
-            Report::Problems => &[],
+    pub(super) fn parse(text: &str, report: Report) -> Result<Self, BadQuery> {
+        let known: &[&str] = match report {
+            Report::Status => &["q", "state", "sort", "limit", "offset"],
+            Report::Routes => &["q", "route", "state", "sort", "limit", "offset"],
+            Report::Connections => &["q", "route", "way", "source", "sort", "limit", "offset"],
+            Report::Refusals => &["q", "route", "way", "source", "reason", "limit", "offset"],
+            Report::Problems => &["q", "limit", "offset"],
         };
         let mut query = Self { limit: DEFAULT_LIMIT, ..Self::default() };
-        for (name, value) in parameters(text, &[&["q"], own, &["limit", "offset"]].concat())? {
-            query.set(&name, value, report).map_err(|fault| format!("{name}: {fault}"))?;
+        for (name, value) in parameters(text, known)? {
+            query.set(&name, value, report).map_err(|cause| BadQuery::Value { name, cause })?;
         }
         Ok(query)
     }
 
-    fn set(&mut self, name: &str, value: String, report: Report) -> Result<(), String> {
-        let refusals = End::ALL.iter().filter(|end| end.is_refusal()).map(|end| end.as_str());
+    fn set(&mut self, name: &str, value: String, report: Report) -> Result<(), BadValue> {
+        let ways = Way::ALL.map(|way| (way.as_str(), way));
+        let refusals = End::ALL.iter().filter(|end| end.is_refusal());
+        let reasons = refusals.map(|&end| (end.as_str(), end));
         match name {
             "q" => self.search = value,
             "route" => self.route = Some(value),
-            "state" => self.state = Some(one_of(&value, STATES)?),
-            "way" => self.way = Some(word(&value, Way::ALL.map(Way::as_str))?),
-            "reason" => self.reason = Some(word(&value, refusals)?),
-            "source" => self.source = Some(value.parse().map_err(|error| format!("{error}"))?),
+            "state" => self.state = Some(one_of(value, STATES)?),
+            "way" => self.way = Some(one_of(value, ways)?),
+            "reason" => self.reason = Some(one_of(value, reasons)?),
+            "source" => self.source = Some(value.parse().map_err(BadValue::Networks)?),
             "sort" if report == Report::Connections => {
-                self.sort = Some(one_of(&value, CONNECTION_SORTS)?);
+                self.connection_order = one_of(value, CONNECTION_ORDERS)?;
             }
-            "sort" => self.sort = Some(one_of(&value, ROUTE_SORTS)?),
-            "offset" => self.offset = number(&value, u32::MAX as usize)?,
-            _ => self.limit = number(&value, MAX_LIMIT)?,
+            "sort" => self.route_order = one_of(value, ROUTE_ORDERS)?,
+            "offset" => self.offset = number(value, MAX_OFFSET)?,
+            // Only "limit" is left, since `parameters` has refused unknown names.
+            _ => self.limit = number(value, MAX_LIMIT)?,
         }
         Ok(())
     }
 }
 
 /// The log level that `level=` names.
-pub(super) fn level(text: &str) -> Result<LevelFilter, String> {
+pub(super) fn level(text: &str) -> Result<LevelFilter, BadQuery> {
     let (_, value) = parameters(text, &["level"])?.pop().unwrap_or_default();
-    one_of(&value, LEVELS).map_err(|fault| format!("level: {fault}"))
+    one_of(value, LEVELS).map_err(|cause| BadQuery::Value { name: "level".into(), cause })
 }
 
-fn parameters(text: &str, known: &[&str]) -> Result<Vec<(String, String)>, String> {
+/// The names and values of the parameters that are not empty.
+fn parameters(
+    text: &str,
+    known: &'static [&'static str],
+) -> Result<Vec<(String, String)>, BadQuery> {
     let mut found = Vec::<(String, String)>::new();
-    for (name, value) in form_urlencoded::parse(text.as_bytes()) {
-        if !known.contains(&&*name) {
-            return Err(format!("unknown parameter {name:?}: use {}", known.join(", ")));
+    for (name, value) in form_urlencoded::parse(text.as_bytes()).into_owned() {
+        if !known.contains(&name.as_str()) {
+            return Err(BadQuery::UnknownParameter { name, known });
         }
         if found.iter().any(|(earlier, _)| *earlier == name) {
-            return Err(format!("{name}: give it once"));
+            return Err(BadQuery::Repeated { name });
         }
         if !value.is_empty() {
-            found.push((name.into(), value.into()));
+            found.push((name, value));
         }
     }
     Ok(found)
 }
 
 fn one_of<T>(
-    value: &str,
-    choices: impl IntoIterator<Item = (&'static str, T)>,
-) -> Result<T, String> {
-    let mut words = Vec::new();
-    for (word, choice) in choices {
-        if word.eq_ignore_ascii_case(value) {
-            return Ok(choice);
+    value: String,
+    meanings: impl IntoIterator<Item = (&'static str, T)>,
+) -> Result<T, BadValue> {
+    let mut choices = Vec::new();
+    for (choice, meaning) in meanings {
+        if choice.eq_ignore_ascii_case(&value) {
+            return Ok(meaning);
         }
-        words.push(word);
+        choices.push(choice);
     }
-    Err(format!("{value:?} is none of {}", words.join(", ")))
+    Err(BadValue::Choice { value, choices })
 }
 
-fn word(
-    value: &str,
-    words: impl IntoIterator<Item = &'static str>,
-) -> Result<&'static str, String> {
-    one_of(value, words.into_iter().map(|word| (word, word)))
-}
-
-fn number(value: &str, most: usize) -> Result<usize, String> {
-    let number = value.parse().ok().filter(|&number| number <= most);
-    number.ok_or_else(|| format!("{value:?} is not a number from 0 to {most}"))
+fn number(value: String, max: usize) -> Result<usize, BadValue> {
+    match value.parse() {
+        Ok(number) if number <= max => Ok(number),
+        _ => Err(BadValue::Number { value, max }),
+    }
 }

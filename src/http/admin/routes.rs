@@ -1,4 +1,4 @@
-//! Routes as the admin port shows them: what was asked for, how it fares, and what is wrong.
+//! Routes as the admin port shows them: their settings, their counters and their problems.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -9,10 +9,9 @@ use seedgate_core::spec::Problem;
 use seedgate_core::{End, Route, Table, Way};
 use serde::Serialize;
 
-use super::query::Sort;
 use super::search::service_of;
 
-/// The worst first.
+/// The variants are in order from the worst to the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum State {
@@ -23,15 +22,26 @@ pub(super) enum State {
     Ok,
 }
 
-/// A route with its verdict.
-pub(super) struct Assessed<'a> {
+/// What routes are sorted by. The worst or the largest comes first.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Order {
+    #[default]
+    Name,
+    State,
+    Open,
+    Bytes,
+    Refused,
+}
+
+/// A route with its state and its problems.
+pub(super) struct RouteStatus<'a> {
     pub(super) route: &'a Route,
     pub(super) state: State,
     problems: Vec<&'a Problem>,
 }
 
 #[derive(Serialize)]
-pub(super) struct View<'a> {
+pub(super) struct RouteView<'a> {
     name: &'a str,
     state: State,
     sni: Vec<String>,
@@ -59,43 +69,41 @@ struct BackendView {
     open: u32,
 }
 
-/// All routes, by name.
-pub(super) fn assess<'a>(table: &'a Table, problems: &'a [Problem]) -> Vec<Assessed<'a>> {
-    let mut by_subject = HashMap::<&str, Vec<_>>::new();
+/// The status of every route, in the order of their names.
+pub(super) fn statuses<'a>(table: &'a Table, problems: &'a [Problem]) -> Vec<RouteStatus<'a>> {
+    let mut by_subject = HashMap::<&str, Vec<&Problem>>::new();
     for problem in problems {
         by_subject.entry(&problem.subject).or_default().push(problem);
     }
-    let assess = |route: &'a Route| {
-        let (name, service) = (route.name(), service_of(route.name()));
-        let subjects = [name].into_iter().chain((service != name).then_some(service));
-        let problems: Vec<_> =
-            subjects.filter_map(|it| by_subject.get(it)).flatten().copied().collect();
-        let state = match route.backends().filter(|backend| backend.is_healthy()).count() {
-            0 => State::Down,
-            healthy if healthy < route.backends().len() || !problems.is_empty() => State::Impaired,
-            _ => State::Ok,
-        };
-        Assessed { route, state, problems }
-    };
-    table.routes().iter().map(|route| assess(route)).collect()
+    let problems_of = |subject: &str| by_subject.get(subject).cloned().unwrap_or_default();
+
+    let mut statuses = Vec::with_capacity(table.routes().len());
+    for route in table.routes() {
+        let mut problems = problems_of(route.name());
+        let service = service_of(route.name());
+        if service != route.name() {
+            problems.extend(problems_of(service));
+        }
+        statuses.push(RouteStatus { route, state: state(route, &problems), problems });
+    }
+    statuses
 }
 
-/// Equals keep their order.
-pub(super) fn sort(routes: &mut [Assessed<'_>], order: Option<Sort>) {
-    let largest: fn(&Route) -> u64 = match order {
-        Some(Sort::State) => return routes.sort_by_key(|assessed| assessed.state),
-        Some(Sort::Open) => |route| route.stats().open.sum(),
-        Some(Sort::Bytes) => |route| route.stats().bytes.iter().map(|bytes| bytes.get()).sum(),
-        Some(Sort::Refused) => refused,
-        Some(Sort::Name | Sort::Age) | None => return,
-    };
-    // Each counter is read once: a key that changed during the sort could make it panic.
-    routes.sort_by_cached_key(|assessed| Reverse(largest(assessed.route)));
+/// Sorts routes that are in the order of their names. Equal ones keep that order.
+pub(super) fn sort(routes: &mut [RouteStatus<'_>], order: Order) {
+    match order {
+        Order::Name => {}
+        Order::State => routes.sort_by_key(|status| status.state),
+        Order::Open => sort_descending(routes, |route| route.stats().open.sum()),
+        Order::Bytes => sort_descending(routes, bytes),
+        Order::Refused => sort_descending(routes, refused),
+    }
 }
 
-impl<'a> From<Assessed<'a>> for View<'a> {
-    fn from(Assessed { route, state, problems }: Assessed<'a>) -> Self {
-        let (spec, stats) = (route.spec(), route.stats());
+impl<'a> From<RouteStatus<'a>> for RouteView<'a> {
+    fn from(RouteStatus { route, state, problems }: RouteStatus<'a>) -> Self {
+        let spec = route.spec();
+        let stats = route.stats();
         let backends = route.backends().map(|backend| BackendView {
             address: backend.address(),
             healthy: backend.is_healthy(),
@@ -112,16 +120,36 @@ impl<'a> From<Assessed<'a>> for View<'a> {
             max_connections: spec.max_connections,
             send_proxy_protocol: spec.send_proxy_protocol.map(|version| version.to_string()),
             open: stats.open.sum(),
-            open_by_way: seen(Way::ALL.map(|way| (way.as_str(), stats.open.of(way).get()))),
+            open_by_way: nonzero(Way::ALL.map(|way| (way.as_str(), stats.open.of(way).get()))),
             connections: stats.total.sum(),
             refused: refused(route),
             bytes_up: stats.bytes[0].get(),
             bytes_down: stats.bytes[1].get(),
             dial_failures: stats.dial_failures.get(),
-            ends: seen(End::ALL.iter().map(|&end| (end.as_str(), stats.ends.of(end).get()))),
+            ends: nonzero(End::ALL.iter().map(|&end| (end.as_str(), stats.ends.of(end).get()))),
             problems,
         }
     }
+}
+
+fn state(route: &Route, problems: &[&Problem]) -> State {
+    let healthy = route.backends().filter(|backend| backend.is_healthy()).count();
+    if healthy == 0 {
+        return State::Down;
+    }
+    if healthy < route.backends().len() || !problems.is_empty() {
+        return State::Impaired;
+    }
+    State::Ok
+}
+
+fn sort_descending(routes: &mut [RouteStatus<'_>], counter: fn(&Route) -> u64) {
+    // Each counter is read once, because a key that changed during the sort could make it panic.
+    routes.sort_by_cached_key(|status| Reverse(counter(status.route)));
+}
+
+fn bytes(route: &Route) -> u64 {
+    route.stats().bytes.iter().map(|bytes| bytes.get()).sum()
 }
 
 fn refused(route: &Route) -> u64 {
@@ -133,6 +161,6 @@ fn texts(values: &[impl Display]) -> Vec<String> {
     values.iter().map(ToString::to_string).collect()
 }
 
-fn seen(counts: impl IntoIterator<Item = (&'static str, u64)>) -> BTreeMap<&'static str, u64> {
+fn nonzero(counts: impl IntoIterator<Item = (&'static str, u64)>) -> BTreeMap<&'static str, u64> {
     counts.into_iter().filter(|&(_, count)| count > 0).collect()
 }

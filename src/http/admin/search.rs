@@ -5,16 +5,16 @@ use std::fmt::Display;
 
 use http::Uri;
 use seedgate_core::spec::Problem;
-use seedgate_core::{Route, Table};
+use seedgate_core::{End, Route, Table};
 
-use crate::logging::access_log::Line;
+use crate::logging::line::Line;
 
 pub(super) struct Search<'a> {
-    /// In lower case. Empty, it finds everything.
+    /// The text to find, in lower case. An empty one finds everything.
     needle: String,
     /// The names of the routes that it finds.
     routes: HashSet<&'a str>,
-    /// Their Services.
+    /// The Services of those routes.
     services: HashSet<&'a str>,
 }
 
@@ -31,7 +31,8 @@ impl<'a> Search<'a> {
         let by_port = url.and_then(|url| table.by_port(url.port_u16()?));
         let by_wildcard = search.needle.parse().ok().and_then(|host| table.by_host(&host));
         let by_text = table.routes().iter().filter(|route| search.is_in_route(route));
-        search.routes = by_text.chain(by_port).chain(by_wildcard).map(|it| it.name()).collect();
+        let found = by_text.chain(by_port).chain(by_wildcard);
+        search.routes = found.map(|route| route.name()).collect();
         search.services = search.routes.iter().map(|name| service_of(name)).collect();
         search
     }
@@ -47,9 +48,11 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn finds_line(&self, line: &Line<impl AsRef<str>>) -> bool {
-        let [name, route] = [&line.name, &line.route].map(|text| text.as_ref().map(AsRef::as_ref));
+        let name = line.name.as_ref().map(AsRef::as_ref);
+        let route = line.route.as_ref().map(AsRef::as_ref);
+        let reason = line.reason.map(End::as_str);
         self.finds_route(route.unwrap_or_default())
-            || self.is_in([name, route, line.reason].into_iter().flatten())
+            || self.is_in([name, route, reason].into_iter().flatten())
             || self.is_in(line.backend.iter().chain([&line.source]))
     }
 

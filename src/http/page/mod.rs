@@ -3,9 +3,10 @@
 use http::header::CONTENT_SECURITY_POLICY;
 use http::{HeaderValue, StatusCode};
 
-use crate::http::reply::{self, Reply};
+use super::reply::{self, Reply};
 
-/// The page shows strangers' text. With Trusted Types on and no policy, no string can become markup.
+/// The page shows text that clients and tenants choose. With Trusted Types on and no policy, no
+/// string can become markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; base-uri 'none'; form-action 'none'; \
                       frame-ancestors 'none'; require-trusted-types-for 'script'; \

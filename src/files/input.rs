@@ -10,7 +10,8 @@ use seedgate_core::file;
 /// Reads all of `path`, where `-` is stdin, unless it has more than `limit` bytes.
 pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     if path == "-" {
-        return file::read(io::stdin().as_fd().try_clone_to_owned()?.into(), limit);
+        let stdin = io::stdin().as_fd().try_clone_to_owned()?;
+        return file::read(stdin.into(), limit);
     }
     file::read(File::open(path)?, limit)
 }

@@ -1,25 +1,37 @@
-//! A stream that never makes its writers wait.
+//! Writes to stdout and stderr without ever making the caller wait.
 //!
 //! A full pipe to the container runtime must not stop traffic, so lines go into a bounded buffer,
 //! which a thread of its own empties. A line that doesn't fit is dropped whole, and counted.
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
 use std::time::Duration;
 use std::{mem, thread};
 
-/// Room for about 13,000 access log lines: the closes of a full proxy, all at once.
+/// This holds about 13,000 access log lines, as when a full proxy closes all connections at once.
 const CAPACITY: usize = 4 << 20;
-/// The buffer that is kept between bursts.
-const KEPT: usize = 64 << 10;
+/// The size that the buffer shrinks to between bursts.
+const IDLE_CAPACITY: usize = 64 << 10;
 /// Lines gather for this long after a write, so that a busy proxy doesn't wake a thread for each.
-const GATHER: Duration = Duration::from_millis(20);
+const BATCH_INTERVAL: Duration = Duration::from_millis(20);
 /// How long an exiting process waits for a reader that may never come.
-const FLUSH_LIMIT: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(crate) static STDOUT: LazyLock<Arc<NonBlockingWriter>> =
+    LazyLock::new(|| NonBlockingWriter::start("access-log", io::stdout()));
+pub(crate) static STDERR: LazyLock<Arc<NonBlockingWriter>> =
+    LazyLock::new(|| NonBlockingWriter::start("log", io::stderr()));
+
+/// Gives queued lines a moment to be written before the process exits.
+pub(crate) fn flush() {
+    for writer in [&STDOUT, &STDERR].into_iter().filter_map(LazyLock::get) {
+        writer.wait_until_written();
+    }
+}
 
 #[derive(Default)]
-pub(crate) struct Outlet {
+pub(crate) struct NonBlockingWriter {
     queue: Mutex<Queue>,
     changed: Condvar,
     dropped: AtomicU64,
@@ -28,17 +40,17 @@ pub(crate) struct Outlet {
 #[derive(Default)]
 struct Queue {
     lines: Vec<u8>,
-    /// From the first line of a burst until the thread finds nothing more to write.
+    /// This is set from the first line of a burst until the thread finds nothing more to write.
     busy: bool,
 }
 
-impl Outlet {
-    pub(super) fn start(name: &str, stream: impl Write + Send + 'static) -> Arc<Self> {
-        let outlet = Arc::new(Self::default());
-        let writer = Arc::clone(&outlet);
+impl NonBlockingWriter {
+    fn start(name: &str, stream: impl Write + Send + 'static) -> Arc<Self> {
+        let writer = Arc::new(Self::default());
+        let background = Arc::clone(&writer);
         let thread = thread::Builder::new().name(name.into());
-        thread.spawn(move || writer.empty_into(stream)).expect("a thread for the log");
-        outlet
+        thread.spawn(move || background.drain_into(stream)).expect("a thread for the log");
+        writer
     }
 
     /// Queues one line, given with its newline.
@@ -49,7 +61,8 @@ impl Outlet {
             return;
         }
         queue.lines.extend_from_slice(line);
-        if !mem::replace(&mut queue.busy, true) {
+        if !queue.busy {
+            queue.busy = true;
             self.changed.notify_all();
         }
     }
@@ -64,12 +77,12 @@ impl Outlet {
         self.dropped.load(Relaxed)
     }
 
-    pub(super) fn flush(&self) {
+    fn wait_until_written(&self) {
         let queue = self.queue.lock().unwrap();
-        drop(self.changed.wait_timeout_while(queue, FLUSH_LIMIT, |queue| queue.busy));
+        drop(self.changed.wait_timeout_while(queue, FLUSH_TIMEOUT, |queue| queue.busy));
     }
 
-    fn empty_into(&self, mut stream: impl Write) {
+    fn drain_into(&self, mut stream: impl Write) {
         let mut batch = Vec::new();
         loop {
             let mut queue = self.queue.lock().unwrap();
@@ -81,19 +94,20 @@ impl Outlet {
             mem::swap(&mut queue.lines, &mut batch);
             drop(queue);
 
-            if stream.write_all(&batch).is_err() {
+            let written = stream.write_all(&batch);
+            if written.is_err() {
                 let lines = batch.iter().filter(|&&byte| byte == b'\n').count();
                 self.dropped.fetch_add(lines as u64, Relaxed);
             }
             batch.clear();
-            batch.shrink_to(KEPT);
-            thread::sleep(GATHER);
+            batch.shrink_to(IDLE_CAPACITY);
+            thread::sleep(BATCH_INTERVAL);
         }
     }
 }
 
 /// `tracing` hands over each event in one write.
-impl Write for &Outlet {
+impl Write for &NonBlockingWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.push(line);
         Ok(line.len())

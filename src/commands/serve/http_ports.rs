@@ -1,0 +1,101 @@
+//! The proxy's health, metrics and admin ports, on a thread of their own.
+
+use std::fmt::Display;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+
+use anyhow::Context;
+use http::Request;
+use hyper::body::Incoming;
+
+use super::listeners::Listeners;
+use crate::http::health::{self, Health};
+use crate::http::reply::{self, LargeBodies, Reply};
+use crate::http::{admin, server};
+use crate::metrics;
+use crate::process::descriptors::Descriptors;
+use crate::state::ProxyState;
+
+/// This gives the thread that renders large replies a third of a worker's share of a contended
+/// core. It gets no less, because an overloaded proxy must still be scraped.
+const REPORTS_NICENESS: i32 = 5;
+
+static SCRAPES: LargeBodies = LargeBodies::new(4);
+
+/// Binds the ports that are on, and serves them until the process ends.
+pub(super) fn start(
+    state: &Arc<ProxyState>,
+    bind: Option<IpAddr>,
+    listeners: &Listeners,
+    descriptors: &Descriptors,
+) -> anyhow::Result<()> {
+    // Large replies are rendered one at a time, on the runtime's only blocking thread.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(1)
+        .thread_name("reports")
+        .on_thread_start(|| _ = rustix::process::nice(REPORTS_NICENESS))
+        .enable_all()
+        .build()?;
+
+    let open = |role: Role, address: Option<IpAddr>, port: u16| {
+        let is_public = Some(port) == listeners.health;
+        let max_connections = if is_public { descriptors.health } else { descriptors.http };
+        let state = Arc::clone(state);
+        let answer = move |request| role.answer(Arc::clone(&state), request);
+        let _entered = runtime.enter();
+        server::spawn(address, port, max_connections, answer)
+    };
+    if let Some(port) = listeners.health
+        && listeners.health != listeners.metrics
+    {
+        open(Role::Health, bind, port).context("--health-port")?;
+    }
+    if let Some(port) = listeners.metrics {
+        open(Role::Metrics, bind, port).context("--metrics-port")?;
+    }
+    if let Some(port) = listeners.admin {
+        open(Role::Admin, Some(Ipv4Addr::LOCALHOST.into()), port).context("--admin-port")?;
+    }
+
+    let serve = move || runtime.block_on(std::future::pending::<()>());
+    std::thread::Builder::new().name("web".into()).spawn(serve)?;
+    Ok(())
+}
+
+/// What one port serves.
+#[derive(Clone, Copy)]
+enum Role {
+    Health,
+    /// It answers probes too, so that one port can be both.
+    Metrics,
+    Admin,
+}
+
+impl Role {
+    async fn answer(self, state: Arc<ProxyState>, request: Request<Incoming>) -> Reply {
+        match (self, request.uri().path()) {
+            (Self::Admin, _) => admin::answer(state, request).await,
+            _ if !reply::is_read(request.method()) => reply::wrong_method(reply::READ_METHODS),
+            (Self::Metrics, "/metrics") => scrape(state, metrics::native).await,
+            (Self::Metrics, "/stats/prometheus") => scrape(state, metrics::envoy).await,
+            (_, path) => {
+                let probed = health::answer(&*state, path).await;
+                probed.unwrap_or_else(|| reply::not_found("not found"))
+            }
+        }
+    }
+}
+
+async fn scrape(state: Arc<ProxyState>, encode: fn(Arc<ProxyState>) -> String) -> Reply {
+    SCRAPES.render(metrics::FORMAT.content_type(), move || encode(state).into_bytes()).await
+}
+
+impl Health for ProxyState {
+    fn readiness(&self) -> Result<(), impl Display> {
+        ProxyState::readiness(self)
+    }
+
+    async fn is_live(&self) -> bool {
+        self.proxy.responds().await
+    }
+}

@@ -1,0 +1,81 @@
+//! The flags for the proxy's fixed ports. The preflight takes them too.
+
+use anyhow::bail;
+use seedgate_core::spec::AllowList;
+
+use crate::flags::nonzero;
+
+const DEFAULT_SNI_PORT: u16 = 6443;
+const DEFAULT_TUNNELING_PORT: u16 = 8088;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Ports (0 turns one off)")]
+pub(crate) struct ListenerArgs {
+    /// Routes by TLS server name [default: 6443; off with --namespaced]
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-sni-port")]
+    sni_port: Option<u16>,
+    /// Routes by HTTP CONNECT [default: 8088; off with --namespaced]
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-tunneling-port")]
+    tunneling_port: Option<u16>,
+    /// /healthz, /readyz and /livez
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-stats-port", default_value_t = 8002)]
+    health_port: u16,
+    /// /metrics and /stats/prometheus; may be the health port
+    #[arg(long, value_name = "PORT", default_value_t = 9002)]
+    metrics_port: u16,
+    /// The status page and its API, on loopback only
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-admin-port", default_value_t = 9001)]
+    admin_port: u16,
+    /// Sources that must send a PROXY header on the traffic ports; nobody else's counts
+    #[arg(long, value_name = "CIDRS")]
+    pub(super) proxy_protocol_from: Vec<AllowList>,
+}
+
+/// The fixed ports that are on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Listeners {
+    pub(crate) sni: Option<u16>,
+    pub(crate) tunneling: Option<u16>,
+    pub(crate) health: Option<u16>,
+    pub(crate) metrics: Option<u16>,
+    pub(crate) admin: Option<u16>,
+    /// Whether some source sends PROXY headers.
+    pub(crate) proxy_protocol: bool,
+}
+
+impl ListenerArgs {
+    pub(crate) fn resolve(&self, namespaced: bool) -> Listeners {
+        let unless_namespaced = |port: u16| if namespaced { None } else { Some(port) };
+        Listeners {
+            sni: nonzero(self.sni_port.or(unless_namespaced(DEFAULT_SNI_PORT))),
+            tunneling: nonzero(self.tunneling_port.or(unless_namespaced(DEFAULT_TUNNELING_PORT))),
+            health: nonzero(Some(self.health_port)),
+            metrics: nonzero(Some(self.metrics_port)),
+            admin: nonzero(Some(self.admin_port)),
+            proxy_protocol: self.proxy_protocol_from.iter().any(|list| !list.networks().is_empty()),
+        }
+    }
+}
+
+impl Listeners {
+    /// Names the flags behind a clash, which the kernel's "address in use" would not.
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        // The metrics may be served on the health port.
+        let separate_metrics = if self.metrics == self.health { None } else { self.metrics };
+        let ports = [
+            ("sni", self.sni),
+            ("tunneling", self.tunneling),
+            ("health", self.health),
+            ("metrics", separate_metrics),
+            ("admin", self.admin),
+        ];
+        for (index, &(second, port)) in ports.iter().enumerate() {
+            let Some(number) = port else { continue };
+            let clash = ports[..index].iter().find(|(_, earlier)| *earlier == port);
+            if let Some((first, _)) = clash {
+                bail!("--{first}-port and --{second}-port are both {number}");
+            }
+        }
+        Ok(())
+    }
+}

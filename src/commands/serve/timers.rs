@@ -1,0 +1,116 @@
+//! The flags for the proxy's timeouts and TCP keepalive.
+
+use std::time::Duration;
+
+use seedgate_core::{Keepalive, Settings};
+
+use crate::flags::{self, override_default};
+
+/// The kernel counts keepalive times in whole seconds, in 15 bits.
+const MAX_KEEPALIVE_SECONDS: f64 = 32_767.0;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Timers (such as 500ms, 90s or 1h30m)")]
+pub(super) struct TimerArgs {
+    /// From accept to a route [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
+    handshake_timeout: Option<Duration>,
+    /// For each of up to three attempts to reach a backend [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
+    connect_timeout: Option<Duration>,
+    /// After SIGTERM, keep accepting this long; 0s for no delay
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "10s")]
+    pub(super) term_delay: Duration,
+    /// Then spread the closes over this long; 0s for at once
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "60s")]
+    pub(super) drain_timeout: Duration,
+    /// Close a connection this long after its route went or stopped admitting it; 0s for at once
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "60s")]
+    revoke_after: Duration,
+
+    /// Silence that ends a connection on the SNI port, or off [default: 4h]
+    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
+    sni_listener_idle_timeout: Option<IdleTimeout>,
+    /// Silence that ends a connection on a route's own port, or off [default: 4h]
+    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
+    port_idle_timeout: Option<IdleTimeout>,
+    /// Silence that ends a tunnel, or off [default: 4h]
+    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
+    tunneling_stream_idle_timeout: Option<IdleTimeout>,
+    /// How long an HTTP/2 connection may carry no tunnel, or off [default: 4h]
+    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
+    tunneling_connection_idle_timeout: Option<IdleTimeout>,
+    /// Silence that ends a half-closed connection, or off [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
+    half_close_timeout: Option<IdleTimeout>,
+
+    /// Silence before a client is probed [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = keepalive_time)]
+    downstream_tcp_keepalive_time: Option<Duration>,
+    /// Time between probes of a client [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = keepalive_time)]
+    downstream_tcp_keepalive_interval: Option<Duration>,
+    /// Unanswered probes after which a client is gone [default: 6]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(..=127))]
+    downstream_tcp_keepalive_probes: Option<u32>,
+    /// Silence before a backend is probed [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = keepalive_time)]
+    upstream_tcp_keepalive_time: Option<Duration>,
+    /// Time between probes of a backend [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = keepalive_time)]
+    upstream_tcp_keepalive_interval: Option<Duration>,
+    /// Unanswered probes after which a backend is gone [default: 6]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(..=127))]
+    upstream_tcp_keepalive_probes: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum IdleTimeout {
+    Off,
+    After(Duration),
+}
+
+impl TimerArgs {
+    pub(super) fn apply(&self, settings: &mut Settings) {
+        override_default(&mut settings.handshake_timeout, self.handshake_timeout);
+        override_default(&mut settings.connect_timeout, self.connect_timeout);
+        settings.revoke_after = self.revoke_after;
+        for (setting, flag) in [
+            (&mut settings.sni_idle_timeout, self.sni_listener_idle_timeout),
+            (&mut settings.port_idle_timeout, self.port_idle_timeout),
+            (&mut settings.tunnel_idle_timeout, self.tunneling_stream_idle_timeout),
+            (&mut settings.http2_idle_timeout, self.tunneling_connection_idle_timeout),
+            (&mut settings.half_close_timeout, self.half_close_timeout),
+        ] {
+            match flag {
+                Some(IdleTimeout::Off) => *setting = None,
+                None | Some(IdleTimeout::After(Duration::ZERO)) => {}
+                Some(IdleTimeout::After(duration)) => *setting = Some(duration),
+            }
+        }
+
+        let Keepalive { time, interval, probes } = &mut settings.client_keepalive;
+        override_default(time, self.downstream_tcp_keepalive_time);
+        override_default(interval, self.downstream_tcp_keepalive_interval);
+        override_default(probes, self.downstream_tcp_keepalive_probes);
+        let Keepalive { time, interval, probes } = &mut settings.backend_keepalive;
+        override_default(time, self.upstream_tcp_keepalive_time);
+        override_default(interval, self.upstream_tcp_keepalive_interval);
+        override_default(probes, self.upstream_tcp_keepalive_probes);
+    }
+}
+
+fn idle_timeout(text: &str) -> Result<IdleTimeout, String> {
+    if text.eq_ignore_ascii_case("off") {
+        return Ok(IdleTimeout::Off);
+    }
+    flags::duration(text).map(IdleTimeout::After)
+}
+
+fn keepalive_time(text: &str) -> Result<Duration, String> {
+    let seconds = flags::duration(text)?.as_secs_f64().ceil();
+    if seconds > MAX_KEEPALIVE_SECONDS {
+        return Err("the kernel allows at most 9h6m7s".into());
+    }
+    Ok(Duration::from_secs_f64(seconds))
+}
