@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use criterion::Criterion;
 use seedgate_core::Table;
+use seedgate_core::config::{HostName, RouteSpec};
 use seedgate_core::sniff::hello::Sniffer;
-use seedgate_core::spec::{HostName, RouteSpec};
 use seedgate_harness::traffic::padded_hello;
 
 fn main() {

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use atomic_waker::AtomicWaker;
 
-use crate::End;
+use crate::end::End;
 
 /// Fires once, for one waiting task.
 #[derive(Debug, Default)]
@@ -17,7 +17,8 @@ pub(crate) struct Cancellation {
 
 impl Cancellation {
     pub(crate) fn fire(&self, reason: End) {
-        if self.reason.set(reason).is_ok() {
+        let is_first = self.reason.set(reason).is_ok();
+        if is_first {
             self.waker.wake();
         }
     }
@@ -28,7 +29,10 @@ impl Cancellation {
 
     pub(crate) fn poll(&self, cx: &mut Context<'_>) -> Poll<End> {
         self.waker.register(cx.waker());
-        self.reason.get().map_or(Poll::Pending, |&reason| Poll::Ready(reason))
+        match self.reason.get() {
+            Some(&reason) => Poll::Ready(reason),
+            None => Poll::Pending,
+        }
     }
 
     pub(crate) fn fired(&self) -> impl Future<Output = End> {

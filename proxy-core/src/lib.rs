@@ -1,43 +1,45 @@
 //! The data plane of seedgate: listeners, route table and zero-copy relay.
 //!
-//! It knows nothing of Kubernetes. Start a [`Proxy`], and give its [`Publisher`] routes.
+//! It knows nothing of Kubernetes. Start a [`Proxy`], and give its [`Publisher`] a
+//! [`Config`](config::Config).
 //!
-//! A connection's path through the modules is `accept`, `sniff`, `table`, `dial`, `relay`.
-//! `serve` walks it down that path, and `live` acts on it while it lasts.
+//! `listener` accepts a connection and hands it to `connection`. That module takes it through
+//! `sniff`, `table`, `limits`, `upstream` and `relay`, none of which knows of the next.
 
-pub mod bridge;
-pub mod file;
-pub mod spec;
+pub mod config;
+pub mod http2;
 pub mod stats;
 
-// Shared by the crates of seedgate. It is no part of their stable interface.
+// The other crates of seedgate and the fuzz targets use these. They are not a stable interface.
 #[doc(hidden)]
 pub mod backoff;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
+pub mod listener;
+#[doc(hidden)]
 pub mod metrics;
-// Public for the fuzz targets and benchmarks only.
+#[doc(hidden)]
+pub mod relay;
 #[doc(hidden)]
 pub mod sniff;
 
-mod accept;
 mod cancellation;
-mod dial;
+mod compat;
+mod connection;
 mod end;
-mod live;
 mod proxy;
-mod relay;
-mod serve;
-mod settings;
 mod socket;
-mod socket_memory;
 mod table;
-mod tcp_info;
+#[cfg(test)]
+mod testing;
+mod upstream;
 
-pub use accept::{BindError, bind};
+#[doc(hidden)]
+pub use compat::{bridge, file, spec};
+pub use config::{Keepalive, Settings};
+pub use connection::{Connection, Record};
 pub use end::{End, Way};
-pub use live::{Connection, Record};
+pub use listener::{BindError, bind};
 pub use proxy::{Proxy, Publisher, StartError};
-pub use settings::{Keepalive, Settings};
 pub use table::{Backend, Route, Table};

@@ -1,38 +1,43 @@
-//! The running data plane: its threads, and the state that they share.
+//! The running data plane: its threads, and the handles through which a program uses it.
 
-use std::sync::{Arc, Mutex, mpsc};
+use std::io;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::{io, mem};
 
-use arc_swap::ArcSwap;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{oneshot, watch};
 
-use crate::accept::{BindError, Ports};
+use crate::config::{Config, Problem, Settings};
+use crate::connection::{self, Connection, ConnectionContext, Record, Revoker};
+use crate::end::End;
 use crate::limits::Limits;
-use crate::live::{self, Connection, Observer, Record, Registry, Revoker};
-use crate::relay::{Pipes, Timeouts};
-use crate::spec::{Problem, RouteSpec};
+use crate::listener::{Acceptor, BindError, Listeners};
 use crate::stats::{ProxyStats, Usage};
-use crate::{End, Settings, Table, Way};
+use crate::table::{CurrentTable, Table};
 
 /// How often failed binds are retried, idle pipes closed and revocations checked.
-const CHORES_EVERY: Duration = Duration::from_millis(250);
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The data plane, on threads of its own.
 pub struct Proxy {
-    shared: Arc<Shared>,
+    context: Arc<ConnectionContext>,
+    listeners: Arc<Mutex<Listeners>>,
+    runtime: Handle,
     threads: Mutex<Option<Threads>>,
 }
 
-/// The one way to change a [`Proxy`]'s routes.
-pub struct Publisher(Arc<Shared>);
+/// The one way to change a [`Proxy`]'s listeners and routes.
+pub struct Publisher {
+    table: CurrentTable,
+    listeners: Arc<Mutex<Listeners>>,
+}
 
 /// The data plane could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    /// The SNI port or the tunneling port is not to be had.
+    /// The SNI port or the tunneling port can't be listened on.
     #[error(transparent)]
     Bind(#[from] BindError),
     /// The system has no threads or descriptors for it.
@@ -40,107 +45,69 @@ pub enum StartError {
     Threads(#[from] io::Error),
 }
 
-pub(crate) struct Shared {
-    pub(crate) settings: Settings,
-    /// By way in.
-    pub(crate) timeouts: [Timeouts; Way::ALL.len()],
-    pub(crate) runtime: Handle,
-    pub(crate) table: ArcSwap<Table>,
-    pub(crate) ports: Mutex<Ports>,
-    pub(crate) limits: Arc<Limits>,
-    pub(crate) registry: Registry,
-    pub(crate) pipes: Pipes,
-    pub(crate) stats: ProxyStats,
-    pub(crate) observer: Observer,
-    /// Each HTTP/2 connection holds a receiver.
-    pub(crate) draining: watch::Sender<bool>,
-}
-
 /// Each thread stops when its sender is dropped.
 struct Threads {
-    stops: (oneshot::Sender<()>, mpsc::Sender<()>),
+    stop_runtime: oneshot::Sender<()>,
+    stop_housekeeping: mpsc::Sender<()>,
     handles: [JoinHandle<()>; 2],
 }
 
 impl Proxy {
-    /// Opens the fixed listeners, with no routes yet.
+    /// Opens the listeners of `settings`, with no routes yet.
     ///
     /// `observer` is told of each connection when it has ended. It must not block.
     pub fn start(
         settings: Settings,
         observer: impl Fn(&Record<'_>, End) + Send + Sync + 'static,
     ) -> Result<(Self, Publisher), StartError> {
-        // One worker has nobody to steal from, and is cheaper without the means to.
-        let mut builder = match settings.workers.get() {
-            1 => Builder::new_current_thread(),
-            _ => Builder::new_multi_thread(),
-        };
-        let runtime = builder
-            .worker_threads(settings.workers.get())
-            .thread_name("worker")
-            .enable_all()
-            .build()?;
-        let shared = Arc::new(Shared {
-            timeouts: Way::ALL.map(|way| Timeouts::new(&settings, way)),
-            runtime: runtime.handle().clone(),
-            table: ArcSwap::default(),
-            ports: Mutex::default(),
-            limits: Limits::new(&settings.capacity()),
-            registry: Registry::default(),
-            pipes: Pipes::new(settings.max_pipes),
-            stats: ProxyStats::default(),
-            observer: Box::new(observer),
-            draining: watch::Sender::new(false),
-            settings,
-        });
+        let (runtime, runtime_thread, stop_runtime) = start_runtime(settings.workers.get())?;
+        let context = Arc::new(ConnectionContext::new(settings, Box::new(observer)));
+        let initial = context.settings.listeners();
+        let listeners = Listeners::open(acceptor(&context, &runtime), &initial)?;
+        let listeners = Arc::new(Mutex::new(listeners));
 
-        let (stop_runtime, runtime_stopped) = oneshot::channel();
-        let (stop_chores, chores_stopped) = mpsc::channel();
-        let name = if shared.settings.workers.get() == 1 { "worker" } else { "data-plane" };
-        let for_chores = Arc::clone(&shared);
-        let handles = [
-            spawn(name, move || _ = runtime.block_on(runtime_stopped))?,
-            spawn("chores", move || do_chores(&for_chores, &chores_stopped))?,
-        ];
-        let threads = Mutex::new(Some(Threads { stops: (stop_runtime, stop_chores), handles }));
-        let proxy = Self { shared: Arc::clone(&shared), threads };
-        let opened = shared.ports.lock().unwrap().open_fixed(&shared);
-        opened?;
-        Ok((proxy, Publisher(shared)))
+        let mut publisher =
+            Publisher { table: Arc::clone(&context.table), listeners: Arc::clone(&listeners) };
+        publisher.apply(Config::new(initial, Vec::new()));
+
+        let (housekeeping_thread, stop_housekeeping) = start_housekeeping(&context, &listeners)?;
+        let handles = [runtime_thread, housekeeping_thread];
+        let threads = Mutex::new(Some(Threads { stop_runtime, stop_housekeeping, handles }));
+        Ok((Self { context, listeners, runtime, threads }, publisher))
     }
 
     /// The routes in force.
     pub fn table(&self) -> Arc<Table> {
-        self.shared.table.load_full()
+        self.context.table.load_full()
     }
 
     /// The connections and tunnels that have a route.
     pub fn connections(&self) -> Vec<Arc<Connection>> {
-        self.shared.registry.all()
+        self.context.registry.all()
     }
 
     /// The process's counters.
     pub fn stats(&self) -> &ProxyStats {
-        &self.shared.stats
+        &self.context.reporter.stats
     }
 
     #[doc(hidden)]
     pub fn limits(&self) -> &Arc<Limits> {
-        &self.shared.limits
+        &self.context.limits
     }
 
     /// What is in use now.
     pub fn usage(&self) -> Usage {
-        let limits = &self.shared.limits;
-        let (pipes_busy, pipes_idle) = self.shared.pipes.census();
+        let limits = &self.context.limits;
+        let pipes = self.context.pipes.usage();
         let memory = limits.memory();
         Usage {
             connections: limits.slots(),
             max_connections: limits.max_slots(),
             pending: limits.pending().count(),
-            pipes_busy,
-            pipes_idle,
-            pipe_fallbacks: self.shared.pipes.fallbacks.get(),
+            pipes_busy: pipes.busy,
+            pipes_idle: pipes.idle,
+            pipe_fallbacks: pipes.fallbacks,
             http2_paced: limits.turns(),
             buffer_memory: memory.used,
             max_buffer_memory: memory.limit,
@@ -151,22 +118,23 @@ impl Proxy {
 
     /// Returns when a worker has run a task: true, unless the proxy has stopped.
     pub async fn responds(&self) -> bool {
-        self.shared.runtime.spawn(async {}).await.is_ok()
+        self.runtime.spawn(async {}).await.is_ok()
     }
 
     /// Stops accepting, sends GOAWAY, and ends the connections evenly over `timeout`.
     ///
     /// Returns as soon as none is left.
     pub async fn drain(&self, timeout: Duration) {
-        live::drain(&self.shared, timeout).await;
+        self.listeners.lock().unwrap().close();
+        self.context.drain(timeout).await;
     }
 
     /// Resets whatever is still open, and waits for the threads. Dropping the proxy does the same.
     pub fn stop(&self) {
-        self.shared.ports.lock().unwrap().close();
-        if let Some(Threads { stops, handles }) = mem::take(&mut *self.threads.lock().unwrap()) {
-            drop(stops);
-            handles.into_iter().for_each(|thread| _ = thread.join());
+        self.listeners.lock().unwrap().close();
+        let mut threads = self.threads.lock().unwrap();
+        if let Some(threads) = threads.take() {
+            threads.stop();
         }
     }
 }
@@ -178,39 +146,97 @@ impl Drop for Proxy {
 }
 
 impl Publisher {
-    /// Serves exactly these routes from now on. Their ports listen by the time that it returns.
-    pub fn publish(&mut self, routes: Vec<Arc<RouteSpec>>) {
-        let shared = &self.0;
-        if let Some(table) = shared.table.load_full().followed_by(routes) {
-            tracing::debug!(routes = table.routes().len(), "new table");
-            shared.table.store(Arc::new(table));
-            shared.ports.lock().unwrap().reconcile(shared);
+    /// Serves exactly `config` from now on. Its ports listen by the time that this returns.
+    pub fn apply(&mut self, config: Config) {
+        let Some(table) = self.table().next(config) else { return };
+        tracing::debug!(routes = table.routes().len(), "new table");
+        let table = Arc::new(table);
+        self.table.store(Arc::clone(&table));
+        self.listeners.lock().unwrap().reconcile(&table);
+    }
+
+    /// The ports that can't be listened on. Each is retried until it can.
+    ///
+    /// The subject of a route's own port is the route's name.
+    pub fn bind_failures(&self) -> watch::Receiver<Vec<Problem>> {
+        self.listeners.lock().unwrap().failures()
+    }
+
+    pub(crate) fn table(&self) -> Arc<Table> {
+        self.table.load_full()
+    }
+}
+
+impl Threads {
+    fn stop(self) {
+        drop(self.stop_runtime);
+        drop(self.stop_housekeeping);
+        for handle in self.handles {
+            // A thread that has panicked has said so already.
+            _ = handle.join();
         }
     }
+}
 
-    /// The routes whose own port can't be bound. Each is retried until it can.
-    pub fn bind_failures(&self) -> watch::Receiver<Vec<Problem>> {
-        self.0.ports.lock().unwrap().failures.subscribe()
+/// Starts the workers. They stop when the returned sender is dropped.
+fn start_runtime(workers: usize) -> io::Result<(Handle, JoinHandle<()>, oneshot::Sender<()>)> {
+    let runtime = build_runtime(workers)?;
+    let handle = runtime.handle().clone();
+    let (stop, stopped) = oneshot::channel();
+    // With several workers this thread only waits. With one, it is that worker.
+    let name = if workers == 1 { "worker" } else { "data-plane" };
+    let thread = thread::Builder::new().name(name.into()).spawn(move || {
+        _ = runtime.block_on(stopped);
+    })?;
+    Ok((handle, thread, stop))
+}
+
+fn build_runtime(workers: usize) -> io::Result<Runtime> {
+    // One worker has no other to steal tasks from, and is cheaper without the means to.
+    let mut builder = match workers {
+        1 => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    builder.worker_threads(workers).thread_name("worker").enable_all().build()
+}
+
+fn acceptor(context: &Arc<ConnectionContext>, runtime: &Handle) -> Acceptor {
+    let context = Arc::clone(context);
+    Acceptor {
+        address: context.settings.bind,
+        keepalive: context.settings.client_keepalive,
+        runtime: runtime.clone(),
+        limits: Arc::clone(&context.limits),
+        stats: Arc::clone(&context.reporter.stats),
+        handler: Box::new(move |stream, peer, listener| {
+            connection::spawn(&context, stream, peer, listener);
+        }),
     }
 }
 
-impl Shared {
-    /// Whether no client is connected.
-    pub(crate) fn is_empty(&self) -> bool {
-        self.limits.slots() + self.limits.pending().count() + self.draining.receiver_count() == 0
-    }
+/// Starts the thread for the work that walks all connections or all ports, which would hold up a
+/// worker. It stops when the returned sender is dropped.
+fn start_housekeeping(
+    context: &Arc<ConnectionContext>,
+    listeners: &Arc<Mutex<Listeners>>,
+) -> io::Result<(JoinHandle<()>, mpsc::Sender<()>)> {
+    let context = Arc::clone(context);
+    let listeners = Arc::clone(listeners);
+    let mut revoker = Revoker::new(&context.settings);
+    let (stop, stopped) = mpsc::channel();
+    let thread = thread::Builder::new().name("housekeeping".into()).spawn(move || {
+        while stopped.recv_timeout(HOUSEKEEPING_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            retry_failed_binds(&mut listeners.lock().unwrap(), &context.table);
+            context.pipes.close_unused();
+            revoker.check(&context.table.load_full(), &context.registry);
+        }
+    })?;
+    Ok((thread, stop))
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().name(name.into()).spawn(work)
-}
-
-/// These walk all connections or all ports, so they stay off the workers.
-fn do_chores(shared: &Arc<Shared>, stopped: &mpsc::Receiver<()>) {
-    let mut revoker = Revoker::default();
-    while stopped.recv_timeout(CHORES_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
-        shared.ports.lock().unwrap().retry(shared);
-        shared.pipes.tidy();
-        revoker.sweep(shared);
+/// The table is loaded under the listeners' lock, so that an old one can't undo a publisher's work.
+fn retry_failed_binds(listeners: &mut Listeners, table: &CurrentTable) {
+    if listeners.has_failures() {
+        listeners.reconcile(&table.load());
     }
 }

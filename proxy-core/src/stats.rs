@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::{End, Way};
+use crate::end::{End, Way};
 
 /// A number that many threads change.
 #[derive(Debug, Default)]
@@ -65,7 +65,7 @@ pub struct Usage {
     pub pipes_busy: usize,
     /// Pipes in the pool.
     pub pipes_idle: usize,
-    /// Bulk reads that were copied because no pipe was to be had.
+    /// Bulk reads that were copied because no pipe was available.
     pub pipe_fallbacks: u64,
     /// Times that an HTTP/2 connection waited because its frames carried too little data.
     pub http2_paced: u64,
@@ -94,6 +94,12 @@ pub struct Latencies {
     micros: Count,
 }
 
+/// Takes its amount off a [`Count`] when it is dropped.
+pub(crate) struct CountGuard<'a> {
+    count: &'a Count,
+    amount: u64,
+}
+
 impl Count {
     /// The present value.
     pub fn get(&self) -> u64 {
@@ -109,17 +115,15 @@ impl Count {
     }
 
     /// Counts `amount` for as long as the result lives.
-    pub(crate) fn hold(&self, amount: u64) -> Held<'_> {
+    pub(crate) fn hold(&self, amount: u64) -> CountGuard<'_> {
         self.add(amount);
-        Held(self, amount)
+        CountGuard { count: self, amount }
     }
 }
 
-pub(crate) struct Held<'a>(&'a Count, u64);
-
-impl Drop for Held<'_> {
+impl Drop for CountGuard<'_> {
     fn drop(&mut self) {
-        self.0.sub(self.1);
+        self.count.sub(self.amount);
     }
 }
 
@@ -157,7 +161,8 @@ impl Latencies {
     }
 
     pub(crate) fn record(&self, took: Duration) {
-        self.buckets[Self::BOUNDS.partition_point(|&bound| bound < took.as_secs_f64())].add(1);
+        let bucket = Self::BOUNDS.partition_point(|&bound| bound < took.as_secs_f64());
+        self.buckets[bucket].add(1);
         self.micros.add(took.as_micros() as u64);
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use rustls::pki_types::ServerName;
 use seedgate_core::backoff::Backoff;
-use seedgate_core::spec::Target;
+use seedgate_core::config::Target;
 use seedgate_tunnel::files::Files;
 use seedgate_tunnel::{Agent, AgentSettings, HttpProxy};
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use seedgate_core::spec::Target;
+use seedgate_core::config::Target;
 use seedgate_operator::kube::client;
 use seedgate_operator::tunnel::Join;
 use seedgate_tunnel::HttpProxy;

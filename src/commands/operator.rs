@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use http::Request;
 use hyper::body::Incoming;
-use seedgate_core::spec::AllowList;
+use seedgate_core::config::AllowList;
 use seedgate_operator::controllers;
 use seedgate_operator::kube::client;
 use seedgate_operator::kube::lease::{self, Election};

@@ -1,6 +1,7 @@
 //! A small HTTP server that no client can tie up, because the health port faces the internet.
 
 use std::convert::Infallible;
+use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use seedgate_core::limits::{PendingPermit, PendingSet};
+use seedgate_core::listener;
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
@@ -24,7 +26,6 @@ const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEAD: usize = 32 << 10;
 /// The most bytes that the kernel may queue of a reply that the client doesn't read.
 const MAX_UNSENT: u32 = 128 << 10;
-const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
 /// Binds a port, and serves it on the current runtime for as long as that lives.
 ///
@@ -52,11 +53,8 @@ async fn accept<F: Future<Output = Reply> + Send + 'static>(
     _ = socket.set_tcp_notsent_lowat(MAX_UNSENT);
 
     let open = Arc::<PendingSet>::default();
-    loop {
-        let Ok((stream, peer)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_BACKOFF).await;
-            continue;
-        };
+    let on_failure = |error: &io::Error| tracing::debug!(%error, "cannot accept");
+    while let Some((stream, peer)) = listener::accept(&listener, on_failure).await {
         let permit = open.enter(peer.ip().into(), max_connections);
         tokio::spawn(serve(stream, permit, answer.clone()));
         // A request that is there already is read before the next accept can evict it.
@@ -77,7 +75,7 @@ async fn serve<F: Future<Output = Reply>>(
     });
     let eviction = async {
         tokio::select! {
-            () = requested.notified() => permit.favour(),
+            () = requested.notified() => permit.prioritize(),
             _ = permit.evicted() => {}
         }
         permit.evicted().await

@@ -92,7 +92,7 @@ fn tunnels(route: &Route) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use seedgate_core::spec::RouteSpec;
+    use seedgate_core::config::RouteSpec;
 
     use super::*;
     use crate::metrics::FORMAT;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use seedgate_core::Publisher;
-use seedgate_core::spec::{Problem, RouteSpec};
+use seedgate_core::config::{Problem, RouteSpec};
 use tokio::sync::watch;
 
 /// Takes a source's routes to the data plane, and its state to the health, metrics and admin ports.

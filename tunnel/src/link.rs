@@ -10,9 +10,6 @@ use seedgate_core::limits::Source;
 use tokio::io::AsyncRead;
 use tokio::net::{TcpListener, TcpStream};
 
-/// Out of descriptors, `accept` fails at once, again and again.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
 /// How long the peer gets to read the end of a tunnel that was closed in good order.
 const LINGER: Duration = Duration::from_secs(10);
 
@@ -38,17 +35,10 @@ pub(crate) fn listen(address: Option<IpAddr>, port: u16) -> io::Result<TcpListen
     TcpListener::from_std(seedgate_core::bind(address, port).map_err(io::Error::other)?)
 }
 
-pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, Source) {
-    loop {
-        match listener.accept().await {
-            Ok((socket, peer)) => return (socket, peer.ip().into()),
-            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
-        }
-    }
+pub(crate) async fn accept(listener: &TcpListener) -> Option<(TcpStream, Source)> {
+    let on_failure = |error: &io::Error| tracing::warn!(%error, "cannot accept");
+    let (socket, peer) = seedgate_core::listener::accept(listener, on_failure).await?;
+    Some((socket, peer.ip().into()))
 }
 
 /// Closes with RST, so that the client doesn't take a refusal for an empty reply.

@@ -10,20 +10,21 @@ use tokio::time::Instant;
 
 use super::reclaim::{self, Candidate, Demand, Kind};
 use super::{Account, Holder, Source};
-use crate::End;
 use crate::cancellation::Cancellation;
+use crate::end::End;
 
-/// The ceiling lies an eighth over the budget, and at most this far.
+/// Past the ceiling, streams are reset at once. It lies an eighth over the budget, and at most this
+/// far.
 const MAX_OVERDRAFT: usize = 16 << 20;
 /// Below the ceiling, the time between two searches for stalled streams.
-const RECLAIM_EVERY: Duration = Duration::from_millis(250);
+const RECLAIM_INTERVAL: Duration = Duration::from_millis(250);
 /// Over the ceiling, an account that holds more than this is paused.
 const PAUSED_FROM: usize = 256 << 10;
-/// For this long after a reset, an account's streams don't pass for a few paused readers.
-const LOSS_REMEMBERED: Duration = Duration::from_secs(60);
+/// For this long after it has had a stream reset, an account is not spared for having few streams.
+const RECENT_RESET: Duration = Duration::from_secs(60);
 
 /// An entry's bytes once it has been told to reset.
-const CONDEMNED: usize = usize::MAX;
+const RESETTING: usize = usize::MAX;
 
 #[derive(Debug)]
 pub(super) struct Budget {
@@ -32,7 +33,7 @@ pub(super) struct Budget {
     limit: AtomicUsize,
     used: AtomicUsize,
     /// The part of `used` whose streams have been told to reset.
-    condemned: AtomicUsize,
+    resetting: AtomicUsize,
     /// Times are kept as milliseconds since this one.
     epoch: Instant,
     next_reclaim: AtomicU64,
@@ -41,7 +42,7 @@ pub(super) struct Budget {
     resets: AtomicU64,
 }
 
-/// How it stands with the memory budget.
+/// The state of the memory budget.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct MemoryUsage {
@@ -72,8 +73,8 @@ struct Entry {
     source: Source,
     kind: Kind,
     bytes: AtomicUsize,
-    /// When the stream had last passed on all that it held before.
-    turned_over: AtomicU64,
+    /// When the stream last finished passing on the bytes that it held at an earlier time.
+    drained_at: AtomicU64,
     reset: Cancellation,
 }
 
@@ -84,8 +85,8 @@ pub(super) struct Charge {
     entry: Arc<Entry>,
     key: usize,
     bytes: usize,
-    /// What is left to pass on of the bytes that it held when it last turned over.
-    owed: usize,
+    /// What is left to pass on of the bytes that it held at its entry's `drained_at`.
+    undrained: usize,
 }
 
 impl Budget {
@@ -94,7 +95,7 @@ impl Budget {
             configured: limit,
             limit: AtomicUsize::new(limit),
             used: AtomicUsize::new(0),
-            condemned: AtomicUsize::new(0),
+            resetting: AtomicUsize::new(0),
             epoch: Instant::now(),
             next_reclaim: AtomicU64::new(0),
             entries: Mutex::default(),
@@ -138,11 +139,13 @@ impl Budget {
         self.epoch.elapsed().as_millis() as u64
     }
 
-    /// What is held, if streams should be reset now.
-    fn overdrawn(&self) -> Option<usize> {
-        let held = self.used.load(Relaxed).saturating_sub(self.condemned.load(Relaxed));
-        let due = || held > self.ceiling() || self.now() >= self.next_reclaim.load(Relaxed);
-        (held > self.limit() && due()).then_some(held)
+    fn held_if_reclaim_is_due(&self) -> Option<usize> {
+        let held = self.used.load(Relaxed).saturating_sub(self.resetting.load(Relaxed));
+        if held <= self.limit() {
+            return None;
+        }
+        let is_due = held > self.ceiling() || self.now() >= self.next_reclaim.load(Relaxed);
+        is_due.then_some(held)
     }
 
     /// Resets streams if too much is held.
@@ -150,21 +153,22 @@ impl Budget {
     /// This walks all streams that hold something. But it does so only four times a second, or else
     /// after the overdraft has been filled anew.
     fn reclaim(&self) {
-        if self.overdrawn().is_none() {
+        if self.held_if_reclaim_is_due().is_none() {
             return;
         }
         let entries = self.entries.lock().unwrap();
-        let Some(held) = self.overdrawn() else { return };
+        let Some(held) = self.held_if_reclaim_is_due() else { return };
         let now = self.now();
-        self.next_reclaim.store(now + RECLAIM_EVERY.as_millis() as u64, Relaxed);
+        self.next_reclaim.store(now + RECLAIM_INTERVAL.as_millis() as u64, Relaxed);
 
         let candidates = entries.iter().filter_map(|(key, entry)| entry.candidate(key, now));
         let demand = Demand { held, limit: self.limit(), ceiling: self.ceiling() };
         for key in reclaim::choose(candidates.collect(), demand) {
             let entry = &entries[key];
-            self.condemned.fetch_add(entry.bytes.swap(CONDEMNED, Relaxed), Relaxed);
+            let bytes = entry.bytes.swap(RESETTING, Relaxed);
+            self.resetting.fetch_add(bytes, Relaxed);
             self.resets.fetch_add(1, Relaxed);
-            entry.account.has_lost_until.store(now + LOSS_REMEMBERED.as_millis() as u64, Relaxed);
+            entry.account.recent_reset_until.store(now + RECENT_RESET.as_millis() as u64, Relaxed);
             entry.reset.fire(End::Stalled);
         }
     }
@@ -172,13 +176,19 @@ impl Budget {
 
 impl Entry {
     fn candidate(&self, key: usize, now: u64) -> Option<Candidate> {
-        let Self { source, kind, .. } = *self;
-        let account = self.account.id();
-        let has_lost = now < self.account.has_lost_until.load(Relaxed);
         let bytes = self.bytes.load(Relaxed);
-        let waited = Duration::from_millis(now.saturating_sub(self.turned_over.load(Relaxed)));
-        let holds = bytes != 0 && bytes != CONDEMNED;
-        holds.then_some(Candidate { key, account, source, kind, bytes, waited, has_lost })
+        if bytes == 0 || bytes == RESETTING {
+            return None;
+        }
+        Some(Candidate {
+            key,
+            account: self.account.id(),
+            source: self.source,
+            kind: self.kind,
+            bytes,
+            waited: Duration::from_millis(now.saturating_sub(self.drained_at.load(Relaxed))),
+            had_recent_reset: now < self.account.recent_reset_until.load(Relaxed),
+        })
     }
 }
 
@@ -194,7 +204,8 @@ impl Holder {
     /// budget is, the more one account may take, and the heaviest is slowed first.
     pub(super) fn pressure(&self, before: Pressure) -> Pressure {
         let budget = &self.limits.budget;
-        let (used, held) = (budget.used.load(Relaxed), self.account.bytes());
+        let used = budget.used.load(Relaxed);
+        let held = self.account.bytes();
         let free = budget.limit().saturating_sub(used).max(budget.limit() / 32);
         // The lower threshold keeps a stream from being slowed and released all the time.
         let allowance = if before == Pressure::None { free / 2 } else { free / 4 };
@@ -220,24 +231,25 @@ impl Charge {
             source: holder.source,
             kind,
             bytes: AtomicUsize::new(0),
-            turned_over: AtomicU64::new(0),
+            drained_at: AtomicU64::new(0),
             reset: Cancellation::default(),
         });
         let key = budget.entries.lock().unwrap().insert(Arc::clone(&entry));
-        Self { holder: holder.clone(), entry, key, bytes: 0, owed: 0 }
+        Self { holder: holder.clone(), entry, key, bytes: 0, undrained: 0 }
     }
 
     /// Records that the stream holds `bytes`, and has passed on `moved` since the last call.
     pub(super) fn set(&mut self, bytes: usize, moved: usize) {
         let budget = &self.holder.limits.budget;
         let progress = moved.max(self.bytes.saturating_sub(bytes));
-        self.owed = self.owed.saturating_sub(progress);
-        if self.owed == 0 {
-            self.owed = bytes;
-            self.entry.turned_over.store(budget.now(), Relaxed);
+        self.undrained = self.undrained.saturating_sub(progress);
+        if self.undrained == 0 {
+            self.undrained = bytes;
+            self.entry.drained_at.store(budget.now(), Relaxed);
         }
-        // The exchange fails for a condemned stream, whose charge stays as it is until it is gone.
-        if self.entry.bytes.compare_exchange(self.bytes, bytes, Relaxed, Relaxed).is_ok() {
+        // This fails for a stream that was told to reset. Its charge stays until it is gone.
+        let exchanged = self.entry.bytes.compare_exchange(self.bytes, bytes, Relaxed, Relaxed);
+        if exchanged.is_ok() {
             adjust(&budget.used, self.bytes, bytes);
             adjust(&self.holder.account.bytes, self.bytes, bytes);
             self.bytes = bytes;
@@ -254,13 +266,13 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         let budget = &self.holder.limits.budget;
-        // Under this lock nothing is being condemned.
+        // While this lock is held, no stream is being chosen for a reset.
         let mut entries = budget.entries.lock().unwrap();
         entries.remove(self.key);
         adjust(&budget.used, self.bytes, 0);
         adjust(&self.holder.account.bytes, self.bytes, 0);
-        if self.entry.bytes.load(Relaxed) == CONDEMNED {
-            adjust(&budget.condemned, self.bytes, 0);
+        if self.entry.bytes.load(Relaxed) == RESETTING {
+            adjust(&budget.resetting, self.bytes, 0);
         }
     }
 }
@@ -323,7 +335,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn just_past_the_budget_only_streams_that_stay_stalled_for_a_second_are_reset() {
         let (limits, [heavy, _]) = holders();
-        let (mut moving, mut stalled) = (hold(&heavy, 50), hold(&heavy, 50));
+        let mut moving = hold(&heavy, 50);
+        let mut stalled = hold(&heavy, 50);
         for (step, expected) in [(999, 0), (250, 16)] {
             tokio::time::advance(Duration::from_millis(step)).await;
             moving.iter_mut().for_each(|charge| charge.set(MIB, MIB));
@@ -332,7 +345,7 @@ mod tests {
         }
         drop((moving, stalled));
         assert_eq!((limits.memory().used, limits.memory().resets), (0, 16));
-        assert_eq!((limits.budget.condemned.load(Relaxed), heavy.account.bytes()), (0, 0));
+        assert_eq!((limits.budget.resetting.load(Relaxed), heavy.account.bytes()), (0, 0));
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,15 +1,15 @@
 //! Fits the limits into a cgroup, of which idle connections and the route table take a part too.
 //!
-//! The budget gets what they leave. While that is less than all of it, slots go only to those who hold few, and
-//! the pending set stops growing.
+//! The budget gets what they leave. While that is less than the configured budget, slots go only to
+//! those who hold few, and the pending set stops growing.
 
 use super::Limits;
 use super::budget::overdraft;
 
 /// The most that one more connection costs outside the budget: `h2`'s buffers, and two sockets.
-const DEAREST_CONNECTION: usize = 48 << 10;
-/// With fewer, a storm of strangers would evict honest clients before their first bytes.
-const FEWEST_PENDING: usize = 512;
+const MAX_CONNECTION_COST: usize = 48 << 10;
+/// With fewer, a flood of silent connections would evict honest clients before their first bytes.
+const MIN_PENDING: usize = 512;
 
 /// The slots that a cgroup has memory for.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,7 @@ pub(super) struct Headroom {
     pub(super) slots: usize,
     /// The last of them, which are for those who hold few.
     pub(super) reserve: usize,
+    /// The most pending connections.
     pub(super) pending: usize,
 }
 
@@ -25,19 +26,21 @@ impl Headroom {
 }
 
 impl Limits {
-    /// Goes by a cgroup that holds `held` bytes of its `limit`. True if memory is short.
+    /// Fits the limits into a cgroup that holds `held` bytes of its `limit`. True if memory is short.
     #[doc(hidden)]
     pub fn fit_into_cgroup(&self, limit: usize, held: usize) -> bool {
         // An eighth stays free for the code's pages, and for what comes until the next call.
-        let (eighth, beside_budget) = (limit / 8, held.saturating_sub(self.memory().used));
+        let eighth = limit / 8;
+        let beside_budget = held.saturating_sub(self.memory().used);
         let room = (limit - eighth).saturating_sub(beside_budget + overdraft(limit / 2));
         self.budget.shrink_to(room.max(eighth));
 
         // The reserve starts where the budget starts to shrink, and ends where it stops.
-        let slots_in = |bytes: usize| bytes.saturating_sub(eighth) / DEAREST_CONNECTION;
+        let slots_in = |bytes: usize| bytes.saturating_sub(eighth) / MAX_CONNECTION_COST;
         let wanted = self.budget.configured().clamp(limit / 4, limit / 2);
-        let (free, reserve) = (slots_in(room), slots_in(wanted));
-        let pending = (self.pending.count() + free).saturating_sub(reserve).max(FEWEST_PENDING);
+        let free = slots_in(room);
+        let reserve = slots_in(wanted);
+        let pending = (self.pending.count() + free).saturating_sub(reserve).max(MIN_PENDING);
         self.headroom.store(Headroom { slots: self.slots() + free, reserve, pending }.into());
         free <= reserve
     }
@@ -87,7 +90,7 @@ mod tests {
     fn one_route_gets_the_slots_that_leave_the_budget_whole() {
         let (limits, is_short) = fitted(128, 32);
         assert!(!is_short);
-        assert_eq!(admitted_to_one_route(&limits).len(), (80 - 32) * MIB / DEAREST_CONNECTION);
+        assert_eq!(admitted_to_one_route(&limits).len(), (80 - 32) * MIB / MAX_CONNECTION_COST);
     }
 
     #[test]
@@ -100,7 +103,7 @@ mod tests {
 
     #[test]
     fn when_memory_is_short_the_pending_set_stops_growing() {
-        for (held, kept) in [(32, 1000), (130, FEWEST_PENDING)] {
+        for (held, kept) in [(32, 1000), (130, MIN_PENDING)] {
             let (limits, _) = fitted(128, held);
             let permits: Vec<_> = (0..1000).map(|_| limits.enter_pending(source(1))).collect();
             assert_eq!(permits.iter().filter(|permit| !permit.is_evicted()).count(), kept);

@@ -63,8 +63,8 @@ impl<T> LogQuota<T> {
             state.written.clear();
             state.written_in_all = 0;
         }
-        let crowded = state.written_in_all >= SHARED_ALLOWANCES * self.allowance;
-        let allowance = if crowded { self.allowance.div_ceil(50) } else { self.allowance };
+        let is_flooded = state.written_in_all >= SHARED_ALLOWANCES * self.allowance;
+        let allowance = if is_flooded { self.allowance.div_ceil(50) } else { self.allowance };
         let written = state.written.entry(kind).or_default();
         if *written < allowance {
             *written += 1;

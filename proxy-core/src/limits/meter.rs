@@ -12,7 +12,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::budget::Charge;
 use super::{Holder, Kind, Pressure};
-use crate::End;
+use crate::end::End;
 
 /// The kernel is asked again when this much has moved.
 const MEASURE_EVERY: usize = 8 << 10;
@@ -43,12 +43,20 @@ pub(crate) struct Meter {
 #[derive(Debug)]
 struct Charged {
     charge: Charge,
-    /// What the socket queues held when the kernel was last asked, and the load at the last poll.
+    /// What the socket queues held when the kernel was last asked.
     queued: usize,
+    /// The bytes of the load at the last poll.
     loaded: usize,
-    /// It runs while `wait` is set.
+    /// This timer runs while `wait` is set.
     recheck: Pin<Box<Sleep>>,
     wait: Option<Duration>,
+}
+
+/// What the kernel said, and what has moved since it was last asked.
+#[derive(Clone, Copy)]
+struct Measurement {
+    queued: usize,
+    moved: usize,
 }
 
 impl Meter {
@@ -81,49 +89,69 @@ impl Meter {
         load: Load,
         ask_kernel: impl FnOnce() -> usize,
     ) -> Poll<End> {
-        let paused = self.pressure == Pressure::Pause;
-        let blocked = load.blocked || paused;
+        let is_paused = self.pressure == Pressure::Pause;
+        let is_blocked = load.blocked || is_paused;
         let has_moved = self.unmeasured as usize >= MEASURE_EVERY;
-        let is_new = self.charged.is_none() && (blocked || load.bytes > UNCOUNTED);
+        let is_new = self.charged.is_none() && (is_blocked || load.bytes > UNCOUNTED);
         let is_due = self.charged.as_ref().is_some_and(|charged| charged.is_due());
-        let queued = (has_moved || is_new || is_due).then(ask_kernel);
-        let moved = if queued.is_some() { std::mem::take(&mut self.unmeasured) } else { 0 };
 
-        // While bytes move, the charge is kept: it would be needed again at once.
-        if let Some(queued) = queued
-            && queued + load.bytes <= UNCOUNTED
-            && !blocked
-            && (self.charged.is_none() || !has_moved)
-        {
-            self.charged = None;
-        } else if queued.is_some() && self.charged.is_none() {
-            self.charged = Some(Box::new(Charged::open(holder, self.kind)));
+        let mut measurement = None;
+        if has_moved || is_new || is_due {
+            let queued = ask_kernel();
+            let is_at_rest = queued + load.bytes <= UNCOUNTED && !is_blocked;
+            match self.charged {
+                None if !is_at_rest => self.charged = Some(Charged::open(holder, self.kind)),
+                // While bytes move, the charge is kept: it would be needed again at once.
+                Some(_) if is_at_rest && !has_moved => self.charged = None,
+                _ => {}
+            }
+            measurement = Some(Measurement { queued, moved: self.unmeasured as usize });
+            self.unmeasured = 0;
         }
         let Some(charged) = &mut self.charged else { return Poll::Pending };
 
-        let has_changed = std::mem::replace(&mut charged.loaded, load.bytes) != load.bytes;
-        let has_grown = queued.is_some_and(|queued| queued > charged.queued);
-        charged.queued = queued.unwrap_or(charged.queued);
-        if has_changed || queued.is_some() {
-            charged.charge.set(charged.queued + load.bytes, moved as usize);
-        }
-        if has_moved || has_changed || has_grown || paused || (blocked && charged.wait.is_none()) {
+        let is_changing = charged.update(load.bytes, measurement);
+        let lacks_timer = is_blocked && charged.wait.is_none();
+        if has_moved || is_changing || is_paused || lacks_timer {
             charged.recheck_soon();
         } else if is_due || is_new {
-            charged.recheck_later(blocked);
+            charged.recheck_later(is_blocked);
         }
-        if charged.wait.is_some() && charged.recheck.as_mut().poll(cx).is_ready() {
-            cx.waker().wake_by_ref();
-        }
+        charged.register_timer(cx);
         charged.charge.poll_reset(cx)
     }
 }
 
 impl Charged {
-    fn open(holder: &Holder, kind: Kind) -> Self {
+    fn open(holder: &Holder, kind: Kind) -> Box<Self> {
         let charge = Charge::open(holder, kind);
         let recheck = Box::pin(sleep(FIRST_RECHECK));
-        Self { charge, queued: 0, loaded: 0, recheck, wait: Some(FIRST_RECHECK) }
+        Box::new(Self { charge, queued: 0, loaded: 0, recheck, wait: Some(FIRST_RECHECK) })
+    }
+
+    /// Brings the charge up to date. True if the load has changed or the queues have grown.
+    fn update(&mut self, loaded: usize, measurement: Option<Measurement>) -> bool {
+        let has_load_changed = loaded != self.loaded;
+        if !has_load_changed && measurement.is_none() {
+            return false;
+        }
+        let Measurement { queued, moved } =
+            measurement.unwrap_or(Measurement { queued: self.queued, moved: 0 });
+        let have_queues_grown = queued > self.queued;
+        self.loaded = loaded;
+        self.queued = queued;
+        self.charge.set(queued + loaded, moved);
+        has_load_changed || have_queues_grown
+    }
+
+    /// Arranges for the task to be polled when the next measurement is due.
+    fn register_timer(&mut self, cx: &mut Context<'_>) {
+        if self.wait.is_none() {
+            return;
+        }
+        if self.recheck.as_mut().poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
+        }
     }
 
     fn is_due(&self) -> bool {
@@ -161,7 +189,7 @@ mod tests {
     use super::super::{Capacity, Limits, source};
     use super::*;
 
-    struct Rig {
+    struct Fixture {
         limits: Arc<Limits>,
         holder: Holder,
         meter: Meter,
@@ -169,7 +197,7 @@ mod tests {
         asked: Cell<usize>,
     }
 
-    impl Rig {
+    impl Fixture {
         fn new() -> Self {
             let limits = Limits::new(&Capacity::default());
             let holder = limits.unrouted(source(1));
@@ -193,43 +221,44 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn small_messages_ask_the_kernel_seldom_and_are_not_charged() {
-        let mut rig = Rig::new();
-        rig.queued.set(1500);
+        let mut fixture = Fixture::new();
+        fixture.queued.set(1500);
         let mut asked = 0;
         for _ in 0..160 {
-            rig.meter.note_moved(512);
-            asked += rig.run(Load::default(), MINUTE).await;
+            fixture.meter.note_moved(512);
+            asked += fixture.run(Load::default(), MINUTE).await;
         }
-        assert_eq!((asked, rig.limits.memory().used), (10, 0));
+        assert_eq!((asked, fixture.limits.memory().used), (10, 0));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_queue_is_followed_without_traffic_until_it_is_empty() {
-        let mut rig = Rig::new();
-        rig.meter.note_moved(100_000);
-        rig.queued.set(100_000);
-        let asked = rig.run(Load::default(), MINUTE).await;
+        let mut fixture = Fixture::new();
+        fixture.meter.note_moved(100_000);
+        fixture.queued.set(100_000);
+        let asked = fixture.run(Load::default(), MINUTE).await;
         assert!((240..250).contains(&asked), "{asked}");
-        assert_eq!(rig.limits.memory().used, 100_000);
+        assert_eq!(fixture.limits.memory().used, 100_000);
 
-        rig.queued.set(0);
-        assert_eq!(rig.run(Load::default(), MINUTE).await, 1);
-        assert_eq!(rig.limits.memory().used, 0);
+        fixture.queued.set(0);
+        assert_eq!(fixture.run(Load::default(), MINUTE).await, 1);
+        assert_eq!(fixture.limits.memory().used, 0);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_blocked_stream_is_charged_for_what_arrives_unseen() {
-        let (mut rig, blocked) = (Rig::new(), Load { bytes: 10, blocked: true });
-        rig.run(blocked, MINUTE).await;
-        rig.queued.set(100_000);
-        rig.run(blocked, 2 * LONGEST_RECHECK).await;
-        assert_eq!(rig.limits.memory().used, 100_010);
+        let mut fixture = Fixture::new();
+        let blocked = Load { bytes: 10, blocked: true };
+        fixture.run(blocked, MINUTE).await;
+        fixture.queued.set(100_000);
+        fixture.run(blocked, 2 * LONGEST_RECHECK).await;
+        assert_eq!(fixture.limits.memory().used, 100_010);
     }
 
     #[tokio::test(start_paused = true)]
     async fn memory_that_only_stays_allocated_is_charged_without_a_timer() {
-        let mut rig = Rig::new();
-        assert_eq!(rig.run(Load { bytes: 50_000, blocked: false }, MINUTE).await, 2);
-        assert_eq!(rig.limits.memory().used, 50_000);
+        let mut fixture = Fixture::new();
+        assert_eq!(fixture.run(Load { bytes: 50_000, blocked: false }, MINUTE).await, 2);
+        assert_eq!(fixture.limits.memory().used, 50_000);
     }
 }

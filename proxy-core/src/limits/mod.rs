@@ -71,8 +71,8 @@ pub struct Limits {
 pub struct Account {
     slots: AtomicUsize,
     bytes: AtomicUsize,
-    /// Until when the budget remembers that it reset one of its streams, by the budget's clock.
-    has_lost_until: AtomicU64,
+    /// Until when it counts as having had a stream reset lately, by the budget's clock.
+    recent_reset_until: AtomicU64,
     turn: tokio::sync::Mutex<()>,
 }
 
@@ -117,7 +117,7 @@ impl Limits {
         })
     }
 
-    /// The limits that all share who are given none.
+    /// The default limits, which are shared by all in the process that are given no others.
     pub fn fallback() -> &'static Arc<Self> {
         static FALLBACK: LazyLock<Arc<Limits>> =
             LazyLock::new(|| Limits::new(&Capacity::default()));
@@ -144,7 +144,7 @@ impl Limits {
         self.holder(&self.unrouted, source)
     }
 
-    /// How it stands with the memory budget.
+    /// The state of the memory budget.
     pub fn memory(&self) -> MemoryUsage {
         self.budget.usage()
     }

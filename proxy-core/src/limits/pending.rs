@@ -8,19 +8,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use super::{Budget, Source};
-use crate::End;
 use crate::cancellation::Cancellation;
+use crate::end::End;
 
 /// The most that the buffers of all pending connections may hold, unless the budget is small.
 const MAX_BYTES: usize = 32 << 20;
 /// A buffer up to this size is not counted. A post-quantum hello fits.
 const SMALL: usize = 2 << 10;
 
-/// A source keeps this many that are not favoured, so that its favoured ones can't shut it out.
-const SPARED_STRANGERS: usize = 64;
+/// A source keeps this many connections without priority, so that those with it can't shut out its
+/// new ones.
+const SPARED_NEWCOMERS: usize = 64;
 
 /// This many evicted connections may still hold their buffers while others take theirs.
-const FEW_LEAVING: usize = 128;
+const MAX_CLOSING: usize = 128;
 
 /// A bounded set of pending connections.
 #[derive(Debug, Default)]
@@ -40,10 +41,10 @@ pub struct PendingPermit {
     eviction: Arc<Cancellation>,
 }
 
-/// The lower goes first.
+/// The connection of lower rank is evicted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    favoured: bool,
+    has_priority: bool,
     arrival: u64,
 }
 
@@ -57,8 +58,8 @@ struct State {
     count: usize,
     bytes: usize,
     arrivals: u64,
-    /// Evicted, but not gone yet.
-    leaving: usize,
+    /// Those that were evicted and have yet to close.
+    closing: usize,
 }
 
 impl PendingSet {
@@ -73,11 +74,11 @@ impl PendingSet {
             while state.count >= capacity
                 && let Some(&(.., heaviest)) = state.sources.last()
             {
-                let rank = state.next_to_go(heaviest, SPARED_STRANGERS.min(capacity / 8));
+                let rank = state.next_to_go(heaviest, SPARED_NEWCOMERS.min(capacity / 8));
                 state.evict(heaviest, rank);
             }
             state.arrivals += 1;
-            let rank = Rank { favoured: false, arrival: state.arrivals };
+            let rank = Rank { has_priority: false, arrival: state.arrivals };
             state.insert(source, rank, Arc::clone(&eviction));
             rank
         });
@@ -87,12 +88,12 @@ impl PendingSet {
     /// The connections in the set, with those that were evicted and have yet to close.
     pub fn count(&self) -> usize {
         let state = self.state.lock().unwrap();
-        state.count + state.leaving
+        state.count + state.closing
     }
 
     /// Lets evicted connections run, so that they close before the caller accepts another.
     pub async fn let_evicted_close(&self) {
-        let evicting = self.state.lock().unwrap().leaving > 0;
+        let evicting = self.state.lock().unwrap().closing > 0;
         if evicting {
             tokio::task::yield_now().await;
         }
@@ -102,7 +103,7 @@ impl PendingSet {
     ///
     /// Thousands can be ready to run at once, and those that they evict run only after all of them.
     pub(crate) async fn wait_for_room(&self) {
-        while self.state.lock().unwrap().leaving > FEW_LEAVING {
+        while self.state.lock().unwrap().closing > MAX_CLOSING {
             tokio::task::yield_now().await;
         }
     }
@@ -133,15 +134,16 @@ impl PendingPermit {
         self.eviction.has_fired()
     }
 
-    /// Lets it outlast its source's connections that have not shown themselves to be real.
-    pub fn favour(&mut self) {
-        let favoured = Rank { favoured: true, ..self.rank };
+    /// Has it evicted only after its source's other connections. Call it for one that has made a
+    /// valid request.
+    pub fn prioritize(&mut self) {
+        let prioritized = Rank { has_priority: true, ..self.rank };
         self.set.update(|state| {
             if let Some(eviction) = state.remove(self.source(), self.rank) {
-                state.insert(self.source(), favoured, eviction);
+                state.insert(self.source(), prioritized, eviction);
             }
         });
-        self.rank = favoured;
+        self.rank = prioritized;
     }
 
     /// Counts it for `source` from now on, which a balancer has named.
@@ -167,8 +169,9 @@ impl PendingPermit {
             if self.eviction.has_fired() {
                 return;
             }
-            let before = state.large.insert(self.rank, (self.source(), bytes));
-            state.bytes = state.bytes + bytes - before.map_or(0, |(_, bytes)| bytes);
+            let earlier = state.large.insert(self.rank, (self.source(), bytes));
+            state.bytes -= earlier.map_or(0, |(_, bytes)| bytes);
+            state.bytes += bytes;
             while state.bytes > self.set.max_bytes()
                 && let Some((&oldest, &(source, _))) = state.large.first_key_value()
             {
@@ -181,8 +184,9 @@ impl PendingPermit {
 impl Drop for PendingPermit {
     fn drop(&mut self) {
         self.set.update(|state| {
-            if state.remove(self.source(), self.rank).is_none() {
-                state.leaving -= 1;
+            let was_evicted = state.remove(self.source(), self.rank).is_none();
+            if was_evicted {
+                state.closing -= 1;
             }
         });
     }
@@ -201,16 +205,16 @@ impl State {
         Some(eviction)
     }
 
-    /// The source's first in rank, or its first favoured one if it has only `spared` others.
+    /// The source's first in rank, or its first prioritized one if it has only `spared` others.
     fn next_to_go(&self, source: Source, spared: usize) -> Rank {
         let ranks = || self.by_source[&source].keys().copied();
-        let favoured = ranks().take(spared + 1).find(|rank| rank.favoured);
-        favoured.or(ranks().next()).expect("a listed source has connections")
+        let prioritized = ranks().take(spared + 1).find(|rank| rank.has_priority);
+        prioritized.or(ranks().next()).expect("a listed source has connections")
     }
 
     fn evict(&mut self, source: Source, rank: Rank) {
         if let Some(eviction) = self.remove(source, rank) {
-            self.leaving += 1;
+            self.closing += 1;
             eviction.fire(End::Evicted);
         }
     }
@@ -221,17 +225,18 @@ impl State {
         source: Source,
         change: impl FnOnce(&mut BTreeMap<Rank, Arc<Cancellation>>) -> T,
     ) -> T {
-        let standing = |members: &BTreeMap<Rank, Arc<Cancellation>>| {
+        let sort_key = |members: &BTreeMap<Rank, Arc<Cancellation>>| {
             members.keys().next().map(|&first| (members.len(), Reverse(first), source))
         };
         let members = self.by_source.entry(source).or_default();
-        if let Some(before) = standing(members) {
+        if let Some(before) = sort_key(members) {
             self.sources.remove(&before);
         }
         let result = change(members);
-        match standing(members) {
-            Some(after) => _ = self.sources.insert(after),
-            None => _ = self.by_source.remove(&source),
+        if let Some(after) = sort_key(members) {
+            self.sources.insert(after);
+        } else {
+            self.by_source.remove(&source);
         }
         result
     }
@@ -258,24 +263,24 @@ mod tests {
     }
 
     #[test]
-    fn among_equal_sources_the_oldest_goes_and_a_favoured_one_last() {
+    fn among_equal_sources_the_oldest_goes_and_a_prioritized_one_last() {
         for sources in [[1, 2, 3, 4], [1, 1, 1, 1]] {
             let set = Arc::<PendingSet>::default();
             let mut first = set.enter(source(sources[0]), 3);
-            first.favour();
+            first.prioritize();
             let [second, third, fourth] = [1, 2, 3].map(|at| set.enter(source(sources[at]), 3));
             assert_eq!(evicted(&[first, second, third, fourth]), [false, true, false, false]);
         }
     }
 
     #[test]
-    fn a_set_full_of_favoured_ones_has_room_for_their_sources_newcomers() {
+    fn a_set_full_of_prioritized_ones_has_room_for_their_sources_newcomers() {
         let set = Arc::<PendingSet>::default();
-        let mut favoured = [(); 16].map(|()| set.enter(source(1), 16));
-        favoured.iter_mut().for_each(PendingPermit::favour);
+        let mut prioritized = [(); 16].map(|()| set.enter(source(1), 16));
+        prioritized.iter_mut().for_each(PendingPermit::prioritize);
         let newcomers = [(); 4].map(|()| set.enter(source(1), 16));
         assert_eq!(evicted(&newcomers), [true, false, false, false]);
-        assert_eq!(evicted(&favoured)[..4], [true, true, true, false]);
+        assert_eq!(evicted(&prioritized)[..4], [true, true, true, false]);
     }
 
     #[test]

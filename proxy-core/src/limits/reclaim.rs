@@ -37,8 +37,9 @@ pub(super) struct Candidate {
     pub(super) bytes: usize,
     /// For how long it has held some of those bytes.
     pub(super) waited: Duration,
-    /// Whether its account has lost a stream lately. What is left of a flood is not "a few".
-    pub(super) has_lost: bool,
+    /// Whether its account has had a stream reset lately. The few streams that are left of a flood
+    /// are not spared.
+    pub(super) had_recent_reset: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,14 +60,16 @@ pub(super) fn choose(mut candidates: Vec<Candidate>, demand: Demand) -> Vec<usiz
     for candidate in &candidates {
         *streams.entry(candidate.account).or_default() += candidate.streams();
     }
-    candidates.sort_by_key(|it| (it.is_stalled(), it.kind, it.waited));
+    candidates.sort_by_key(|candidate| (candidate.is_stalled(), candidate.kind, candidate.waited));
     let mut levels = levels(&candidates);
     levels.sort_by_key(|&(level, _)| Reverse(level));
 
     let mut excess = held.saturating_sub(limit - limit / 8);
-    let (mut chosen, mut protected) = (Vec::new(), Vec::new());
+    let mut chosen = Vec::new();
+    let mut protected = Vec::new();
     for (level, candidate) in levels {
-        let is_one_of_few = streams[&candidate.account] <= FEW_STREAMS && !candidate.has_lost;
+        let is_one_of_few =
+            streams[&candidate.account] <= FEW_STREAMS && !candidate.had_recent_reset;
         if is_one_of_few || level <= limit / LIGHT {
             protected.push(candidate);
         } else if excess > 0 {
@@ -78,13 +81,15 @@ pub(super) fn choose(mut candidates: Vec<Candidate>, demand: Demand) -> Vec<usiz
             }
         }
     }
-    if held > ceiling {
-        for candidate in protected {
-            if held > limit {
-                held = held.saturating_sub(candidate.bytes);
-                chosen.push(candidate.key);
-            }
+    if held <= ceiling {
+        return chosen;
+    }
+    for candidate in protected {
+        if held <= limit {
+            break;
         }
+        held = held.saturating_sub(candidate.bytes);
+        chosen.push(candidate.key);
     }
     chosen
 }
@@ -104,13 +109,20 @@ impl Candidate {
 fn levels(candidates: &[Candidate]) -> Vec<(usize, &Candidate)> {
     // This puts an account's heaviest source last within it, and a source's heaviest account.
     let mut of_pair = running_sum();
-    let mut levels: Vec<_> =
-        candidates.iter().map(|it| (of_pair((it.account, it.source), it.bytes), it)).collect();
+    let mut levels: Vec<_> = candidates
+        .iter()
+        .map(|candidate| {
+            (of_pair((candidate.account, candidate.source), candidate.bytes), candidate)
+        })
+        .collect();
     levels.sort_by_key(|&(level, _)| level);
 
-    let (mut of_account, mut of_source) = (running_sum(), running_sum());
-    for (level, it) in &mut levels {
-        *level = of_account(it.account, it.bytes).max(of_source(it.source, it.bytes));
+    let mut of_account = running_sum();
+    let mut of_source = running_sum();
+    for (level, candidate) in &mut levels {
+        let account_level = of_account(candidate.account, candidate.bytes);
+        let source_level = of_source(candidate.source, candidate.bytes);
+        *level = account_level.max(source_level);
     }
     levels
 }
@@ -140,11 +152,11 @@ mod tests {
         holder: fn(u32) -> (usize, u32),
         seconds: u64,
         kind: Kind,
-        has_lost: bool,
+        had_recent_reset: bool,
     }
 
     fn stalled(count: u32, bytes: usize, holder: fn(u32) -> (usize, u32)) -> Group {
-        Group { count, bytes, holder, seconds: 5, kind: Kind::Stream, has_lost: false }
+        Group { count, bytes, holder, seconds: 5, kind: Kind::Stream, had_recent_reset: false }
     }
 
     fn moving(count: u32, bytes: usize, holder: fn(u32) -> (usize, u32)) -> Group {
@@ -156,12 +168,21 @@ mod tests {
         let mut candidates = Vec::new();
         for (key, group) in groups.iter().enumerate() {
             for (account, number) in (0..group.count).map(group.holder) {
-                let Group { bytes, kind, has_lost, .. } = *group;
-                let (source, waited) = (source(number), Duration::from_secs(group.seconds));
-                candidates.push(Candidate { key, account, source, kind, bytes, waited, has_lost });
+                let Group { bytes, kind, had_recent_reset, .. } = *group;
+                let source = source(number);
+                let waited = Duration::from_secs(group.seconds);
+                candidates.push(Candidate {
+                    key,
+                    account,
+                    source,
+                    kind,
+                    bytes,
+                    waited,
+                    had_recent_reset,
+                });
             }
         }
-        let held = candidates.iter().map(|it| it.bytes).sum();
+        let held = candidates.iter().map(|candidate| candidate.bytes).sum();
         let chosen = choose(candidates, Demand { held, limit: LIMIT, ceiling: CEILING });
         std::array::from_fn(|key| chosen.iter().filter(|&&chosen| chosen == key).count())
     }
@@ -220,7 +241,7 @@ mod tests {
 
     #[test]
     fn what_is_left_of_a_flood_goes_before_heavier_paused_readers() {
-        let left = Group { has_lost: true, ..stalled(20, 200, |_| (2, 1)) };
+        let left = Group { had_recent_reset: true, ..stalled(20, 200, |_| (2, 1)) };
         assert_eq!(losses([stalled(20, 300, |_| (1, 1)), left]), [0, 15]);
     }
 

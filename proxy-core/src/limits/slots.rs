@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Capacity, Headroom, Holder, Limits, Source};
-use crate::End;
+use crate::end::End;
 
 /// This many are few even when the reserve is nearly gone.
 const ALWAYS_FEW: usize = 8;
@@ -75,7 +75,7 @@ impl Slots {
         self.max.min(self.descriptors.saturating_sub(kept) / self.descriptors_per_slot)
     }
 
-    fn judge(
+    fn check_room(
         &self,
         of_account: usize,
         account_cap: Option<usize>,
@@ -130,7 +130,12 @@ impl Holder {
         let slots = &self.limits.slots;
         let mut by_source = slots.by_source.lock().unwrap();
         let of_source = by_source.get(&self.source).copied().unwrap_or(0);
-        slots.judge(self.account.slots(), account_cap, of_source, &self.limits.headroom.load())?;
+        slots.check_room(
+            self.account.slots(),
+            account_cap,
+            of_source,
+            &self.limits.headroom.load(),
+        )?;
         by_source.insert(self.source, of_source + 1);
         slots.used.fetch_add(1, Relaxed);
         self.account.slots.fetch_add(1, Relaxed);

@@ -17,26 +17,34 @@ const PIPE_SIZE: usize = 1 << 20;
 /// Even empty pipes count against a budget that the kernel keeps per user, across containers.
 const MAX_IDLE: usize = 16;
 
-/// Never `SPLICE_F_MORE`, which would hold back a reply's last bytes.
+/// `SPLICE_F_MORE` is left out, because it would hold back a reply's last bytes.
 const FLAGS: SpliceFlags = SpliceFlags::NONBLOCK;
 
 pub(crate) struct Pipes {
     max: usize,
     pool: Mutex<Pool>,
-    /// Times that no pipe was to be had.
-    pub(crate) fallbacks: Count,
+    /// The times that no pipe was available.
+    fallbacks: Count,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct PipeUsage {
+    pub(crate) busy: usize,
+    pub(crate) idle: usize,
+    pub(crate) fallbacks: u64,
 }
 
 #[derive(Default)]
 struct Pool {
-    idle: Vec<Ends>,
+    idle: Vec<PipeEnds>,
     lent: usize,
-    /// Both are cleared by [`Pipes::tidy`].
+    /// Whether a pipe was asked for since the last [`Pipes::close_unused`].
     in_demand: bool,
+    /// Whether the kernel has refused a pipe since then.
     kernel_refused: bool,
 }
 
-struct Ends {
+struct PipeEnds {
     read: OwnedFd,
     write: OwnedFd,
 }
@@ -44,7 +52,7 @@ struct Ends {
 /// A pipe on loan. Dropped with bytes in it, it is destroyed: they would reach another tenant.
 pub(super) struct Pipe<'a> {
     pipes: &'a Pipes,
-    ends: Option<Ends>,
+    ends: Option<PipeEnds>,
     length: usize,
 }
 
@@ -59,8 +67,13 @@ impl Pipes {
         pool.in_demand = true;
         let mut ends = pool.idle.pop();
         if ends.is_none() && pool.lent < self.max && !pool.kernel_refused {
-            ends = Ends::open().inspect_err(|error| tracing::debug!(%error, "no pipe")).ok();
-            pool.kernel_refused = ends.is_none();
+            match PipeEnds::open() {
+                Ok(opened) => ends = Some(opened),
+                Err(error) => {
+                    tracing::debug!(%error, "no pipe");
+                    pool.kernel_refused = true;
+                }
+            }
         }
         if ends.is_none() {
             self.fallbacks.add(1);
@@ -72,22 +85,22 @@ impl Pipes {
 
     /// Closes the idle pipes if none was wanted since the last call, and lets the kernel be asked
     /// again.
-    pub(crate) fn tidy(&self) {
+    pub(crate) fn close_unused(&self) {
         let mut pool = self.pool.lock().unwrap();
         if !pool.in_demand {
             pool.idle.clear();
         }
-        (pool.in_demand, pool.kernel_refused) = (false, false);
+        pool.in_demand = false;
+        pool.kernel_refused = false;
     }
 
-    /// How many are lent, and how many idle.
-    pub(crate) fn census(&self) -> (usize, usize) {
+    pub(crate) fn usage(&self) -> PipeUsage {
         let pool = self.pool.lock().unwrap();
-        (pool.lent, pool.idle.len())
+        PipeUsage { busy: pool.lent, idle: pool.idle.len(), fallbacks: self.fallbacks.get() }
     }
 }
 
-impl Ends {
+impl PipeEnds {
     /// Past the user's budget the kernel hands out two-page pipes, and refuses to grow them.
     fn open() -> io::Result<Self> {
         let (read, write) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
@@ -105,7 +118,7 @@ impl Pipe<'_> {
         self.length
     }
 
-    /// Only for an empty pipe, where EAGAIN can mean nothing but an empty socket.
+    /// The pipe must be empty, so that EAGAIN can mean nothing but an empty socket.
     pub(super) fn try_fill(&mut self, from: &TcpStream) -> io::Result<usize> {
         debug_assert!(self.is_empty());
         let pipe = &self.ends().write;
@@ -121,7 +134,7 @@ impl Pipe<'_> {
         Ok(sent)
     }
 
-    fn ends(&self) -> &Ends {
+    fn ends(&self) -> &PipeEnds {
         self.ends.as_ref().expect("taken only by the drop")
     }
 }
@@ -143,12 +156,23 @@ mod tests {
     #[test]
     fn a_pipe_with_bytes_in_it_is_never_lent_again() {
         let pipes = Pipes::new(2);
-        let (empty, mut used) = (pipes.lend().unwrap(), pipes.lend().unwrap());
+        let empty = pipes.lend().unwrap();
+        let mut used = pipes.lend().unwrap();
         used.length = rustix::io::write(&used.ends().write, b"secret").unwrap();
         drop((empty, used));
-        assert_eq!(pipes.census(), (0, 1));
+        assert_eq!(pipes.usage(), PipeUsage { busy: 0, idle: 1, fallbacks: 0 });
         for pipe in [pipes.lend().unwrap(), pipes.lend().unwrap()] {
             assert_eq!(rustix::io::ioctl_fionread(&pipe.ends().read), Ok(0));
+        }
+    }
+
+    #[test]
+    fn idle_pipes_are_closed_once_none_was_asked_for_between_two_checks() {
+        let pipes = Pipes::new(1);
+        drop(pipes.lend());
+        for idle in [1, 0] {
+            pipes.close_unused();
+            assert_eq!(pipes.usage().idle, idle);
         }
     }
 

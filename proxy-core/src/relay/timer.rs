@@ -1,9 +1,9 @@
 //! A connection's one timer: for silence, for a half-close, and for a peer that has vanished.
 //!
-//! Traffic only moves a stamp. The timer compares it when it fires, and arms itself again.
+//! Traffic only updates a timestamp. The timer looks at that when it fires, and sets itself again.
 //!
 //! It also starts the backend's keepalive, no later than the first probe is due. That spares a
-//! short connection four system calls: measured, a twentieth of its CPU.
+//! short connection four system calls, which were measured at a twentieth of its CPU.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -12,10 +12,11 @@ use std::time::Duration;
 use socket2::SockRef;
 use tokio::time::{Instant, Sleep};
 
-use super::Link;
-use crate::end::{End, Side};
-use crate::tcp_info::Delivery;
-use crate::{Keepalive, Settings, Way, socket};
+use super::link::Link;
+use crate::config::{Keepalive, Settings};
+use crate::end::{End, Side, Way};
+use crate::socket;
+use crate::socket::tcp_info::Delivery;
 
 /// How often to look at a queue that has to empty, or at a peer that is about to be given up.
 const RECHECK: Duration = Duration::from_millis(250);
@@ -24,7 +25,7 @@ const LONGEST_RECHECK: Duration = Duration::from_secs(5);
 /// Stands in for a timeout that is off.
 const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-/// The limits for one way in.
+/// The timeouts of one way in.
 #[derive(Debug)]
 pub(crate) struct Timeouts {
     idle: Duration,
@@ -54,9 +55,12 @@ impl Timeouts {
         }
     }
 
-    /// The soonest that a peer can be overdue after a write: keepalive has vouched for the rest.
+    /// The soonest that a peer can count as vanished after a write to it.
+    ///
+    /// Until the write, keepalive has kept its silence from growing past the time of the first probe.
     fn after_write(&self) -> Duration {
-        self.keepalive[0].probing().min(self.keepalive[1].probing())
+        let [client, backend] = &self.keepalive;
+        client.probing().min(backend.probing())
     }
 }
 
@@ -85,7 +89,8 @@ impl<'a> Timer<'a> {
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>, link: &impl Link) -> Poll<End> {
         ready!(self.sleep.as_mut().poll(cx));
-        if !std::mem::replace(&mut self.has_fired, true) {
+        if !self.has_fired {
+            self.has_fired = true;
             let keepalive = &self.timeouts.keepalive[Side::Backend as usize];
             // The values are within the kernel's ranges, so only a dead socket refuses them.
             _ = socket::keep_alive(SockRef::from(link.backend()), keepalive);
@@ -108,31 +113,39 @@ impl<'a> Timer<'a> {
     /// The time until the next check, or why the connection is over.
     fn check(&self, link: &impl Link) -> Result<Duration, End> {
         let mut silence = self.last_traffic.elapsed();
-        let (mut wait, mut delivered) = (NEVER, true);
+        let mut wait = NEVER;
+        let mut is_all_delivered = true;
         for side in Side::BOTH {
             let delivery = link.delivery(side);
-            // A slow reader can live off the kernel's queue for a long time between our writes.
+            // A slow reader can be fed from the kernel's queue for a long time between two writes.
             silence = silence.min(delivery.last_sent.unwrap_or(NEVER));
             if delivery.pending {
                 let keepalive = &self.timeouts.keepalive[side as usize];
-                wait = wait.min(next_peer_check(&delivery, keepalive).ok_or(side.vanished())?);
-                delivered = false;
+                let peer_check = next_peer_check(&delivery, keepalive).ok_or(side.vanished())?;
+                wait = wait.min(peer_check);
+                is_all_delivered = false;
             }
         }
 
-        let left = |limit: Duration, end: End| limit.checked_sub(silence).ok_or(end);
-        wait = wait.min(left(self.timeouts.idle, End::IdleTimeout)?);
-        let limit = self.timeouts.half_closed;
+        let until_idle = self.timeouts.idle.checked_sub(silence).ok_or(End::IdleTimeout)?;
+        let until_half_close = self.check_half_close(silence, is_all_delivered)?;
+        Ok(wait.min(until_idle).min(until_half_close))
+    }
+
+    fn check_half_close(&self, silence: Duration, is_all_delivered: bool) -> Result<Duration, End> {
+        let timeout = self.timeouts.half_closed;
+        let left = timeout.checked_sub(silence).ok_or(End::HalfCloseTimeout);
         match self.finished_sides {
-            0 => {}
-            1 if !delivered => wait = wait.min(limit),
-            1 => wait = wait.min(left(limit, End::HalfCloseTimeout)?),
+            0 => Ok(NEVER),
+            // A reader that has paused may take the rest at any time.
+            1 if !is_all_delivered => Ok(timeout),
+            1 => left,
+            // Both have finished, and only a send queue has yet to empty. No event tells when.
             _ => {
                 let recheck = (silence / 4).clamp(RECHECK, LONGEST_RECHECK);
-                wait = wait.min(left(limit, End::HalfCloseTimeout)?).min(recheck);
+                Ok(left?.min(recheck))
             }
         }
-        Ok(wait)
     }
 }
 

@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 
 use super::Refusal;
-use crate::End;
-use crate::spec::Target;
+use crate::config::Target;
+use crate::end::End;
 
 /// The most bytes that a request's head may take, in either HTTP version.
 pub const MAX_HEAD: usize = 16 << 10;
@@ -50,7 +50,7 @@ pub fn sniff(bytes: &[u8]) -> Result<Option<Opening>, Refusal> {
     Ok(Some(Opening::Connect { target, length }))
 }
 
-/// Judges a request of either HTTP version.
+/// Checks a request of either HTTP version.
 pub(crate) fn target(method: &str, target: &str) -> Result<Target, Refusal> {
     if method != "CONNECT" {
         return Err(End::NotConnect.into());

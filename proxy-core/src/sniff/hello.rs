@@ -11,8 +11,8 @@ use tls_parser::{
 };
 
 use super::Refusal;
-use crate::End;
-use crate::spec::HostName;
+use crate::config::HostName;
+use crate::end::End;
 
 /// The most bytes that a hello may take, with its records' headers.
 pub const MAX_HELLO: usize = 64 << 10;
@@ -42,10 +42,11 @@ impl Sniffer {
     pub fn sniff(&mut self, bytes: &[u8]) -> Result<Option<HostName>, Refusal> {
         loop {
             let Some(length) = self.record_length(&bytes[self.offset..])? else { return Ok(None) };
-            let (start, end) = (self.offset + RECORD_HEADER, self.offset + RECORD_HEADER + length);
+            let start = self.offset + RECORD_HEADER;
+            let end = start + length;
             let arrived = &bytes[start..end.min(bytes.len())];
 
-            // The message's header is judged as it arrives, not when its record is complete.
+            // The message's header is checked as it arrives, not when its record is complete.
             for (slot, &byte) in self.header.iter_mut().skip(self.gathered).zip(arrived) {
                 *slot = byte;
             }
@@ -54,7 +55,8 @@ impl Sniffer {
                 return Ok(None);
             }
 
-            (self.offset, self.gathered) = (end, self.gathered + length);
+            self.offset = end;
+            self.gathered += length;
             if let Some(size) = size.filter(|&size| size <= self.gathered) {
                 return server_name(&join(&bytes[..end])[MESSAGE_HEADER..size]).map(Some);
             }
@@ -90,8 +92,8 @@ impl Sniffer {
 fn join(mut records: &[u8]) -> Cow<'_, [u8]> {
     let mut message = Cow::Borrowed(&records[..0]);
     while let [_, _, _, high, low, rest @ ..] = records {
-        let payload;
-        (payload, records) = rest.split_at(u16::from_be_bytes([*high, *low]).into());
+        let (payload, later) = rest.split_at(u16::from_be_bytes([*high, *low]).into());
+        records = later;
         if message.is_empty() {
             message = Cow::Borrowed(payload);
         } else {
@@ -125,14 +127,14 @@ fn server_name(hello: &[u8]) -> Result<HostName, Refusal> {
 fn name_extension(mut extensions: &[u8]) -> Result<Option<&[u8]>, End> {
     let mut found = None;
     while !extensions.is_empty() {
-        let extension;
-        (extensions, extension) =
+        let (later, extension) =
             parse_tls_extension_unknown(extensions).map_err(|_| End::BadHello)?;
-        if let TlsExtension::Unknown(TlsExtensionType::ServerName, data) = extension
-            && found.replace(data).is_some()
-        {
+        extensions = later;
+        let TlsExtension::Unknown(TlsExtensionType::ServerName, data) = extension else { continue };
+        if found.is_some() {
             return Err(End::BadHello);
         }
+        found = Some(data);
     }
     Ok(found)
 }

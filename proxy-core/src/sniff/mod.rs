@@ -7,12 +7,12 @@ pub mod connect;
 pub mod hello;
 pub mod proxy_header;
 
-use crate::End;
+use crate::end::End;
 
 /// The longest text of a client's that is kept for the log.
 const MAX_SHOWN: usize = 255;
 
-/// Why the bytes lead nowhere.
+/// Why a client's first bytes select no route.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Refusal {
     /// The reason.

@@ -1,12 +1,13 @@
-//! The PROXY protocol: a balancer's word on who the client is, and ours to a backend.
+//! The PROXY protocol, by which a load balancer tells the proxy a client's address, and the proxy
+//! tells a backend.
 
 use std::net::{IpAddr, SocketAddr};
 
 use proxy_header::{ParseConfig, Protocol, ProxiedAddress, ProxyHeader};
 
 use super::Refusal;
-use crate::End;
-use crate::spec::ProxyVersion;
+use crate::config::ProxyVersion;
+use crate::end::End;
 
 /// The protocol allows 64 KiB; the clouds' headers, with all their extras, stay under 1 KiB.
 pub const MAX_HEADER: usize = 16 << 10;
@@ -16,7 +17,7 @@ const MAX_V1_HEADER: usize = 107;
 /// A header of either version.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Header {
-    /// The client and the address that it dialled; `None` if the balancer speaks for itself.
+    /// The client and the address that it dialled; `None` for the balancer's own connection.
     pub addresses: Option<(SocketAddr, SocketAddr)>,
     /// Where the header ends and the client's own bytes begin.
     pub length: usize,
@@ -38,8 +39,12 @@ pub fn sniff(bytes: &[u8]) -> Result<Option<Header>, Refusal> {
 }
 
 /// The header that tells a backend of this client.
-pub(crate) fn encode(version: ProxyVersion, source: SocketAddr, dialled: SocketAddr) -> Vec<u8> {
-    let mut pair = [canonical(source), canonical(dialled)];
+pub(crate) fn encode(
+    version: ProxyVersion,
+    source: SocketAddr,
+    destination: SocketAddr,
+) -> Vec<u8> {
+    let mut pair = [canonical(source), canonical(destination)];
     // A header has one family for both addresses.
     if pair.iter().any(SocketAddr::is_ipv6) {
         for address in &mut pair {
@@ -70,8 +75,10 @@ mod tests {
     #[test]
     fn what_is_encoded_is_read_back_and_no_prefix_is() {
         for version in [ProxyVersion::V1, ProxyVersion::V2] {
-            for (source, dialled) in [("192.0.2.1:1", "192.0.2.2:2"), ("192.0.2.1:1", "[::2]:2")] {
-                let pair = (source.parse().unwrap(), dialled.parse().unwrap());
+            for (source, destination) in
+                [("192.0.2.1:1", "192.0.2.2:2"), ("192.0.2.1:1", "[::2]:2")]
+            {
+                let pair = (source.parse().unwrap(), destination.parse().unwrap());
                 let bytes = encode(version, pair.0, pair.1);
                 assert!((0..bytes.len()).all(|length| sniff(&bytes[..length]) == Ok(None)));
                 let header = Header { addresses: Some(pair), length: bytes.len() };

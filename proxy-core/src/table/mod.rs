@@ -1,31 +1,44 @@
-//! The routes in force, indexed by each way in.
+//! The config in force, indexed by each way in.
 //!
 //! A table never changes; the next one replaces it in one swap. A connection holds its route and
 //! its backend, never the table, so no swap can touch it.
 
-mod balance;
+mod backend;
+mod names;
 mod route;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-pub use balance::Backend;
-pub(crate) use balance::{Lease, choose};
+use arc_swap::ArcSwap;
+use tokio::time::Instant;
+
+pub use backend::Backend;
+pub(crate) use backend::BackendGuard;
+use names::NameIndex;
 pub use route::Route;
 
-use crate::spec::{HostName, RouteSpec, Target};
+use crate::config::{Config, HostName, ListenerConfig, Protocol, RouteConfig, Target};
 
-/// A set of routes.
+/// Where the table in force is kept.
+pub(crate) type CurrentTable = Arc<ArcSwap<Table>>;
+
+/// A set of listeners and routes.
 #[derive(Debug)]
 pub struct Table {
-    /// Sorted by name.
+    /// Sorted.
+    listeners: Vec<ListenerConfig>,
+    /// Sorted by name. The indexes below hold positions in it.
     routes: Vec<Arc<Route>>,
-    /// The values index `routes`.
-    by_host: HashMap<HostName, u32>,
-    by_suffix: HashMap<Box<str>, u32>,
-    by_target: HashMap<Target, u32>,
-    by_port: HashMap<u16, u32>,
+    /// The server names that hold on every TLS listener.
+    shared_names: NameIndex,
+    /// The server names that hold on one listener alone, by its port.
+    listener_names: HashMap<u16, NameIndex>,
+    targets: HashMap<Target, u32>,
+    ports: HashMap<u16, u32>,
     /// Routes that are gone but still have connections, which count again if the route returns.
     retired: HashMap<String, Arc<Route>>,
     built: Instant,
@@ -33,36 +46,32 @@ pub struct Table {
 
 impl Default for Table {
     fn default() -> Self {
-        Self::of(Vec::new())
+        Self::new(Vec::new(), Vec::new())
     }
 }
 
 impl Table {
-    /// The table of `specs`, in which routes of this one keep their counters and backends' health.
+    /// The table of `config`, in which routes of this one keep their counters and backends' health.
     ///
-    /// `None` if it would be the same. Sources settle conflicts; here the first by name would win.
-    pub fn followed_by(&self, mut specs: Vec<Arc<RouteSpec>>) -> Option<Self> {
-        specs.sort_by(|left, right| left.name.cmp(&right.name));
-        specs.dedup_by(|left, right| left.name == right.name);
-        if specs.iter().eq(self.routes.iter().map(|route| &route.spec)) {
+    /// `None` if it would be the same. Conflicts are for the sources of routes to settle. If one is
+    /// left, the route that is first by name wins.
+    pub fn next(&self, config: Config) -> Option<Self> {
+        let Config { mut listeners, mut routes } = config;
+        listeners.sort();
+        listeners.dedup();
+        routes.sort_by(|left, right| left.name.cmp(&right.name));
+        routes.dedup_by(|left, right| left.name == right.name);
+
+        let present_routes = self.routes.iter().map(|route| route.config());
+        if listeners == self.listeners && present_routes.eq(&routes) {
             return None;
         }
-        let mut old = self.routes.iter().peekable();
-        let routes = specs.into_iter().map(|spec| {
-            while old.next_if(|route| route.spec.name < spec.name).is_some() {}
-            match old.next_if(|route| route.spec.name == spec.name) {
-                Some(route) if route.spec == spec => Arc::clone(route),
-                previous => {
-                    let previous = previous.or_else(|| self.retired.get(&spec.name));
-                    Arc::new(Route::new(spec, previous.map(Arc::as_ref)))
-                }
+        let mut table = Self::new(listeners, self.next_routes(routes));
+        for route in self.routes.iter().chain(self.retired.values()) {
+            if route.has_connections() && table.by_name(route.name()).is_none() {
+                table.retired.insert(route.name().into(), Arc::clone(route));
             }
-        });
-        let mut table = Self::of(routes.collect());
-        let known = self.routes.iter().chain(self.retired.values());
-        let retired =
-            known.filter(|route| route.is_in_use() && table.by_name(route.name()).is_none());
-        table.retired = retired.map(|route| (route.name().into(), Arc::clone(route))).collect();
+        }
         Some(table)
     }
 
@@ -71,113 +80,117 @@ impl Table {
         &self.routes
     }
 
-    /// The time since the routes last changed.
+    /// The time since the config last changed.
     pub fn age(&self) -> Duration {
         self.built.elapsed()
     }
 
-    /// The route for a server name: an exact match, or else the longest wildcard.
+    /// The route for a server name, among the names that hold on every TLS listener.
+    ///
+    /// An exact match wins, or else the longest wildcard.
     pub fn by_host(&self, host: &HostName) -> Option<&Arc<Route>> {
-        let name = host.as_str();
-        let mut suffixes = name.match_indices('.').map(|(dot, _)| &name[dot + 1..]);
-        let wildcard = || suffixes.find_map(|suffix| self.by_suffix.get(suffix));
-        self.at(self.by_host.get(host).or_else(wildcard))
+        names::find(&[&self.shared_names], host).map(|position| self.at(position))
     }
 
     /// The route for a CONNECT target.
     pub fn by_target(&self, target: &Target) -> Option<&Arc<Route>> {
-        self.at(self.by_target.get(target))
+        self.targets.get(target).map(|&position| self.at(position))
     }
 
     /// The route that listens on `port`.
     pub fn by_port(&self, port: u16) -> Option<&Arc<Route>> {
-        self.at(self.by_port.get(&port))
+        self.ports.get(&port).map(|&position| self.at(position))
+    }
+
+    /// The route for a server name on the TLS listener at `port`, whose own names come first.
+    pub(crate) fn by_host_on(&self, port: u16, host: &HostName) -> Option<&Arc<Route>> {
+        let Some(own_names) = self.listener_names.get(&port) else {
+            return self.by_host(host);
+        };
+        names::find(&[own_names, &self.shared_names], host).map(|position| self.at(position))
     }
 
     pub(crate) fn by_name(&self, name: &str) -> Option<&Arc<Route>> {
-        let found = self.routes.binary_search_by(|route| route.spec.name.as_str().cmp(name));
-        found.ok().map(|index| &self.routes[index])
+        let position = self.routes.binary_search_by(|route| route.name().cmp(name)).ok()?;
+        Some(&self.routes[position])
     }
 
-    pub(crate) fn ports(&self) -> impl Iterator<Item = (u16, &Route)> {
-        self.by_port.iter().map(|(&port, &index)| (port, &*self.routes[index as usize]))
+    pub(crate) fn configured_listeners(&self) -> &[ListenerConfig] {
+        &self.listeners
     }
 
-    fn at(&self, index: Option<&u32>) -> Option<&Arc<Route>> {
-        index.map(|&index| &self.routes[index as usize])
+    /// The config's listeners, and then one for each route's own port.
+    pub(crate) fn listeners(&self) -> impl Iterator<Item = ListenerConfig> {
+        let of_routes = self.ports.keys().map(|&port| ListenerConfig::new(Protocol::Tcp, port));
+        self.listeners.iter().copied().chain(of_routes)
     }
 
-    fn of(routes: Vec<Arc<Route>>) -> Self {
-        let count = |keys: fn(&RouteSpec) -> usize| -> usize {
-            routes.iter().map(|route| keys(&route.spec)).sum()
-        };
-        let mut by_host = HashMap::with_capacity(count(|spec| spec.sni.len()));
-        let mut by_target = HashMap::with_capacity(count(|spec| spec.tunnel.len()));
-        let (mut by_suffix, mut by_port) = (HashMap::new(), HashMap::new());
-        for (index, route) in (0..).zip(&routes) {
-            for host in &route.spec.sni {
-                match host.wildcard_suffix() {
-                    Some(suffix) => by_suffix.entry(suffix.into()).or_insert(index),
-                    None => by_host.entry(host.clone()).or_insert(index),
-                };
-            }
-            for target in &route.spec.tunnel {
-                by_target.entry(target.clone()).or_insert(index);
-            }
-            if let Some(port) = route.spec.port {
-                by_port.entry(port).or_insert(index);
-            }
+    pub(crate) fn has_listener(&self, listener: &ListenerConfig) -> bool {
+        self.route_of(listener).is_some() || self.listeners.binary_search(listener).is_ok()
+    }
+
+    /// The route that gets all connections of `listener`, if there is such a route.
+    pub(crate) fn route_of(&self, listener: &ListenerConfig) -> Option<&Arc<Route>> {
+        match listener.protocol {
+            Protocol::Tcp => self.by_port(listener.port),
+            Protocol::Tls | Protocol::Connect => None,
         }
-        Self {
-            routes,
-            by_host,
-            by_suffix,
-            by_target,
-            by_port,
+    }
+
+    fn new(listeners: Vec<ListenerConfig>, routes: Vec<Arc<Route>>) -> Self {
+        let name_count = routes.iter().map(|route| route.config().sni.len()).sum();
+        let target_count = routes.iter().map(|route| route.config().tunnel.len()).sum();
+        let mut table = Self {
+            listeners,
+            routes: Vec::new(),
+            shared_names: NameIndex::with_capacity(name_count),
+            listener_names: HashMap::new(),
+            targets: HashMap::with_capacity(target_count),
+            ports: HashMap::new(),
             retired: HashMap::new(),
             built: Instant::now(),
+        };
+        for (position, route) in (0..).zip(&routes) {
+            table.index(route.config(), position);
+        }
+        table.routes = routes;
+        table
+    }
+
+    fn index(&mut self, route: &RouteConfig, position: u32) {
+        for name in &route.sni {
+            let index = match name.port {
+                Some(port) => self.listener_names.entry(port).or_default(),
+                None => &mut self.shared_names,
+            };
+            index.insert(&name.host, position);
+        }
+        for target in &route.tunnel {
+            self.targets.entry(target.clone()).or_insert(position);
+        }
+        if let Some(port) = route.port {
+            self.ports.entry(port).or_insert(position);
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn spec(host: &str, backends: &[&str]) -> Arc<RouteSpec> {
-        let backends = backends.iter().map(|address| address.parse().unwrap()).collect();
-        let sni = vec![host.parse().unwrap()];
-        Arc::new(RouteSpec { name: host.into(), sni, backends, ..RouteSpec::default() })
+    /// The routes for `configs`, which are sorted by name. Unchanged routes are taken over.
+    fn next_routes(&self, configs: Vec<Arc<RouteConfig>>) -> Vec<Arc<Route>> {
+        let mut remaining = &self.routes[..];
+        let mut routes = Vec::with_capacity(configs.len());
+        for config in configs {
+            let gone = remaining.iter().take_while(|route| route.name() < &*config.name).count();
+            remaining = &remaining[gone..];
+            let present = remaining.first().filter(|route| route.name() == config.name);
+            let route = match present.or_else(|| self.retired.get(&config.name)) {
+                Some(route) if *route.config() == config => Arc::clone(route),
+                previous => Arc::new(Route::new(config, previous.map(Arc::as_ref))),
+            };
+            routes.push(route);
+        }
+        routes
     }
 
-    #[test]
-    fn an_exact_name_wins_and_then_the_longest_suffix() {
-        let specs = ["*.c", "*.b.c", "a.b.c"].map(|host| spec(host, &[]));
-        let table = Table::default().followed_by(specs.into()).unwrap();
-        let found = |host: &str| table.by_host(&host.parse().unwrap()).map(|route| route.name());
-        assert_eq!(found("a.b.c"), Some("a.b.c"));
-        assert_eq!(found("x.a.b.c"), Some("*.b.c"));
-        assert_eq!(found("b.c"), Some("*.c"));
-        assert_eq!(found("c"), None);
-        assert_eq!(found("bc"), None);
-    }
-
-    #[test]
-    fn the_same_routes_in_another_order_make_no_new_table() {
-        let table = Table::default().followed_by(vec![spec("a", &[]), spec("b", &[])]).unwrap();
-        assert!(table.followed_by(vec![spec("b", &[]), spec("a", &[])]).is_none());
-    }
-
-    #[test]
-    fn counters_and_health_survive_a_change() {
-        let old = Table::default().followed_by(vec![spec("b", &["[::1]:1"])]).unwrap();
-        old.routes[0].stats().dial_failures.add(7);
-        old.routes[0].backends[0].failed(Instant::now());
-
-        let new =
-            old.followed_by(vec![spec("a", &[]), spec("b", &["[::1]:2", "[::1]:1"])]).unwrap();
-        let route = new.by_name("b").unwrap();
-        assert_eq!(route.stats().dial_failures.get(), 7);
-        assert_eq!(route.backends().map(Backend::is_healthy).collect::<Vec<_>>(), [true, false]);
+    fn at(&self, position: u32) -> &Arc<Route> {
+        &self.routes[position as usize]
     }
 }

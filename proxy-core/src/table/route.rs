@@ -1,62 +1,49 @@
-//! A route in force: its spec, and the state that follows it from table to table.
+//! A route in force: its config, and the state that follows it from table to table.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
-use super::Backend;
+use super::backend::Backend;
+use crate::config::{AllowList, RouteConfig, RouteSpec};
 use crate::limits::Account;
-use crate::spec::{AllowList, RouteSpec};
 use crate::stats::{Count, RouteStats};
 
 /// One version of a route.
 #[derive(Debug)]
 pub struct Route {
-    pub(crate) spec: Arc<RouteSpec>,
-    pub(crate) backends: Box<[Arc<Backend>]>,
-    pub(crate) state: Arc<State>,
+    config: Arc<RouteConfig>,
+    /// One for each of the config's addresses, in the same order.
+    backends: Box<[Arc<Backend>]>,
+    pub(crate) state: Arc<RouteState>,
+    /// The config in its released form, made when a program first asks for it.
+    pub(crate) spec: OnceLock<Box<RouteSpec>>,
 }
 
 /// What all versions of a route share.
 #[derive(Debug, Default)]
-pub(crate) struct State {
-    pub(crate) stats: RouteStats,
+pub(crate) struct RouteState {
+    stats: RouteStats,
     /// The slots and the memory that the route holds.
     pub(crate) account: Arc<Account>,
-    /// The bytes of large hellos that wait for a dial.
-    pub(crate) waiting: Count,
-    /// The turns to dial.
-    pub(crate) dials: OnceLock<Semaphore>,
+    /// The bytes of large ClientHellos that wait for a dial.
+    pub(crate) large_hello_bytes: Count,
+    /// A permit for each dial that may be in flight.
+    pub(crate) dial_permits: OnceLock<Semaphore>,
 }
 
 impl Route {
-    pub(super) fn new(spec: Arc<RouteSpec>, previous: Option<&Self>) -> Self {
-        let known = previous.iter().flat_map(|route| &route.backends);
-        let known: HashMap<_, _> = known.map(|backend| (backend.address(), backend)).collect();
-        // A newcomer is eased in only where there are others to carry the load.
-        let joined = (!known.is_empty()).then(Instant::now);
-        let backend = |address: &SocketAddr| match known.get(address) {
-            Some(&backend) => Arc::clone(backend),
-            None => Arc::new(Backend::new(*address, joined)),
-        };
-        Self {
-            backends: spec.backends.iter().map(backend).collect(),
-            state: previous.map(|route| Arc::clone(&route.state)).unwrap_or_default(),
-            spec,
-        }
-    }
-
     /// The route's name.
     pub fn name(&self) -> &str {
-        &self.spec.name
+        &self.config.name
     }
 
     /// What was asked for.
-    pub fn spec(&self) -> &RouteSpec {
-        &self.spec
+    pub fn config(&self) -> &Arc<RouteConfig> {
+        &self.config
     }
 
     /// The route's counters.
@@ -69,17 +56,46 @@ impl Route {
         self.state.account.bytes()
     }
 
-    /// The backends, in the order of the spec.
+    /// The backends of all groups, in the order of the config.
     pub fn backends(&self) -> impl ExactSizeIterator<Item = &Backend> {
         self.backends.iter().map(Arc::as_ref)
     }
 
-    pub(super) fn is_in_use(&self) -> bool {
-        self.state.account.slots() > 0
+    /// Each group's weight and backends.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = (u32, &[Arc<Backend>])> {
+        let mut rest = &self.backends[..];
+        self.config.backends.iter().map(move |group| {
+            let (backends, others) = rest.split_at(group.addresses.len());
+            rest = others;
+            (group.weight, backends)
+        })
     }
 
-    pub(crate) fn admits(&self, source: IpAddr, always: &AllowList) -> bool {
-        self.spec.allow_from.as_ref().is_none_or(|list| list.contains(source))
-            || always.contains(source)
+    /// Whether `source` is on the route's allow-list, or among those that are `always_allowed`.
+    pub(crate) fn admits(&self, source: IpAddr, always_allowed: &AllowList) -> bool {
+        let allow_from = self.config.policy.allow_from.as_ref();
+        allow_from.is_none_or(|list| list.contains(source)) || always_allowed.contains(source)
+    }
+
+    pub(super) fn new(config: Arc<RouteConfig>, previous: Option<&Self>) -> Self {
+        let previous_backends = previous.map_or(&[][..], |route| &route.backends);
+        let known: HashMap<SocketAddr, &Arc<Backend>> =
+            previous_backends.iter().map(|backend| (backend.address(), backend)).collect();
+        // A new backend starts slowly only where others can carry the load meanwhile.
+        let slow_start = (!known.is_empty()).then(Instant::now);
+        let backends = config.addresses().map(|address| match known.get(&address) {
+            Some(&backend) => Arc::clone(backend),
+            None => Arc::new(Backend::new(address, slow_start)),
+        });
+        Self {
+            backends: backends.collect(),
+            state: previous.map(|route| Arc::clone(&route.state)).unwrap_or_default(),
+            config,
+            spec: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn has_connections(&self) -> bool {
+        self.state.account.slots() > 0
     }
 }

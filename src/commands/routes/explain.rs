@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use seedgate_core::Table;
+use seedgate_core::config::{HostName, Target};
 use seedgate_core::file::Entry;
-use seedgate_core::spec::{HostName, Target};
 
 use super::survey::Survey;
 use super::text::backends;

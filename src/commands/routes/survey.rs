@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use seedgate_core::config::Problem;
 use seedgate_core::file::{self, Entry};
-use seedgate_core::spec::Problem;
 use seedgate_operator::routes::load_balancer::Change;
 use seedgate_operator::routes::loops::{self, Host};
 use seedgate_operator::routes::services::{Difference, Restrictions, Rules, Snapshot};

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use seedgate_core::config::RouteSpec;
 use seedgate_core::file::Entry;
-use seedgate_core::spec::RouteSpec;
 
 use super::survey::Survey;
 

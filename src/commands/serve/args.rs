@@ -8,7 +8,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use seedgate_core::Settings;
-use seedgate_core::spec::AllowList;
+use seedgate_core::config::AllowList;
 
 use super::cluster::ClusterArgs;
 use super::listeners::{ListenerArgs, Listeners};

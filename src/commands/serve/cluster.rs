@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use kube::Client;
-use seedgate_core::spec::HostName;
+use seedgate_core::config::HostName;
 use seedgate_operator::routes::load_balancer::Balancer;
 use seedgate_operator::routes::loops::Host;
 use seedgate_operator::routes::services::{self, FixedPorts, NamespaceHosts, Restrictions, Rules};

@@ -1,7 +1,7 @@
 //! The flags for the proxy's fixed ports. The preflight takes them too.
 
 use anyhow::bail;
-use seedgate_core::spec::AllowList;
+use seedgate_core::config::AllowList;
 
 use crate::flags::nonzero;
 

@@ -3,7 +3,7 @@
 
 use std::str::FromStr;
 
-use seedgate_core::spec::AllowList;
+use seedgate_core::config::AllowList;
 use seedgate_core::{End, Way};
 use tracing::level_filters::LevelFilter;
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use seedgate_core::spec::Problem;
+use seedgate_core::config::Problem;
 use seedgate_core::{Connection, End};
 use serde::Serialize;
 use serde_json::{Value, json};

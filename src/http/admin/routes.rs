@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::net::SocketAddr;
 
-use seedgate_core::spec::Problem;
+use seedgate_core::config::Problem;
 use seedgate_core::{End, Route, Table, Way};
 use serde::Serialize;
 

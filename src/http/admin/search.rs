@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 use http::Uri;
-use seedgate_core::spec::Problem;
+use seedgate_core::config::Problem;
 use seedgate_core::{End, Route, Table};
 
 use crate::logging::line::Line;

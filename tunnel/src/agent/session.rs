@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use http::{Method, Request, Response, StatusCode};
-use seedgate_core::bridge::{self, Chunk, Wire};
+use seedgate_core::http2::{self, Chunk, Driver};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
@@ -49,23 +50,28 @@ async fn serve(shared: &Arc<Shared>, membership: &Membership<'_>) -> io::Result<
         Some(proxy) => proxy.connect(&settings.hub).await?,
         None => dial::connect(settings.hub.as_str()).await?,
     };
-    bridge::tune(&socket)?;
+    http2::tune(&socket)?;
     let (socket, pulse) = Pulse::monitor(socket);
     let connector = TlsConnector::from(Arc::clone(&shared.keyring.borrow().tls));
-    let wire = Wire::new(connector.connect(settings.server_name.clone(), socket).await?);
-    wire.drive(converse(wire.clone(), pulse, shared, membership)).await?;
+    let stream = connector.connect(settings.server_name.clone(), socket).await?;
+    let bridge = http2::Session::default();
+    let mut driver = Driver::for_trusted_peer(stream, |tls| tls.get_ref().0.socket(), &bridge);
+    let wire = driver.transport();
+    let ended = driver.run(pin!(converse(wire.clone(), &bridge, pulse, shared, membership))).await;
+    ended.map_err(|_| io::Error::other("it held too much memory"))??;
     link::linger(wire).await;
     Ok(())
 }
 
 async fn converse(
     wire: impl AsyncRead + AsyncWrite + Unpin,
+    bridge: &http2::Session,
     pulse: Pulse,
     shared: &Arc<Shared>,
     membership: &Membership<'_>,
 ) -> io::Result<()> {
     // In TLS 1.3 the client is done before the server has judged its certificate.
-    let mut connection = bridge::server()
+    let mut connection = http2::server()
         .max_header_list_size(MAX_NOTICE)
         .handshake::<_, Chunk>(wire)
         .await
@@ -73,7 +79,7 @@ async fn converse(
     let pings = connection.ping_pong().expect("taken once");
 
     let accept = async {
-        let (bridge, mut left) = (bridge::Session::default(), false);
+        let mut left = false;
         loop {
             let retired = shared.leaving.run_until_cancelled(membership.replaced.cancelled());
             let exchange = tokio::select! {
@@ -85,7 +91,7 @@ async fn converse(
                 }
             };
             match exchange.transpose().map_err(io::Error::other)? {
-                Some(exchange) => dispatch(exchange, shared, &bridge, membership),
+                Some(exchange) => dispatch(exchange, shared, bridge, membership),
                 None => return Ok(()),
             }
         }
@@ -108,7 +114,7 @@ fn refused(shared: &Shared, error: &h2::Error) -> io::Error {
 fn dispatch(
     (request, mut respond): (Request<RecvStream>, SendResponse<Chunk>),
     shared: &Arc<Shared>,
-    bridge: &bridge::Session,
+    bridge: &http2::Session,
     membership: &Membership<'_>,
 ) {
     match *request.method() {
@@ -129,7 +135,7 @@ fn dispatch(
 async fn connect(
     recv: RecvStream,
     mut respond: SendResponse<Chunk>,
-    bridge: bridge::Session,
+    bridge: http2::Session,
     shared: Arc<Shared>,
 ) {
     let _ticket = shared.streams.ticket();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::CertificateError;
-use seedgate_core::bridge;
+use seedgate_core::http2;
 use seedgate_core::limits::{PendingPermit, Source};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -26,7 +26,7 @@ type Refusal = (&'static str, String);
 
 pub(super) async fn accept(listener: TcpListener, shared: Arc<Shared>) {
     while let Some((socket, source)) =
-        shared.leaving.run_until_cancelled(link::accept(&listener)).await
+        shared.leaving.run_until_cancelled(link::accept(&listener)).await.flatten()
     {
         let permit = shared.limits.enter_pending(source);
         tokio::spawn(admit(socket, source, permit, Arc::clone(&shared)));
@@ -36,7 +36,7 @@ pub(super) async fn accept(listener: TcpListener, shared: Arc<Shared>) {
 
 async fn admit(socket: TcpStream, source: Source, permit: PendingPermit, shared: Arc<Shared>) {
     // If this fails the peer is gone, which the handshake finds out.
-    _ = bridge::tune(&socket);
+    _ = http2::tune(&socket);
     let (socket, pulse) = Pulse::monitor(socket);
     let mut handshake = Box::pin(handshake(socket, &shared));
     let charged = poll_fn(|cx| {

@@ -8,6 +8,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use seedgate_core::End;
 use seedgate_core::limits::{Account, Holder, Limits, Slot, Source};
+use seedgate_core::relay::watch_waiting;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -131,10 +132,12 @@ impl Port {
 
             let accept = async {
                 match &listener {
-                    Some(listener) => loop {
-                        let (client, source) = link::accept(listener).await;
-                        self.admit(client, source);
-                    },
+                    Some(listener) => {
+                        while let Some((client, source)) = link::accept(listener).await {
+                            self.admit(client, source);
+                        }
+                        std::future::pending().await
+                    }
                     None if agents > 0 => sleep(BIND_RETRY).await,
                     None => std::future::pending().await,
                 }
@@ -197,7 +200,7 @@ impl Port {
         tokio::select! {
             biased;
             stream = self.stream() => stream,
-            end = holder.watch_waiting(client, 0) => Err(end.as_str()),
+            end = watch_waiting(client, holder, 0) => Err(end.as_str()),
         }
     }
 
@@ -265,7 +268,7 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let connect = async || {
             let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-            let (accepted, source) = link::accept(&listener).await;
+            let (accepted, source) = link::accept(&listener).await.unwrap();
             port.admit(accepted, source);
             client
         };

@@ -1,7 +1,7 @@
 //! One agent's tunnel, as the hub sees it.
 
 use std::future::{pending, poll_fn};
-use std::pin::Pin;
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use h2::client::SendRequest;
 use h2::{RecvStream, SendStream};
 use http::{Request, StatusCode};
 use seedgate_core::End;
-use seedgate_core::bridge::{self, Chunk, ConnectionMeter, Wire};
+use seedgate_core::http2::{self, Chunk, Driver};
 use seedgate_core::limits::{Holder, Source};
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
@@ -29,7 +29,7 @@ const GOAWAY_POLL: Duration = Duration::from_secs(1);
 
 pub(super) struct Session {
     requests: SendRequest<Chunk>,
-    bridge: bridge::Session,
+    bridge: http2::Session,
     pub(super) pulse: Pulse,
     pub(super) streams: Tally,
 }
@@ -38,7 +38,7 @@ pub(super) struct Session {
 pub(super) struct Stream {
     send: SendStream<Chunk>,
     recv: RecvStream,
-    bridge: bridge::Session,
+    bridge: http2::Session,
     _ticket: Ticket,
 }
 
@@ -62,24 +62,16 @@ pub(super) async fn run(
         Ok(slot) => slot,
         Err(outcome) => return shared.handshakes.count(outcome),
     };
-    let bridge = bridge::Session::of(port.holder(source));
-    let mut meter = ConnectionMeter::new(&bridge);
-    let wire = Wire::to_server(stream, &bridge);
+    let bridge = http2::Session::of(port.holder(source));
+    let mut driver = Driver::for_untrusted_server(stream, socket, &bridge);
+    let wire = driver.transport();
     let serve = async {
         let (requests, mut connection) =
-            bridge::client().handshake::<_, Chunk>(wire.clone()).await?;
+            http2::client().handshake::<_, Chunk>(wire.clone()).await?;
         let pings = connection.ping_pong().expect("taken once");
         let session = Arc::new(Session { requests, bridge, pulse, streams: Tally::default() });
-        let metered = poll_fn(|cx| {
-            meter.apply_pressure(&wire);
-            if let Poll::Ready(ended) = Pin::new(&mut connection).poll(cx) {
-                return Poll::Ready(Ok(ended));
-            }
-            meter.poll(cx, &wire, socket).map(Err)
-        });
         tokio::select! {
-            ended = metered => {
-                let Ok(ended) = ended else { return Ok("it held too much memory".into()) };
+            ended = &mut connection => {
                 ended?;
                 // Its streams' state is freed now, not after the wait.
                 drop(connection);
@@ -93,11 +85,12 @@ pub(super) async fn run(
             }
         }
     };
-    let cause = match port.revoked.run_until_cancelled(wire.drive(serve)).await {
-        Some(ended) => ended.unwrap_or_else(|error| error.to_string()),
+    let cause = match port.revoked.run_until_cancelled(driver.run(pin!(serve))).await {
+        Some(Ok(ended)) => ended.unwrap_or_else(|error| error.to_string()),
+        Some(Err(_)) => "it held too much memory".into(),
         None => "revoked".into(),
     };
-    wire.with_transport(|stream| bridge::reset_if_unsent(socket(stream)));
+    driver.reset_if_unsent();
     tracing::debug!(cluster = port.name, cause, "a tunnel has ended");
 }
 

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use seedgate_core::config::{Problem, RouteSpec};
 use seedgate_core::file::{self, Entry};
-use seedgate_core::spec::{Problem, RouteSpec};
 use seedgate_operator::routes::loops::{self, Host};
 use seedgate_operator::routes::services::FixedPorts;
 use tokio::signal::unix::Signal;

@@ -1,0 +1,99 @@
+//! Why a routes file is refused, in words for the person who wrote it.
+
+use std::fmt;
+
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Error as YamlError, UserMessageFormatter};
+
+use super::read::TooLarge;
+use super::{MAX_NODES, MAX_TEXT};
+use crate::config::{ServerName, Target};
+
+/// A line that is longer than this is not quoted in an error.
+const MAX_QUOTED_LINE: usize = 120;
+
+/// Why a file is refused, with the line where that is known.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct BadFile(#[from] Cause);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Cause {
+    #[error(transparent)]
+    TooLarge(TooLarge),
+    #[error("line {line} is not {encoding} text: save the file as UTF-8")]
+    NotText { line: usize, encoding: &'static str },
+    #[error("with its aliases written out, it has more than {MAX_NODES} keys and values")]
+    TooManyNodes,
+    #[error("with its aliases written out, it has more than {} MiB of text", MAX_TEXT >> 20)]
+    TooMuchText,
+    #[error("with its aliases written out, it has more than {limit} repeated keys and values")]
+    TooManyRepeats { limit: usize },
+    /// The YAML parser's own message.
+    #[error("{0}")]
+    Yaml(String),
+    #[error("it holds several YAML documents: join their routes into one")]
+    SeveralDocuments,
+    #[error("it is empty: to serve no routes, write `routes: []`")]
+    Empty,
+    #[error("route {route:?} at line {line}: a name must be one line of text")]
+    BadRouteName { route: String, line: u64 },
+    #[error("route {route:?} at line {line}: {key} belongs to the route at line {first} already")]
+    Duplicate { route: String, line: u64, key: UniqueKey, first: u64 },
+}
+
+/// Something that only one route of a file may have.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum UniqueKey {
+    Name(String),
+    ServerName(ServerName),
+    Target(Target),
+    Port(u16),
+}
+
+impl Cause {
+    /// Explains an `error` in `text`.
+    ///
+    /// The line is quoted, which also shows what an editor hides, such as a no-break space.
+    pub(super) fn from_yaml(error: &YamlError, text: &str) -> Self {
+        if let Some(cause) = exceeded_limit(error) {
+            return cause;
+        }
+        let message = error.render_with_formatter(&UserMessageFormatter);
+        match quotable_line(error, text) {
+            Some(line) => Self::Yaml(format!("{message}: {line:?}")),
+            None => Self::Yaml(message),
+        }
+    }
+}
+
+impl fmt::Display for UniqueKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => write!(f, "the name {name:?}"),
+            Self::ServerName(name) => write!(f, "the server name {name}"),
+            Self::Target(target) => write!(f, "the tunnel {target}"),
+            Self::Port(port) => write!(f, "port {port}"),
+        }
+    }
+}
+
+fn exceeded_limit(error: &YamlError) -> Option<Cause> {
+    match error {
+        YamlError::AliasError { error, .. } => exceeded_limit(error),
+        YamlError::Budget { breach: BudgetBreach::Nodes { .. }, .. } => Some(Cause::TooManyNodes),
+        YamlError::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
+            Some(Cause::TooMuchText)
+        }
+        YamlError::AliasReplayLimitExceeded { max_total_replayed_events, .. } => {
+            Some(Cause::TooManyRepeats { limit: *max_total_replayed_events })
+        }
+        _ => None,
+    }
+}
+
+fn quotable_line<'a>(error: &YamlError, text: &'a str) -> Option<&'a str> {
+    let index = error.location()?.line().checked_sub(1)?;
+    let line = text.lines().nth(index as usize)?.trim_ascii();
+    (1..=MAX_QUOTED_LINE).contains(&line.len()).then_some(line)
+}

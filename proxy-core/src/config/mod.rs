@@ -1,0 +1,45 @@
+//! What the data plane is told to do, as plain data.
+//!
+//! [`Settings`] hold for the life of the process. A [`Config`] is replaced whenever the routes
+//! change.
+
+mod allow;
+pub mod file;
+mod listener;
+mod name;
+mod origin;
+mod policy;
+mod problem;
+mod route;
+mod settings;
+mod spec;
+
+use std::sync::Arc;
+
+pub use allow::{AllowList, BadNetwork};
+pub use listener::{ListenerConfig, Protocol};
+pub use name::{BadName, HostName, ServerName, Target};
+pub use origin::{Origin, OriginKind};
+pub use policy::{BadProxyVersion, Policy, ProxyVersion};
+pub use problem::Problem;
+pub use route::{BackendGroup, RouteConfig};
+pub use settings::{Keepalive, Settings};
+#[doc(hidden)]
+pub use spec::RouteSpec;
+
+/// All listeners and routes of a proxy at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The listeners. A route's own [`port`](RouteConfig::port) is listened on without being here.
+    pub listeners: Vec<ListenerConfig>,
+    /// The routes. A source keeps the `Arc` of an unchanged one, which makes comparing it free.
+    pub routes: Vec<Arc<RouteConfig>>,
+}
+
+impl Config {
+    /// A config with these listeners and routes.
+    pub fn new(listeners: Vec<ListenerConfig>, routes: Vec<Arc<RouteConfig>>) -> Self {
+        Self { listeners, routes }
+    }
+}

@@ -1,0 +1,49 @@
+//! The object that asked for a route, to which its problems and its status belong.
+
+use std::fmt;
+
+/// One incarnation of an object that asks for routes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The kind of object.
+    pub kind: OriginKind,
+    /// Its namespace, or empty if its kind has none.
+    pub namespace: Box<str>,
+    /// Its name.
+    pub name: Box<str>,
+    /// What tells it from an earlier object of the same name, or empty if nothing does.
+    pub uid: Box<str>,
+}
+
+/// The kinds of object that can ask for routes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum OriginKind {
+    /// A route that is given as such, by a routes file or by a program.
+    Static,
+    /// An annotated Kubernetes Service.
+    Service,
+}
+
+impl Origin {
+    /// The object of this `kind` that is called `name` in `namespace`.
+    pub fn new(kind: OriginKind, namespace: &str, name: &str, uid: &str) -> Self {
+        Self { kind, namespace: namespace.into(), name: name.into(), uid: uid.into() }
+    }
+
+    /// The origin of the static route that is called `name`.
+    pub fn of_static_route(name: &str) -> Self {
+        Self::new(OriginKind::Static, "", name, "")
+    }
+}
+
+/// Shows `<namespace>/<name>`, or only the name if there is no namespace.
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.namespace.is_empty() {
+            write!(f, "{}/", self.namespace)?;
+        }
+        f.write_str(&self.name)
+    }
+}

@@ -1,0 +1,144 @@
+//! Reads a client's first bytes: a PROXY header, and a ClientHello or a CONNECT request.
+//!
+//! They are read and later replayed, not peeked at. A peek at half a ClientHello leaves the socket
+//! readable, so waiting for the rest would spin.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+
+use tokio::net::TcpStream;
+
+use super::registry::ClientInfo;
+use crate::config::{AllowList, HostName, Protocol, Target};
+use crate::end::End;
+use crate::limits::PendingPermit;
+use crate::sniff::connect::Opening;
+use crate::sniff::{Refusal, connect, hello, proxy_header};
+use crate::socket::{Socket, poll_recv};
+
+/// Whatever is read beyond the preamble waits in memory during the dial, so reads are small.
+const READ_SIZE: usize = 4 << 10;
+
+/// A client that has no route yet.
+pub(super) struct PendingConnection {
+    pub(super) socket: Socket,
+    pub(super) permit: PendingPermit,
+    pub(super) client: ClientInfo,
+    pub(super) preamble: Preamble,
+}
+
+/// What has been read from a client.
+#[derive(Default)]
+pub(super) struct Preamble {
+    /// The backend's first bytes: all that was read, less the PROXY header and the CONNECT head.
+    bytes: Vec<u8>,
+    /// The address that the client dialled, where a PROXY header told it.
+    destination: Option<Box<SocketAddr>>,
+}
+
+/// What a client asks for.
+pub(super) enum Request {
+    /// The route of the port that it came to.
+    Port,
+    ServerName(HostName),
+    Connect(Target),
+    /// An HTTP/2 connection, whose streams will each make a request of their own.
+    Http2,
+}
+
+impl PendingConnection {
+    /// Reads until the client has said what it wants, and notes that and its real address.
+    ///
+    /// It fails with [`End::Evicted`] if the pending set needs the connection's place.
+    pub(super) async fn read_request(
+        &mut self,
+        protocol: Protocol,
+        proxy_protocol_from: &AllowList,
+    ) -> Result<Request, Refusal> {
+        if proxy_protocol_from.contains(self.client.address.ip()) {
+            self.read_proxy_header().await?;
+        }
+        match protocol {
+            Protocol::Tcp => Ok(Request::Port),
+            Protocol::Tls => {
+                let mut sniffer = hello::Sniffer::default();
+                let host = self.read_until(|bytes| sniffer.sniff(bytes)).await?;
+                self.client.asked = Some(host.as_str().into());
+                Ok(Request::ServerName(host))
+            }
+            Protocol::Connect => match self.read_until(connect::sniff).await? {
+                Opening::Http2 => Ok(Request::Http2),
+                Opening::Connect { target, length } => {
+                    self.preamble.bytes.drain(..length);
+                    self.client.asked = Some(target.as_str().into());
+                    Ok(Request::Connect(target))
+                }
+            },
+        }
+    }
+
+    async fn read_proxy_header(&mut self) -> Result<(), Refusal> {
+        let header = self.read_until(proxy_header::sniff).await?;
+        self.preamble.bytes.drain(..header.length);
+        if let Some((source, destination)) = header.addresses {
+            self.client.address = source;
+            self.preamble.destination = Some(Box::new(destination));
+            self.permit.move_to(self.client.source());
+        }
+        Ok(())
+    }
+
+    /// Reads until `sniff` has an answer. Each sniffer refuses past a size limit of its own.
+    async fn read_until<T>(
+        &mut self,
+        mut sniff: impl FnMut(&[u8]) -> Result<Option<T>, Refusal>,
+    ) -> Result<T, Refusal> {
+        loop {
+            if let Some(found) = sniff(&self.preamble.bytes)? {
+                self.preamble.bytes.shrink_to_fit();
+                return Ok(found);
+            }
+            tokio::select! {
+                biased;
+                read = self.preamble.read_more(&self.socket) => read?,
+                end = self.permit.evicted() => return Err(end.into()),
+            }
+            self.permit.charge(self.preamble.bytes.capacity());
+        }
+    }
+}
+
+impl Preamble {
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Whether the client itself has sent nothing.
+    pub(super) fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// The address that the client of `socket` dialled.
+    pub(super) fn destination(&self, socket: &TcpStream) -> io::Result<SocketAddr> {
+        match &self.destination {
+            Some(address) => Ok(**address),
+            None => socket.local_addr(),
+        }
+    }
+
+    pub(super) fn take_bytes(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.bytes)
+    }
+
+    async fn read_more(&mut self, socket: &TcpStream) -> Result<(), End> {
+        let mut append = |bytes: &mut Vec<u8>| {
+            self.bytes.extend_from_slice(bytes);
+            bytes.len()
+        };
+        match poll_fn(|cx| poll_recv(socket, cx, READ_SIZE, &mut append)).await {
+            Ok(0) | Err(_) => Err(End::Abandoned),
+            Ok(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The task of one accepted socket: find its route, dial, relay.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::net::TcpStream;
+use tokio::time::timeout_at;
+
+use super::context::ConnectionContext;
+use super::guard::ConnectionGuard;
+use super::preamble::{PendingConnection, Preamble, Request};
+use super::registry::ClientInfo;
+use super::{http2, refusal};
+use crate::config::{ListenerConfig, Protocol};
+use crate::end::{End, Way};
+use crate::limits::Limits;
+use crate::relay::{self, SocketLink};
+use crate::sniff::Refusal;
+use crate::sniff::proxy_header::canonical;
+use crate::socket::Socket;
+
+const CONNECT_RESPONSE: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
+
+/// A client that has a route and a slot.
+struct RoutedConnection {
+    guard: ConnectionGuard,
+    socket: Socket,
+    preamble: Preamble,
+}
+
+/// Serves a connection that `listener` has just accepted, in a task of its own.
+pub(crate) fn spawn(
+    context: &Arc<ConnectionContext>,
+    stream: TcpStream,
+    peer: SocketAddr,
+    listener: ListenerConfig,
+) {
+    let way = way_of(listener.protocol);
+    let client = ClientInfo::new(canonical(peer), way);
+    let pending = Box::new(PendingConnection {
+        socket: Socket::new(stream),
+        permit: context.limits.enter_pending(client.source()),
+        client,
+        preamble: Preamble::default(),
+    });
+    let context = Arc::clone(context);
+
+    // A task takes as much memory as its largest step, for as long as the connection lasts. So the
+    // steps before the relay are boxed, and the relay is not moved into a function of its own.
+    tokio::spawn(async move {
+        let open_tunnels = &context.reporter.stats.tunneling_connections;
+        let _counted = way.is_tunnel().then(|| open_tunnels.hold(1));
+        let Some(mut routed) = Box::pin(route(&context, pending, listener)).await else { return };
+        let mut backend = match routed.connect().await {
+            Ok(backend) => backend,
+            Err(end) => return Box::pin(routed.refuse(&context.limits, end)).await,
+        };
+
+        let end = {
+            let pipes = context.settings.splice.then_some(&context.pipes);
+            let first_bytes = routed.preamble.take_bytes();
+            let mut link = SocketLink::new(&routed.socket, &backend, first_bytes, pipes);
+            routed.guard.relay(&mut link).await
+        };
+        routed.guard.set_end(end);
+        if end.is_clean() {
+            routed.socket.finish();
+            backend.finish();
+        }
+    });
+}
+
+fn way_of(protocol: Protocol) -> Way {
+    match protocol {
+        Protocol::Tls => Way::Sni,
+        Protocol::Connect => Way::Connect,
+        Protocol::Tcp => Way::Port,
+    }
+}
+
+/// Finds the client's route and admits it there.
+///
+/// `None` if the connection has ended instead: as a probe, a refusal or an HTTP/2 connection.
+async fn route(
+    context: &Arc<ConnectionContext>,
+    mut pending: Box<PendingConnection>,
+    listener: ListenerConfig,
+) -> Option<RoutedConnection> {
+    let settings = &context.settings;
+    let deadline = pending.client.started + settings.handshake_timeout;
+    let reading = pending.read_request(listener.protocol, &settings.proxy_protocol_from);
+    let request = timeout_at(deadline, reading).await;
+
+    let found = match request.unwrap_or(Err(End::HandshakeTimeout.into())) {
+        Ok(Request::Port) => context.table.load().by_port(listener.port).cloned(),
+        Ok(Request::Connect(target)) => context.table.load().by_target(&target).cloned(),
+        Ok(Request::ServerName(host)) => {
+            context.table.load().by_host_on(listener.port, &host).cloned()
+        }
+        Ok(Request::Http2) => {
+            Box::pin(http2::serve(context, pending)).await;
+            return None;
+        }
+        Err(refusal) => {
+            refuse_unrouted(context, &mut pending, refusal).await;
+            return None;
+        }
+    };
+    let Some(route) = found else {
+        refuse_unrouted(context, &mut pending, End::UnknownName.into()).await;
+        return None;
+    };
+    match ConnectionGuard::admit(context, route, pending.client.clone()) {
+        Ok(guard) => {
+            Some(RoutedConnection { guard, socket: pending.socket, preamble: pending.preamble })
+        }
+        Err(end) => {
+            refusal::send(&mut pending.socket, &pending.permit, pending.client.way, end).await;
+            None
+        }
+    }
+}
+
+async fn refuse_unrouted(
+    context: &ConnectionContext,
+    pending: &mut PendingConnection,
+    refusal: Refusal,
+) {
+    let is_probe = refusal.end == End::Abandoned && pending.preamble.is_empty();
+    if is_probe {
+        context.reporter.probed();
+        pending.socket.finish();
+        return;
+    }
+    let end = context.reporter.unrouted(&pending.client, refusal);
+    refusal::send(&mut pending.socket, &pending.permit, pending.client.way, end).await;
+}
+
+impl RoutedConnection {
+    /// Dials, and answers a CONNECT request. It gives up if the client leaves meanwhile.
+    async fn connect(&mut self) -> Result<Socket, End> {
+        let Self { guard, socket, preamble } = self;
+        let upstream = tokio::select! {
+            biased;
+            upstream = guard.dial(preamble.len(), || preamble.destination(socket)) => upstream?,
+            end = relay::watch_waiting(socket, guard.holder(), preamble.len()) => return Err(end),
+        };
+        let backend = guard.attach(upstream);
+        if guard.client().way == Way::Connect {
+            socket.send_all(CONNECT_RESPONSE).await.map_err(|_| End::Abandoned)?;
+        }
+        Ok(backend)
+    }
+
+    /// Gives the slot back first, and sends the refusal as a pending connection.
+    async fn refuse(self, limits: &Limits, end: End) {
+        let Self { mut guard, mut socket, preamble } = self;
+        let way = guard.client().way;
+        let source = guard.client().source();
+        guard.set_end(end);
+        drop(guard);
+        drop(preamble);
+        refusal::send(&mut socket, &limits.enter_pending(source), way, end).await;
+    }
+}
