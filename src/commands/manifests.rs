@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use seedgate_core::file;
+use seedgate_core::config::file;
 use seedgate_operator::api::proxy::{Proxy, ProxySpec, Workload};
 use seedgate_operator::manifests::{self, Installation};
 use serde_json::{Value, json};

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use seedgate_core::file;
+use seedgate_core::config::file;
 
 /// Reads all of `path`, where `-` is stdin, unless it has more than `limit` bytes.
 pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {

@@ -19,28 +19,26 @@ const PING_INTERVAL: Duration = Duration::from_secs(2);
 /// After this silence a tunnel gets new streams only if there is no better one.
 const SUSPECT_AFTER: Duration = Duration::from_secs(3);
 
-/// After this silence it is closed, with all of its streams.
+/// After this silence a tunnel is closed, with all of its streams.
 const DEAD_AFTER: Duration = Duration::from_secs(30);
 
-/// When the peer was last heard.
+/// When the peer last sent something, and how much it has sent.
 #[derive(Clone)]
-pub(crate) struct Pulse(Arc<Mutex<Heard>>);
+pub(crate) struct Activity(Arc<Mutex<Received>>);
 
-struct Heard {
-    at: Instant,
-    bytes: usize,
+/// A socket that records each read in an [`Activity`].
+pub(crate) struct Monitored<Socket = TcpStream> {
+    socket: Socket,
+    activity: Activity,
 }
 
-/// A socket that keeps a [`Pulse`].
-pub(crate) struct Monitored {
-    socket: TcpStream,
-    pulse: Pulse,
-}
+#[derive(Debug, thiserror::Error)]
+#[error("silent for {DEAD_AFTER:?}")]
+pub(crate) struct PeerSilent;
 
-impl Pulse {
-    pub(crate) fn monitor(socket: TcpStream) -> (Monitored, Self) {
-        let pulse = Self(Arc::new(Mutex::new(Heard { at: Instant::now(), bytes: 0 })));
-        (Monitored { socket, pulse: pulse.clone() }, pulse)
+impl Activity {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Mutex::new(Received { last: Instant::now(), bytes: 0 })))
     }
 
     pub(crate) fn is_suspect(&self) -> bool {
@@ -48,47 +46,60 @@ impl Pulse {
     }
 
     pub(crate) fn silence(&self) -> Duration {
-        self.heard().elapsed()
+        self.last().elapsed()
     }
 
-    /// The bytes that the peer has sent so far.
-    pub(crate) fn received(&self) -> usize {
+    pub(crate) fn bytes_received(&self) -> usize {
         self.0.lock().unwrap().bytes
     }
 
     /// Pings the peer, and returns when it has been silent for too long.
-    pub(crate) async fn until_dead(&self, mut pings: PingPong) -> io::Error {
+    pub(crate) async fn heartbeat(&self, mut pings: PingPong) -> PeerSilent {
         let ping = async {
-            // A failure is the connection's end, which its own future reports.
-            while pings.ping(Ping::opaque()).await.is_ok() {
+            loop {
+                let pong = pings.ping(Ping::opaque()).await;
+                if pong.is_err() {
+                    // The connection has ended, which its own future reports.
+                    return std::future::pending().await;
+                }
                 sleep(PING_INTERVAL).await;
             }
-            std::future::pending().await
         };
-        let listen = async {
+        let deadline = async {
             while self.silence() < DEAD_AFTER {
-                sleep_until(self.heard() + DEAD_AFTER).await;
+                sleep_until(self.last() + DEAD_AFTER).await;
             }
         };
         tokio::select! {
             () = ping => {}
-            () = listen => {}
+            () = deadline => {}
         }
-        io::Error::new(io::ErrorKind::TimedOut, format!("silent for {DEAD_AFTER:?}"))
+        PeerSilent
     }
 
-    fn heard(&self) -> Instant {
-        self.0.lock().unwrap().at
+    fn last(&self) -> Instant {
+        self.0.lock().unwrap().last
+    }
+
+    fn record(&self, bytes: usize) {
+        let mut received = self.0.lock().unwrap();
+        received.last = Instant::now();
+        received.bytes = received.bytes.saturating_add(bytes);
     }
 }
 
-impl Monitored {
-    pub(crate) fn socket(&self) -> &TcpStream {
+impl<Socket> Monitored<Socket> {
+    pub(crate) fn new(socket: Socket) -> (Self, Activity) {
+        let activity = Activity::new();
+        (Self { socket, activity: activity.clone() }, activity)
+    }
+
+    pub(crate) fn socket(&self) -> &Socket {
         &self.socket
     }
 }
 
-impl AsyncRead for Monitored {
+impl<Socket: AsyncRead + Unpin> AsyncRead for Monitored<Socket> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -97,15 +108,13 @@ impl AsyncRead for Monitored {
         let before = buffer.filled().len();
         let polled = Pin::new(&mut self.socket).poll_read(cx, buffer);
         if polled.is_ready() {
-            let mut heard = self.pulse.0.lock().unwrap();
-            heard.at = Instant::now();
-            heard.bytes = heard.bytes.saturating_add(buffer.filled().len() - before);
+            self.activity.record(buffer.filled().len() - before);
         }
         polled
     }
 }
 
-impl AsyncWrite for Monitored {
+impl<Socket: AsyncWrite + Unpin> AsyncWrite for Monitored<Socket> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -132,5 +141,68 @@ impl AsyncWrite for Monitored {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket).poll_shutdown(cx)
+    }
+}
+
+struct Received {
+    last: Instant,
+    bytes: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncWriteExt, DuplexStream};
+    use tokio::time::timeout;
+
+    use super::*;
+
+    /// One end of an HTTP/2 connection in memory, and the other end's bare stream.
+    async fn connect() -> (Activity, PingPong, impl Sized, DuplexStream) {
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let (near, activity) = Monitored::new(near);
+        let (requests, mut connection) = h2::client::handshake(near).await.unwrap();
+        let pings = connection.ping_pong().unwrap();
+        tokio::spawn(connection);
+        (activity, pings, requests, far)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_peer_is_suspect_after_three_seconds_and_dead_after_thirty() {
+        let (activity, pings, _requests, _far) = connect().await;
+        let start = Instant::now();
+        sleep(Duration::from_secs(3)).await;
+        assert!(!activity.is_suspect());
+        sleep(Duration::from_millis(1)).await;
+        assert!(activity.is_suspect());
+
+        assert_eq!(activity.heartbeat(pings).await.to_string(), "silent for 30s");
+        assert_eq!(start.elapsed(), Duration::from_secs(30));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_peer_that_answers_pings_is_heard_every_two_seconds() {
+        let (activity, pings, _requests, far) = connect().await;
+        tokio::spawn(async move {
+            let mut peer = h2::server::handshake(far).await.unwrap();
+            peer.accept().await;
+        });
+        assert!(timeout(Duration::from_secs(601), activity.heartbeat(pings)).await.is_err());
+        assert_eq!(activity.silence(), Duration::from_secs(1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn any_byte_keeps_a_peer_alive() {
+        let (activity, pings, _requests, mut far) = connect().await;
+        let start = Instant::now();
+        // These bytes begin a frame's header, and answer no ping.
+        let trickle = async {
+            for _ in 0..3 {
+                sleep(Duration::from_secs(20)).await;
+                far.write_all(&[0]).await.unwrap();
+            }
+        };
+        tokio::join!(activity.heartbeat(pings), trickle);
+        assert_eq!(start.elapsed(), Duration::from_secs(3 * 20 + 30));
+        assert_eq!(activity.bytes_received(), 3);
     }
 }

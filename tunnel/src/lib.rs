@@ -9,13 +9,13 @@
 //! HTTP/2 client, and opens one stream for each connection to the cluster's port.
 
 mod agent;
+mod counters;
 pub mod files;
 mod heartbeat;
 mod hub;
-mod link;
-mod metrics;
 mod protocol;
 mod registry;
+mod socket;
 mod tls;
 
 pub use agent::{Agent, AgentSettings, BadProxy, HttpProxy};

@@ -13,21 +13,24 @@ pub(crate) const ALPN: &[u8] = b"seedgate-tunnel/1";
 
 const NOTICE_URL: &str = "https://agent/notice";
 
-/// A header is not subject to flow control, so no stalled stream can hold up a renewal.
+/// The header that carries a notice. A header is not subject to flow control, so no stalled
+/// stream can hold up a renewal.
 const NOTICE_HEADER: &str = "notice";
 
-/// Room for dozens of CAs.
+/// The most bytes of a request's headers, which leaves room for dozens of CAs.
 pub(crate) const MAX_NOTICE: u32 = 64 << 10;
 
-/// The only target of a CONNECT. It is no address: the hub can't choose what is dialled.
+/// The only target of a CONNECT. It is no address, so the hub can't choose what is dialled.
 pub(crate) const TARGET: &str = "apiserver:443";
 
+/// What a hub tells an agent about itself and about the certificates to use.
+///
 /// Unknown fields are ignored, so that hubs and agents can be upgraded apart.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Notice {
     /// Tells this hub's process from all others.
     pub(crate) hub: u64,
-    /// How many hubs there are to meet.
+    /// How many hubs the agent should have a tunnel to.
     pub(crate) hubs: u8,
     /// The hub will stop soon, so the agent should look for another.
     pub(crate) leaving: bool,
@@ -38,15 +41,23 @@ pub(crate) struct Notice {
 }
 
 impl Notice {
-    /// `None` if the files had a DEL character, which JSON leaves as it is.
+    /// It returns `None` if the files had a DEL character, which JSON leaves as it is.
     pub(crate) fn to_request(&self) -> Option<Request<()>> {
-        let mut value = HeaderValue::try_from(serde_json::to_vec(self).ok()?).ok()?;
-        // Keeps it out of the compression tables.
+        let json = serde_json::to_vec(self).ok()?;
+        let mut value = HeaderValue::try_from(json).ok()?;
+        // This keeps the value out of HPACK's compression tables.
         value.set_sensitive(true);
         Request::put(NOTICE_URL).header(NOTICE_HEADER, value).body(()).ok()
     }
 
     pub(crate) fn from_request<B>(request: &Request<B>) -> Option<Self> {
-        serde_json::from_slice(request.headers().get(NOTICE_HEADER)?.as_bytes()).ok()
+        let value = request.headers().get(NOTICE_HEADER)?;
+        serde_json::from_slice(value.as_bytes()).ok()
+    }
+
+    /// A notice without certificates, from the hub `id` of `hubs`.
+    #[cfg(test)]
+    pub(crate) fn from_hub(id: u64, hubs: u8) -> Self {
+        Self { hub: id, hubs, leaving: false, certificate: String::new(), ca: String::new() }
     }
 }

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::{self, BadFile, Files, REGISTRY};
+use crate::files::{self, BadFile, ClusterFault, Fault, Files, REGISTRY};
 use crate::tls::Identity;
 
 /// The content of `clusters.json`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Registry {
-    /// How many hubs share the address that agents dial. An agent redials until it has met each.
+    /// How many hubs share the address that agents dial. An agent redials until it has reached each.
     #[serde(default)]
     pub hubs: u8,
     /// The only clusters whose agents are let in.
@@ -22,9 +22,9 @@ pub struct Registry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Cluster {
-    /// Unique, and never used for another cluster.
+    /// A unique id, which is never used for another cluster.
     pub id: String,
-    /// For logs and metrics.
+    /// The name in logs and metrics.
     pub name: String,
     /// The port that leads to the cluster while one of its agents is connected.
     pub port: u16,
@@ -34,35 +34,56 @@ pub struct Cluster {
 }
 
 impl Registry {
-    /// Also returns each cluster's identity.
+    /// Reads and checks the registry. It also returns each cluster's identity, in the same order.
     pub(crate) fn read(files: &Files) -> Result<(Self, Vec<Identity>), BadFile> {
-        let registry: Self = serde_json::from_str(files::text(files, REGISTRY)?)
-            .map_err(|error| BadFile::new(REGISTRY, error))?;
-        let (mut ids, mut names) = (HashSet::new(), HashSet::new());
-        let (mut ports, mut seen) = (HashSet::new(), HashSet::new());
+        let text = files::text(files, REGISTRY)?;
+        let registry: Self =
+            serde_json::from_str(text).map_err(|error| BadFile::other(REGISTRY, error))?;
+        let mut taken = Taken::default();
         let mut identities = Vec::new();
         for cluster in &registry.clusters {
-            let bad = |fault| BadFile::new(REGISTRY, format!("cluster {:?} {fault}", cluster.name));
-            let identity = Identity::from_pem(&cluster.certificate)
-                .ok_or_else(|| bad("has no certificate in PEM"))?;
-            // It becomes the value of a label, which nothing escapes.
-            if cluster.name.contains(|c: char| c.is_control() || c == '"' || c == '\\') {
-                return Err(bad("has a quote, backslash or control character in its name"));
-            }
-            if !ids.insert(&cluster.id) {
-                return Err(bad("has the id of another"));
-            }
-            if cluster.name.is_empty() || !names.insert(&cluster.name) {
-                return Err(bad("needs a name of its own"));
-            }
-            if cluster.port == 0 || !ports.insert(cluster.port) {
-                return Err(bad("needs a port of its own"));
-            }
-            if !seen.insert(identity.clone()) {
-                return Err(bad("has the certificate of another"));
-            }
+            let identity = taken.claim(cluster).map_err(|fault| {
+                BadFile::new(REGISTRY, Fault::Cluster { name: cluster.name.clone(), fault })
+            })?;
             identities.push(identity);
         }
         Ok((registry, identities))
+    }
+}
+
+/// What the earlier clusters of a registry have, and no other may have.
+#[derive(Default)]
+struct Taken<'a> {
+    ids: HashSet<&'a str>,
+    names: HashSet<&'a str>,
+    ports: HashSet<u16>,
+    identities: HashSet<Identity>,
+}
+
+impl<'a> Taken<'a> {
+    fn claim(&mut self, cluster: &'a Cluster) -> Result<Identity, ClusterFault> {
+        let Cluster { id, name, port, certificate } = cluster;
+        let identity = Identity::from_pem(certificate).ok_or(ClusterFault::NoCertificate)?;
+        // The name goes into logs and labels, where it must read the same without any escaping.
+        if name.contains(char::is_control) || name.contains(['"', '\\']) {
+            return Err(ClusterFault::UnsafeName);
+        }
+        if self.ids.contains(id.as_str()) {
+            return Err(ClusterFault::DuplicateId);
+        }
+        if name.is_empty() || self.names.contains(name.as_str()) {
+            return Err(ClusterFault::NoOwnName);
+        }
+        if *port == 0 || self.ports.contains(port) {
+            return Err(ClusterFault::NoOwnPort);
+        }
+        if self.identities.contains(&identity) {
+            return Err(ClusterFault::DuplicateCertificate);
+        }
+        self.ids.insert(id);
+        self.names.insert(name);
+        self.ports.insert(*port);
+        self.identities.insert(identity.clone());
+        Ok(identity)
     }
 }

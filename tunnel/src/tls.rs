@@ -11,7 +11,7 @@ use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::{ClientConfig, RootCertStore, ServerConfig, version};
 use x509_parser::parse_x509_certificate;
 
-use crate::files::{self, BadFile, CA, CERTIFICATE, Files, KEY};
+use crate::files::{self, BadFile, CA, CERTIFICATE, Fault, Files, KEY};
 use crate::protocol::ALPN;
 
 /// The subject and public key of a certificate, which renewals keep.
@@ -29,8 +29,9 @@ pub(crate) struct Credentials {
     chain: Vec<CertificateDer<'static>>,
     key: PrivateKeyDer<'static>,
     pub(crate) identity: Identity,
-    /// The certificate's first and last second, since the Unix epoch.
+    /// The certificate's first second, since the Unix epoch.
     pub(crate) issued: i64,
+    /// The certificate's last second, since the Unix epoch.
     pub(crate) expires: i64,
 }
 
@@ -44,7 +45,8 @@ impl Identity {
     }
 
     pub(crate) fn from_pem(text: &str) -> Option<Self> {
-        Self::of(&CertificateDer::from_pem_slice(text.as_bytes()).ok()?)
+        let certificate = CertificateDer::from_pem_slice(text.as_bytes()).ok()?;
+        Self::of(&certificate)
     }
 }
 
@@ -52,17 +54,17 @@ impl Credentials {
     pub(crate) fn read(files: &Files) -> Result<Self, BadFile> {
         let mut roots = RootCertStore::empty();
         for ca in certificates(files, CA)? {
-            roots.add(ca).map_err(|error| BadFile::new(CA, error))?;
+            roots.add(ca).map_err(|error| BadFile::other(CA, error))?;
         }
         let chain = certificates(files, CERTIFICATE)?;
         let key = PrivateKeyDer::from_pem_slice(files::text(files, KEY)?.as_bytes())
-            .map_err(|_| BadFile::new(KEY, "holds no unencrypted key in PEM"))?;
+            .map_err(|_| BadFile::new(KEY, Fault::NoKey))?;
 
-        let malformed = || BadFile::new(CERTIFICATE, "is no X.509 certificate");
+        let malformed = || BadFile::new(CERTIFICATE, Fault::MalformedCertificate);
         let identity = Identity::of(&chain[0]).ok_or_else(malformed)?;
-        let validity =
-            parse_x509_certificate(&chain[0]).map_err(|_| malformed())?.1.validity().clone();
-        let (issued, expires) = (validity.not_before.timestamp(), validity.not_after.timestamp());
+        let (_, parsed) = parse_x509_certificate(&chain[0]).map_err(|_| malformed())?;
+        let issued = parsed.validity().not_before.timestamp();
+        let expires = parsed.validity().not_after.timestamp();
         Ok(Self { roots: Arc::new(roots), chain, key, identity, issued, expires })
     }
 
@@ -98,32 +100,43 @@ impl Credentials {
             &self.chain[1..],
             UnixTime::now(),
         );
-        checked.map(drop).map_err(|error| BadFile::new(CERTIFICATE, error))
+        checked.map(drop).map_err(|error| BadFile::other(CERTIFICATE, error))
     }
 
     fn agent_verifier(&self) -> Result<Arc<dyn ClientCertVerifier>, BadFile> {
         let verifier =
             WebPkiClientVerifier::builder_with_provider(Arc::clone(&self.roots), provider());
         // The hints would tell anyone who connects the names of the CAs.
-        verifier.clear_root_hint_subjects().build().map_err(|error| BadFile::new(CA, error))
+        verifier.clear_root_hint_subjects().build().map_err(|error| BadFile::other(CA, error))
     }
 }
 
-/// At least one.
+/// A self-signed certificate with its key, which is also the only CA.
+#[cfg(test)]
+pub(crate) fn self_signed_files() -> Files {
+    let issued = rcgen::generate_simple_self_signed(["hub.test".into()]).unwrap();
+    Files::from([
+        (CA.into(), issued.cert.pem()),
+        (CERTIFICATE.into(), issued.cert.pem()),
+        (KEY.into(), issued.signing_key.serialize_pem()),
+    ])
+}
+
+/// The certificates in the file `name`, of which there must be at least one.
 fn certificates(files: &Files, name: &str) -> Result<Vec<CertificateDer<'static>>, BadFile> {
-    let found: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(files::text(files, name)?.as_bytes()).collect();
-    found
-        .ok()
-        .filter(|found| !found.is_empty())
-        .ok_or_else(|| BadFile::new(name, "holds no certificates in PEM"))
+    let pem = files::text(files, name)?.as_bytes();
+    let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+    match parsed {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(BadFile::new(name, Fault::NoCertificates)),
+    }
 }
 
 fn bad_key(error: rustls::Error) -> BadFile {
     match error {
-        rustls::Error::InconsistentKeys(_) => BadFile::new(KEY, "is not the key of tls.crt"),
-        rustls::Error::InvalidCertificate(error) => BadFile::new(CERTIFICATE, error),
-        error => BadFile::new(KEY, error),
+        rustls::Error::InconsistentKeys(_) => BadFile::new(KEY, Fault::WrongKey),
+        rustls::Error::InvalidCertificate(error) => BadFile::other(CERTIFICATE, error),
+        error => BadFile::other(KEY, error),
     }
 }
 

@@ -1,36 +1,33 @@
 //! The agent: keeps a tunnel to each hub, and connects the streams that arrive to its targets.
 
-mod dial;
-mod keyring;
-mod membership;
+mod certificate;
+mod error;
+mod http_proxy;
+mod hubs;
+mod outcomes;
+mod redial;
 mod session;
+mod targets;
 
-use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
-use std::time::Duration;
 
 use rustls::pki_types::ServerName;
-use seedgate_core::spec::Target;
-use tokio::sync::{oneshot, watch};
-use tokio::time::{sleep, timeout};
+use seedgate_core::config::Target;
+use seedgate_core::metrics::{Format, Writer};
+use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::counters::{CloseOutcome, ConnectionCount, Outcomes};
 use crate::files::{BadFile, CA, CERTIFICATE, Files};
-use crate::link::Tally;
-use crate::metrics::{Outcomes, Page};
-pub use dial::{BadProxy, HttpProxy};
-use keyring::Keyring;
-use membership::{Greeting, Presence};
+use certificate::ClientTls;
+pub use http_proxy::{BadProxy, HttpProxy};
+use hubs::Hubs;
+use outcomes::{DialOutcome, StreamOutcome};
+use targets::Targets;
 
-/// The most hubs that an agent meets, whatever it is told.
-const MAX_HUBS: u8 = 8;
-
-/// Pauses between dials grow from the first to the longest. Each is cut by up to half at random,
-/// so that the agents of a hub that has died don't all come back at once.
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE_ALONE: Duration = Duration::from_secs(4);
-const LONGEST_PAUSE_CONNECTED: Duration = Duration::from_secs(15);
+/// The files that a hub can replace.
+const RENEWABLE: [&str; 2] = [CERTIFICATE, CA];
 
 /// Whom an agent dials.
 #[derive(Clone)]
@@ -45,63 +42,30 @@ pub struct AgentSettings {
     pub targets: Vec<Target>,
 }
 
-/// An agent. Dropping it cuts its tunnels.
+/// An agent. Dropping it closes its tunnels at once.
 pub struct Agent {
     shared: Arc<Shared>,
     _stop: DropGuard,
 }
 
-struct Shared {
-    settings: AgentSettings,
-    keyring: watch::Sender<Keyring>,
-    /// The hubs that have a tunnel.
-    hubs: watch::Sender<HashMap<u64, Presence>>,
-    wanted: AtomicU8,
-    /// The target that accepted last.
-    favourite: AtomicUsize,
-    /// Which targets failed when they were last dialled, so that each outage is logged once.
-    down: Vec<AtomicBool>,
-    streams: Tally,
-    dials: Outcomes,
-    outcomes: Outcomes,
-    ends: Outcomes,
-    leaving: CancellationToken,
-    stop: CancellationToken,
-}
-
 impl Agent {
     /// Starts to dial. It needs a runtime.
     pub fn start(settings: AgentSettings, files: Files) -> Result<Self, BadFile> {
-        let stop = CancellationToken::new();
-        let shared = Arc::new(Shared {
-            down: settings.targets.iter().map(|_| AtomicBool::new(false)).collect(),
-            settings,
-            keyring: watch::Sender::new(Keyring::read(files)?),
-            hubs: watch::Sender::default(),
-            wanted: AtomicU8::new(1),
-            favourite: AtomicUsize::new(0),
-            streams: Tally::default(),
-            dials: Outcomes::default(),
-            outcomes: Outcomes::default(),
-            ends: Outcomes::default(),
-            leaving: stop.child_token(),
-            stop: stop.clone(),
-        });
-        tokio::spawn(
-            shared.leaving.clone().run_until_cancelled_owned(meet_hubs(Arc::clone(&shared))),
-        );
-        Ok(Self { shared, _stop: stop.drop_guard() })
+        let shared = Arc::new(Shared::new(settings, files)?);
+        let dialling = Arc::clone(&shared).keep_dialling();
+        tokio::spawn(shared.leaving.clone().run_until_cancelled_owned(dialling));
+        Ok(Self { _stop: shared.stop.clone().drop_guard(), shared })
     }
 
     /// Uses these files for new tunnels, unless they are bad or undo a renewal.
     pub fn configure(&self, files: Files) -> Result<(), BadFile> {
-        let given = Keyring::read(files)?;
-        self.shared.keyring.send_if_modified(|present| {
-            let news = !given.is_behind(present) && given.files != present.files;
-            if news {
-                *present = given;
+        let given = ClientTls::read(files)?;
+        self.shared.tls.send_if_modified(|present| {
+            if given.files == present.files || given.is_older_than(present) {
+                return false;
             }
-            news
+            *present = given;
+            true
         });
         Ok(())
     }
@@ -109,14 +73,12 @@ impl Agent {
     /// Waits until the agent has a newer certificate or other CAs than `stored`, and returns those
     /// two files. Store them, or a restart will fall back on a certificate that expires.
     pub async fn renewal(&self, stored: &Files) -> Files {
-        let mut keyring = self.shared.keyring.subscribe();
-        let renewable = [CERTIFICATE, CA];
-        let differs = |keyring: &Keyring| {
-            renewable.iter().any(|&name| keyring.files.get(name) != stored.get(name))
-        };
-        let mut files =
-            keyring.wait_for(differs).await.expect("the agent holds the sender").files.clone();
-        files.retain(|name, _| renewable.contains(&name.as_str()));
+        let differs =
+            |tls: &ClientTls| RENEWABLE.iter().any(|&name| tls.files.get(name) != stored.get(name));
+        let mut tls = self.shared.tls.subscribe();
+        let renewed = tls.wait_for(differs).await.expect("the agent holds the sender");
+        let mut files = renewed.files.clone();
+        files.retain(|name, _| RENEWABLE.contains(&name.as_str()));
         files
     }
 
@@ -132,82 +94,77 @@ impl Agent {
 
     /// The number of connections to the targets.
     pub fn connections(&self) -> usize {
-        self.shared.streams.count()
+        self.shared.connections.get()
     }
 
     /// The agent's metrics, in the OpenMetrics text format.
     pub fn metrics(&self) -> String {
-        let expires = self.shared.keyring.borrow().credentials.expires;
-        let mut page = Page::new("seedgate_agent");
-        page.gauge(
-            "certificate_expiry_timestamp_seconds",
-            "When the agent's certificate expires",
-            expires,
-        );
-        page.gauge("hubs", "Hubs with a tunnel", self.hubs() as i64);
-        page.counters("dials", "Attempts to reach a hub", self.shared.dials.samples(Vec::new()));
-        page.gauge(
-            "open_connections",
-            "Open connections to the targets",
-            self.connections() as i64,
-        );
-        page.counters(
-            "connections",
-            "Streams that hubs have asked for",
-            self.shared.outcomes.samples(Vec::new()),
-        );
-        let ends = self.shared.ends.samples(Vec::new());
-        page.counters("closed_connections", "How opened connections have ended", ends);
-        page.text()
+        let shared = Arc::clone(&self.shared);
+        Format::OpenMetrics.encode(move |out| shared.write_metrics(out))
     }
 }
 
-/// All hubs are behind one address, so meeting each is a matter of dialling until it has happened.
-async fn meet_hubs(shared: Arc<Shared>) {
-    let mut hubs = shared.hubs.subscribe();
-    let sound = |hubs: &HashMap<u64, Presence>| {
-        hubs.values().filter(|presence| presence.is_sound()).count()
-    };
-    let (mut pause, mut complaint) = (FIRST_PAUSE, None);
-    loop {
-        let (greeted, greeting) = oneshot::channel();
-        tokio::spawn(
-            shared
-                .stop
-                .clone()
-                .run_until_cancelled_owned(session::run(Arc::clone(&shared), greeted)),
-        );
-        let greeting = greeting.await.unwrap_or_else(|_| Greeting::Failed("stopped".into()));
-        shared.dials.count(greeting.outcome());
-        match greeting {
-            Greeting::New => (pause, complaint) = (FIRST_PAUSE, None),
-            Greeting::Duplicate => pause = pause.mul_f64(1.25),
-            Greeting::Failed(cause) => {
-                if complaint.as_ref() != Some(&cause) {
-                    tracing::warn!(hub = %shared.settings.hub, cause, "cannot open a tunnel");
-                }
-                (pause, complaint) = (pause * 2, Some(cause));
-            }
-        }
-
-        let had = sound(&hubs.borrow());
-        pause = pause.min(if had == 0 { LONGEST_PAUSE_ALONE } else { LONGEST_PAUSE_CONNECTED });
-        // The loss of a hub ends a long pause.
-        if timeout(jitter(pause), hubs.wait_for(|hubs| sound(hubs) < had)).await.is_ok() {
-            pause = FIRST_PAUSE;
-            sleep(jitter(pause)).await;
-        }
-        let short = |hubs: &HashMap<u64, Presence>| {
-            sound(hubs) < shared.wanted.load(Ordering::Relaxed).into()
-        };
-        if !short(&hubs.borrow()) {
-            drop(hubs.wait_for(short).await);
-            pause = FIRST_PAUSE;
-            sleep(jitter(pause)).await;
-        }
-    }
+/// The state that the agent's tasks share.
+struct Shared {
+    settings: AgentSettings,
+    tls: watch::Sender<ClientTls>,
+    hubs: watch::Sender<Hubs>,
+    targets: Targets,
+    /// The connections to the targets, also those that are being dialled.
+    connections: ConnectionCount,
+    dials: Outcomes<DialOutcome>,
+    streams: Outcomes<StreamOutcome>,
+    closes: Outcomes<CloseOutcome>,
+    /// Cancelled when the drain begins.
+    leaving: CancellationToken,
+    /// Cancelled when the [`Agent`] is dropped.
+    stop: CancellationToken,
 }
 
-fn jitter(pause: Duration) -> Duration {
-    pause.mul_f64(0.5 + fastrand::f64() / 2.0)
+impl Shared {
+    fn new(settings: AgentSettings, files: Files) -> Result<Self, BadFile> {
+        let stop = CancellationToken::new();
+        Ok(Self {
+            targets: Targets::new(&settings.targets),
+            settings,
+            tls: watch::Sender::new(ClientTls::read(files)?),
+            hubs: watch::Sender::new(Hubs::new()),
+            connections: ConnectionCount::default(),
+            dials: Outcomes::default(),
+            streams: Outcomes::default(),
+            closes: Outcomes::default(),
+            leaving: stop.child_token(),
+            stop,
+        })
+    }
+
+    async fn keep_dialling(self: Arc<Self>) {
+        let dial = || session::open(Arc::clone(&self));
+        redial::run(&self.settings.hub, self.hubs.subscribe(), &self.dials, dial).await;
+    }
+
+    fn write_metrics(&self, out: &mut Writer<'_>) -> fmt::Result {
+        out.gauge(
+            "seedgate_agent_certificate_expiry_timestamp_seconds",
+            "When the agent's certificate expires.",
+            self.tls.borrow().credentials.expires,
+        )?;
+        out.gauge("seedgate_agent_hubs", "Hubs with a tunnel.", self.hubs.borrow().len())?;
+        out.counters("seedgate_agent_dials", "Attempts to reach a hub.", self.dials.samples())?;
+        out.gauge(
+            "seedgate_agent_open_connections",
+            "Open connections to the targets.",
+            self.connections.get(),
+        )?;
+        out.counters(
+            "seedgate_agent_connections",
+            "Streams that hubs have asked for.",
+            self.streams.samples(),
+        )?;
+        out.counters(
+            "seedgate_agent_closed_connections",
+            "How opened connections have ended.",
+            self.closes.samples(),
+        )
+    }
 }

@@ -1,10 +1,8 @@
-//! One tunnel, as the agent sees it.
+//! One tunnel, as the agent sees it: from the dial to the close.
 
-use std::future::poll_fn;
-use std::io;
+use std::future::{pending, poll_fn};
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use h2::RecvStream;
@@ -12,171 +10,260 @@ use h2::server::SendResponse;
 use http::{Method, Request, Response, StatusCode};
 use seedgate_core::http2::{self, Chunk, Driver};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio_rustls::TlsConnector;
 
-use super::membership::{Greeting, Membership};
-use super::{Shared, dial};
-use crate::heartbeat::Pulse;
-use crate::link;
+use super::Shared;
+use super::error::SessionError;
+use super::hubs::Registration;
+use super::outcomes::StreamOutcome;
+use crate::heartbeat::{Activity, Monitored};
 use crate::protocol::{MAX_NOTICE, Notice, TARGET};
+use crate::socket;
 
-/// From the first SYN to the hub's first notice.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The time from the first SYN to the hub's first notice.
+const FIRST_NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) async fn run(shared: Arc<Shared>, greeted: oneshot::Sender<Greeting>) {
-    let membership = Membership::new(&shared, greeted);
-    let ungreeted = async {
-        tokio::time::sleep(GREETING_TIMEOUT).await;
-        if membership.has_begun() {
-            std::future::pending().await
+/// Dials a hub, and returns once the tunnel is open. It then goes on in a task of its own.
+pub(super) async fn open(shared: Arc<Shared>) -> Result<(), SessionError> {
+    let (opened, result) = oneshot::channel();
+    let stop = shared.stop.clone();
+    tokio::spawn(stop.run_until_cancelled_owned(async move {
+        let session = Session {
+            shared: &shared,
+            registration: Registration::new(&shared.hubs),
+            opened: Mutex::new(Some(opened)),
+        };
+        session.run().await;
+    }));
+    result.await.unwrap_or(Err(SessionError::Stopped))
+}
+
+struct Session<'a> {
+    shared: &'a Arc<Shared>,
+    registration: Registration<'a>,
+    /// Takes the result of the dial to [`open`].
+    opened: Mutex<Option<oneshot::Sender<Result<(), SessionError>>>>,
+}
+
+impl Session<'_> {
+    async fn run(&self) {
+        let end = tokio::select! {
+            ended = self.connect_and_serve() => ended.err().unwrap_or(SessionError::Closed),
+            () = self.first_notice_deadline() => SessionError::NoFirstNotice,
+        };
+        if self.registration.is_registered() {
+            tracing::info!(cause = end.to_string(), "a tunnel has ended");
         }
-    };
-    let ended = tokio::select! {
-        ended = serve(&shared, &membership) => ended,
-        () = ungreeted => Err(io::Error::other("no greeting in time")),
-    };
-    let cause = ended.map_or_else(|error| error.to_string(), |()| "closed".into());
-    if membership.has_begun() {
-        tracing::info!(cause, "a tunnel has ended");
+        self.report(Err(end));
     }
-    membership.greet(Greeting::Failed(cause));
-}
 
-async fn serve(shared: &Arc<Shared>, membership: &Membership<'_>) -> io::Result<()> {
-    let settings = &shared.settings;
-    let socket = match &settings.http_proxy {
-        Some(proxy) => proxy.connect(&settings.hub).await?,
-        None => dial::connect(settings.hub.as_str()).await?,
-    };
-    http2::tune(&socket)?;
-    let (socket, pulse) = Pulse::monitor(socket);
-    let connector = TlsConnector::from(Arc::clone(&shared.keyring.borrow().tls));
-    let stream = connector.connect(settings.server_name.clone(), socket).await?;
-    let bridge = http2::Session::default();
-    let mut driver = Driver::for_trusted_peer(stream, |tls| tls.get_ref().0.socket(), &bridge);
-    let wire = driver.transport();
-    let ended = driver.run(pin!(converse(wire.clone(), &bridge, pulse, shared, membership))).await;
-    ended.map_err(|_| io::Error::other("it held too much memory"))??;
-    link::linger(wire).await;
-    Ok(())
-}
+    async fn first_notice_deadline(&self) {
+        tokio::time::sleep(FIRST_NOTICE_TIMEOUT).await;
+        if self.registration.is_registered() {
+            pending().await
+        }
+    }
 
-async fn converse(
-    wire: impl AsyncRead + AsyncWrite + Unpin,
-    bridge: &http2::Session,
-    pulse: Pulse,
-    shared: &Arc<Shared>,
-    membership: &Membership<'_>,
-) -> io::Result<()> {
-    // In TLS 1.3 the client is done before the server has judged its certificate.
-    let mut connection = http2::server()
-        .max_header_list_size(MAX_NOTICE)
-        .handshake::<_, Chunk>(wire)
-        .await
-        .map_err(|error| refused(shared, &error))?;
-    let pings = connection.ping_pong().expect("taken once");
+    /// Reports the result of the dial. Only the first call counts.
+    fn report(&self, result: Result<(), SessionError>) {
+        let opened = self.opened.lock().unwrap().take();
+        if let Some(opened) = opened {
+            _ = opened.send(result);
+        }
+    }
 
-    let accept = async {
-        let mut left = false;
-        loop {
-            let retired = shared.leaving.run_until_cancelled(membership.replaced.cancelled());
-            let exchange = tokio::select! {
-                exchange = connection.accept() => exchange,
-                _ = retired, if !left => {
-                    connection.graceful_shutdown();
-                    left = true;
-                    continue;
+    async fn connect_and_serve(&self) -> Result<(), SessionError> {
+        let settings = &self.shared.settings;
+        let socket = match &settings.http_proxy {
+            Some(proxy) => proxy.connect(&settings.hub).await?,
+            None => socket::connect(settings.hub.as_str()).await?,
+        };
+        http2::tune(&socket)?;
+        let (socket, activity) = Monitored::new(socket);
+        let connector = TlsConnector::from(Arc::clone(&self.shared.tls.borrow().config));
+        let stream = connector.connect(settings.server_name.clone(), socket).await?;
+        let http2_session = http2::Session::default();
+        let mut driver =
+            Driver::for_trusted_peer(stream, |tls| tls.get_ref().0.socket(), &http2_session);
+        let transport = driver.transport();
+        let driven =
+            driver.run(pin!(self.serve(transport.clone(), &http2_session, activity))).await;
+        driven.unwrap_or(Err(SessionError::TooMuchMemory))?;
+        socket::linger(transport).await;
+        Ok(())
+    }
+
+    async fn serve(
+        &self,
+        transport: impl AsyncRead + AsyncWrite + Unpin,
+        http2_session: &http2::Session,
+        activity: Activity,
+    ) -> Result<(), SessionError> {
+        let mut connection = http2::server()
+            .max_header_list_size(MAX_NOTICE)
+            .handshake::<_, Chunk>(transport)
+            .await
+            .map_err(|error| self.refusal(error))?;
+        let pings = connection.ping_pong().expect("this is the only call");
+
+        let accept = async {
+            let mut is_going_away = false;
+            loop {
+                tokio::select! {
+                    accepted = connection.accept() => {
+                        let Some(accepted) = accepted else { return Ok(()) };
+                        let (request, respond) = accepted?;
+                        self.dispatch(request, respond, http2_session);
+                    }
+                    () = self.retired(), if !is_going_away => {
+                        connection.graceful_shutdown();
+                        is_going_away = true;
+                    }
                 }
-            };
-            match exchange.transpose().map_err(io::Error::other)? {
-                Some(exchange) => dispatch(exchange, shared, bridge, membership),
-                None => return Ok(()),
             }
+        };
+        tokio::select! {
+            ended = accept => ended,
+            silent = activity.heartbeat(pings) => Err(silent.into()),
+            never = self.registration.track_silence(&activity) => never,
         }
-    };
-    tokio::select! {
-        ended = accept => ended,
-        silence = pulse.until_dead(pings) => Err(silence),
-        never = membership.follow(&pulse) => never,
+    }
+
+    /// Waits until the tunnel should take no more streams.
+    async fn retired(&self) {
+        tokio::select! {
+            () = self.shared.leaving.cancelled() => {}
+            () = self.registration.replaced.cancelled() => {}
+        }
+    }
+
+    /// In TLS 1.3 the client's handshake ends before the server has judged its certificate, so a
+    /// refusal shows as a failure of the HTTP/2 handshake.
+    fn refusal(&self, source: h2::Error) -> SessionError {
+        match self.shared.tls.borrow().credentials.check_as_agent() {
+            Ok(()) => SessionError::Refused(source),
+            Err(fault) => SessionError::BadCertificate { source, fault },
+        }
+    }
+
+    fn dispatch(
+        &self,
+        request: Request<RecvStream>,
+        mut respond: SendResponse<Chunk>,
+        http2_session: &http2::Session,
+    ) {
+        if request.method() != Method::CONNECT {
+            let status = match Notice::from_request(&request) {
+                Some(notice) => self.apply(&notice),
+                None => StatusCode::BAD_REQUEST,
+            };
+            return answer(&mut respond, status);
+        }
+        if request.uri() != TARGET {
+            self.shared.streams.count(StreamOutcome::Forbidden);
+            return answer(&mut respond, StatusCode::FORBIDDEN);
+        }
+        let shared = Arc::clone(self.shared);
+        tokio::spawn(relay_to_target(request.into_body(), respond, http2_session.clone(), shared));
+    }
+
+    /// Acts on a notice, and returns the answer to it.
+    fn apply(&self, notice: &Notice) -> StatusCode {
+        if !self.registration.is_registered() {
+            let is_new = self.registration.register(notice);
+            if !is_new {
+                self.report(Err(SessionError::Duplicate));
+                return StatusCode::CONFLICT;
+            }
+            tracing::info!(hub = %self.shared.settings.hub, "a tunnel is open");
+        }
+        self.renew_certificate(notice);
+        self.registration.update(notice);
+        self.report(Ok(()));
+        StatusCode::OK
+    }
+
+    fn renew_certificate(&self, notice: &Notice) {
+        self.shared.tls.send_if_modified(|tls| match tls.renewed(notice) {
+            Ok(Some(renewed)) => {
+                tracing::info!("the hub has sent a new certificate or CA");
+                *tls = renewed;
+                true
+            }
+            Ok(None) => false,
+            Err(error) => {
+                tracing::warn!(%error, "the hub has sent a certificate that is of no use");
+                false
+            }
+        });
     }
 }
 
-fn refused(shared: &Shared, error: &h2::Error) -> io::Error {
-    let advice = match shared.keyring.borrow().credentials.check_as_agent() {
-        Err(fault) => format!("{fault}; join again"),
-        Ok(()) => "if the cluster was deleted or given a new key, join again".into(),
-    };
-    io::Error::other(format!("the hub hung up after the handshake ({error}): {advice}"))
-}
-
-fn dispatch(
-    (request, mut respond): (Request<RecvStream>, SendResponse<Chunk>),
-    shared: &Arc<Shared>,
-    bridge: &http2::Session,
-    membership: &Membership<'_>,
-) {
-    match *request.method() {
-        Method::CONNECT if request.uri() == TARGET => {
-            tokio::spawn(connect(request.into_body(), respond, bridge.clone(), Arc::clone(shared)));
-        }
-        Method::CONNECT => {
-            shared.outcomes.count("forbidden");
-            answer(&mut respond, StatusCode::FORBIDDEN);
-        }
-        _ => {
-            let status = Notice::from_request(&request).map(|notice| membership.take(&notice));
-            answer(&mut respond, status.unwrap_or(StatusCode::BAD_REQUEST));
-        }
-    }
-}
-
-async fn connect(
+async fn relay_to_target(
     recv: RecvStream,
     mut respond: SendResponse<Chunk>,
-    bridge: http2::Session,
+    http2_session: http2::Session,
     shared: Arc<Shared>,
 ) {
-    let _ticket = shared.streams.ticket();
-    // Boxed, so that an open connection doesn't carry the memory of its opening.
+    let _guard = shared.connections.guard();
+    // The dial is boxed, so that an open connection doesn't carry the memory of its opening.
     let dialled = tokio::select! {
-        dialled = Box::pin(dial_target(&shared)) => dialled,
-        _ = poll_fn(|cx| respond.poll_reset(cx)) => return shared.outcomes.count("cancelled"),
+        dialled = Box::pin(shared.targets.connect()) => dialled,
+        _ = poll_fn(|cx| respond.poll_reset(cx)) => {
+            return shared.streams.count(StreamOutcome::Cancelled);
+        }
     };
     let Some(target) = dialled else {
-        shared.outcomes.count("target_unreachable");
+        shared.streams.count(StreamOutcome::TargetUnreachable);
         return answer(&mut respond, StatusCode::SERVICE_UNAVAILABLE);
     };
     let Ok(send) = respond.send_response(Response::new(()), false) else {
-        return shared.outcomes.count("cancelled");
+        return shared.streams.count(StreamOutcome::Cancelled);
     };
     drop(respond);
-    shared.outcomes.count("opened");
-    shared.ends.count(link::ending(bridge.relay(target, send, recv).await));
+    shared.streams.count(StreamOutcome::Opened);
+    let end = http2_session.relay(target, send, recv).await;
+    shared.closes.count(end.into());
 }
 
-async fn dial_target(shared: &Shared) -> Option<TcpStream> {
-    let targets = &shared.settings.targets;
-    let in_turn = targets.iter().enumerate().cycle().skip(shared.favourite.load(Ordering::Relaxed));
-    for (index, target) in in_turn.take(targets.len()) {
-        let dialled = dial::connect(target.as_str()).await;
-        let was_down = shared.down[index].swap(dialled.is_err(), Ordering::Relaxed);
-        match dialled {
-            Ok(socket) => {
-                shared.favourite.store(index, Ordering::Relaxed);
-                return Some(socket);
-            }
-            Err(error) if !was_down => tracing::warn!(%target, %error, "cannot reach a target"),
-            Err(_) => {}
-        }
-    }
-    None
-}
-
-/// If the hub has reset the stream, nobody waits for the answer.
 fn answer(respond: &mut SendResponse<Chunk>, status: StatusCode) {
     let mut response = Response::new(());
     *response.status_mut() = status;
+    // This fails if the hub has reset the stream, and then nobody waits for the answer.
     _ = respond.send_response(response, true);
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+    use tokio::net::TcpListener;
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::agent::AgentSettings;
+    use crate::tls::self_signed_files;
+
+    #[tokio::test]
+    async fn a_hub_that_never_answers_is_given_up_after_ten_seconds() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let settings = AgentSettings {
+            hub: listener.local_addr().unwrap().to_string().parse().unwrap(),
+            server_name: "hub.test".try_into().unwrap(),
+            http_proxy: None,
+            targets: Vec::new(),
+        };
+        let shared = Arc::new(Shared::new(settings, self_signed_files()).unwrap());
+        let start = Instant::now();
+        let opening = tokio::spawn(open(shared));
+        // A paused clock would not wait for the connection, so it is paused at the first byte.
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.read_u8().await.unwrap();
+        tokio::time::pause();
+        let connected = Instant::now();
+
+        assert!(matches!(opening.await.unwrap(), Err(SessionError::NoFirstNotice)));
+        assert!(start.elapsed().as_secs() >= 10);
+        assert!(connected.elapsed().as_secs() <= 10);
+    }
 }

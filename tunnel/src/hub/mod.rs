@@ -1,8 +1,12 @@
 //! The hub: takes the agents' tunnels, and opens a port for each cluster that has one.
 
-mod door;
+mod handshake;
+mod metrics;
+mod outcomes;
+mod pool;
 mod port;
 mod session;
+mod tunnel;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
@@ -11,53 +15,30 @@ use std::time::Duration;
 
 use rustls::ServerConfig;
 use seedgate_core::limits::{Capacity, Limits, LogQuota};
+use seedgate_core::metrics::Format;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::counters::Outcomes;
 use crate::files::{self, BadFile, CA, Files};
-use crate::metrics::{Outcomes, Page};
 use crate::registry::Registry;
 use crate::tls::{Credentials, Identity};
+use outcomes::HandshakeOutcome;
 use port::Port;
 
-/// The lines of one kind that peers may cause in ten seconds. The rest are summed up this often.
+/// The log lines of one kind that peers may cause in ten seconds.
 const LOG_ALLOWANCE: u32 = 20;
-const SUMMARY_EVERY: Duration = Duration::from_secs(10);
+/// The lines beyond the allowance are counted in a summary this often.
+const SUMMARY_INTERVAL: Duration = Duration::from_secs(10);
 
 /// From the id of each cluster whose port is open to the number of its agents.
 pub type Connected = BTreeMap<String, u32>;
 
-/// A hub. Dropping it cuts all of its tunnels.
+/// A hub. Dropping it closes all of its tunnels at once.
 pub struct Hub {
     shared: Arc<Shared>,
     _stop: DropGuard,
-}
-
-struct Shared {
-    id: u64,
-    bind: Option<IpAddr>,
-    config: watch::Sender<Arc<Config>>,
-    connected: watch::Sender<Connected>,
-    handshakes: Outcomes,
-    limits: Arc<Limits>,
-    log: LogQuota<String>,
-    leaving: CancellationToken,
-    stop: CancellationToken,
-}
-
-struct Config {
-    tls: Arc<ServerConfig>,
-    expires: i64,
-    ca: String,
-    hubs: u8,
-    guests: HashMap<Identity, Guest>,
-}
-
-/// A registered cluster.
-struct Guest {
-    certificate: String,
-    port: Arc<Port>,
 }
 
 impl Hub {
@@ -77,7 +58,7 @@ impl Hub {
         let shared = Shared {
             id: fastrand::u64(..),
             bind,
-            config: watch::Sender::new(Arc::new(Config::without_guests(files)?)),
+            config: watch::Sender::new(Arc::new(Config::without_clusters(files)?)),
             connected: watch::Sender::default(),
             handshakes: Outcomes::default(),
             limits: Limits::new(capacity),
@@ -92,6 +73,7 @@ impl Hub {
         Ok(hub)
     }
 
+    /// The slots and memory that the clusters share.
     #[doc(hidden)]
     pub fn limits(&self) -> &Arc<Limits> {
         &self.shared.limits
@@ -101,22 +83,22 @@ impl Hub {
     ///
     /// Only a cluster that is gone, or has another key or port, loses its tunnels.
     pub fn configure(&self, files: &Files) -> Result<(), BadFile> {
-        let mut config = Config::without_guests(files)?;
+        let mut config = Config::without_clusters(files)?;
         let (registry, identities) = Registry::read(files)?;
         config.hubs = registry.hubs;
         self.shared.limits.set_listeners(registry.clusters.len());
         self.shared.config.send_modify(|former| {
             for (cluster, identity) in registry.clusters.into_iter().zip(identities) {
-                let kept = former
-                    .guests
-                    .get(&identity)
-                    .map(|guest| &guest.port)
-                    .filter(|port| port.is_for(&cluster));
-                let port = kept.cloned().unwrap_or_else(|| Port::open(&cluster, &self.shared));
-                config.guests.insert(identity, Guest { certificate: cluster.certificate, port });
+                let port = match former.port(&identity) {
+                    Some(port) if port.is_for(&cluster) => Arc::clone(port),
+                    _ => Port::open(&cluster, &self.shared),
+                };
+                let registered = RegisteredCluster { certificate: cluster.certificate, port };
+                config.clusters.insert(identity, registered);
             }
-            for (identity, Guest { port, .. }) in &former.guests {
-                if config.guests.get(identity).is_none_or(|guest| !Arc::ptr_eq(&guest.port, port)) {
+            for (identity, RegisteredCluster { port, .. }) in &former.clusters {
+                let is_kept = config.port(identity).is_some_and(|new| Arc::ptr_eq(new, port));
+                if !is_kept {
                     port.revoke(&self.shared);
                 }
             }
@@ -127,7 +109,7 @@ impl Hub {
 
     /// Takes agents from `listener`, until the hub leaves.
     pub fn listen(&self, listener: TcpListener) {
-        tokio::spawn(door::accept(listener, Arc::clone(&self.shared)));
+        tokio::spawn(handshake::accept(listener, Arc::clone(&self.shared)));
     }
 
     /// Which clusters can be reached through this hub.
@@ -142,74 +124,52 @@ impl Hub {
 
     /// The number of clients' connections.
     pub fn connections(&self) -> usize {
-        self.shared.config.borrow().guests.values().map(|guest| guest.port.connections()).sum()
+        self.shared.config.borrow().ports().map(Port::connections).sum()
     }
 
     /// The hub's metrics, in the OpenMetrics text format.
     pub fn metrics(&self) -> String {
-        let config = self.shared.config.borrow().clone();
-        let ports = || {
-            config
-                .guests
-                .values()
-                .map(|guest| (vec![("cluster", guest.port.name.clone())], &guest.port))
-        };
-        let mut page = Page::new("seedgate_hub");
-        page.gauge(
-            "certificate_expiry_timestamp_seconds",
-            "When the hub's certificate expires",
-            config.expires,
-        );
-        page.counters(
-            "handshakes",
-            "Connections to the agents' port",
-            self.shared.handshakes.samples(Vec::new()),
-        );
-        page.gauges(
-            "agents",
-            "Connected agents",
-            ports().map(|(labels, port)| (labels, port.agents())),
-        );
-        page.gauges(
-            "open_connections",
-            "Clients' open connections",
-            ports().map(|(labels, port)| (labels, port.connections())),
-        );
-        page.counters(
-            "connections",
-            "Clients' connections",
-            ports().flat_map(|(labels, port)| port.outcomes.samples(labels)),
-        );
-        let ends = ports().flat_map(|(labels, port)| port.ends.samples(labels));
-        page.counters("closed_connections", "How opened connections have ended", ends);
-        let memory = self.shared.limits.memory();
-        let gauge = |bytes: usize| bytes.try_into().unwrap_or(i64::MAX);
-        page.gauge("buffer_memory_bytes", "What is held of the memory budget", gauge(memory.used));
-        page.gauge("max_buffer_memory_bytes", "The memory budget", gauge(memory.limit));
-        page.gauges(
-            "cluster_buffer_memory_bytes",
-            "What each cluster holds of the memory budget",
-            ports().map(|(labels, port)| (labels, port.account.bytes())),
-        );
-        let actions = [("slowed", memory.slowdowns), ("reset", memory.resets)];
-        page.counters(
-            "buffer_memory_actions",
-            "Streams and tunnels that were slowed or reset to keep the memory budget",
-            actions.map(|(action, count)| (vec![("action", action.into())], count)),
-        );
-        page.counters(
-            "http2_paced",
-            "Times that a tunnel had to wait for its turn",
-            [(Vec::new(), self.shared.limits.turns())],
-        );
-        page.text()
+        let shared = Arc::clone(&self.shared);
+        Format::OpenMetrics.encode(move |out| metrics::write(out, &shared))
     }
+}
+
+/// The state that the hub's tasks share.
+struct Shared {
+    /// It is random, and tells agents this process from other hubs.
+    id: u64,
+    bind: Option<IpAddr>,
+    config: watch::Sender<Arc<Config>>,
+    connected: watch::Sender<Connected>,
+    handshakes: Outcomes<HandshakeOutcome>,
+    limits: Arc<Limits>,
+    log: LogQuota<String>,
+    /// Cancelled when the drain begins.
+    leaving: CancellationToken,
+    /// Cancelled when the [`Hub`] is dropped.
+    stop: CancellationToken,
+}
+
+/// What the latest good files say.
+struct Config {
+    tls: Arc<ServerConfig>,
+    /// The last second of the hub's certificate, since the Unix epoch.
+    expires: i64,
+    ca: String,
+    hubs: u8,
+    clusters: HashMap<Identity, RegisteredCluster>,
+}
+
+struct RegisteredCluster {
+    /// The newest certificate of its agents, in PEM.
+    certificate: String,
+    port: Arc<Port>,
 }
 
 impl Shared {
     async fn log_summaries(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(SUMMARY_EVERY).await;
+            tokio::time::sleep(SUMMARY_INTERVAL).await;
             for summary in self.log.take_summaries() {
                 tracing::warn!(count = summary.count, like = summary.first, "left out log lines");
             }
@@ -218,9 +178,22 @@ impl Shared {
 }
 
 impl Config {
-    fn without_guests(files: &Files) -> Result<Self, BadFile> {
+    fn without_clusters(files: &Files) -> Result<Self, BadFile> {
         let credentials = Credentials::read(files)?;
-        let (tls, ca) = (credentials.for_hub()?, files::text(files, CA)?.into());
-        Ok(Self { tls, expires: credentials.expires, ca, hubs: 0, guests: HashMap::new() })
+        Ok(Self {
+            tls: credentials.for_hub()?,
+            expires: credentials.expires,
+            ca: files::text(files, CA)?.into(),
+            hubs: 0,
+            clusters: HashMap::new(),
+        })
+    }
+
+    fn port(&self, identity: &Identity) -> Option<&Arc<Port>> {
+        self.clusters.get(identity).map(|cluster| &cluster.port)
+    }
+
+    fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.clusters.values().map(|cluster| &*cluster.port)
     }
 }

@@ -1,4 +1,4 @@
-//! The agent's certificate, which both its files and the hub may replace.
+//! The agent's certificate and CAs, which both its files and a hub may replace.
 
 use std::sync::Arc;
 
@@ -8,19 +8,23 @@ use crate::files::{BadFile, CA, CERTIFICATE, Files};
 use crate::protocol::Notice;
 use crate::tls::Credentials;
 
-pub(super) struct Keyring {
+/// The agent's files, with what was parsed from them.
+pub(super) struct ClientTls {
     pub(super) files: Files,
     pub(super) credentials: Credentials,
-    pub(super) tls: Arc<ClientConfig>,
+    pub(super) config: Arc<ClientConfig>,
 }
 
-impl Keyring {
+impl ClientTls {
     pub(super) fn read(files: Files) -> Result<Self, BadFile> {
         let credentials = Credentials::read(&files)?;
-        Ok(Self { tls: credentials.for_agent()?, credentials, files })
+        let config = credentials.for_agent()?;
+        Ok(Self { files, credentials, config })
     }
 
-    /// With what a hub has sent, if that is news. One that would not work is an error.
+    /// The same key with the certificate and CAs of `notice`, unless they are the same or older.
+    ///
+    /// A certificate that no hub would accept is an error.
     pub(super) fn renewed(&self, notice: &Notice) -> Result<Option<Self>, BadFile> {
         let mut files = self.files.clone();
         files.insert(CERTIFICATE.into(), notice.certificate.clone());
@@ -29,15 +33,18 @@ impl Keyring {
             return Ok(None);
         }
         let renewed = Self::read(files)?;
-        if renewed.is_behind(self) {
+        if renewed.is_older_than(self) {
             return Ok(None);
         }
         renewed.credentials.check_as_agent()?;
         Ok(Some(renewed))
     }
 
-    /// A hub may lag behind another, and someone may apply the first manifests again.
-    pub(super) fn is_behind(&self, other: &Self) -> bool {
+    /// Whether `other` is a renewal of this certificate.
+    ///
+    /// An older one turns up when a hub lags behind another, or when someone applies the first
+    /// manifests again.
+    pub(super) fn is_older_than(&self, other: &Self) -> bool {
         self.credentials.identity == other.credentials.identity
             && self.credentials.issued < other.credentials.issued
     }

@@ -1,0 +1,165 @@
+//! The requests that the hub makes on one tunnel, where it is the HTTP/2 client.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use h2::client::SendRequest;
+use h2::{RecvStream, SendStream};
+use http::{Request, StatusCode};
+use seedgate_core::End;
+use seedgate_core::http2::{self, Chunk};
+use seedgate_core::limits::Holder;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use super::outcomes::HandshakeOutcome;
+use crate::counters::{ConnectionCount, ConnectionGuard};
+use crate::heartbeat::Activity;
+use crate::protocol::{Notice, TARGET};
+
+/// How long an agent has to answer the first notice.
+const FIRST_NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// `h2` tells of a GOAWAY only when it is asked for a stream, so it is asked this often.
+const GOAWAY_POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Tunnel {
+    requests: SendRequest<Chunk>,
+    http2_session: http2::Session,
+    pub(super) activity: Activity,
+    /// The streams that are open or being opened.
+    pub(super) streams: ConnectionCount,
+}
+
+/// A stream that leads to the agent's target.
+pub(super) struct Stream {
+    send: SendStream<Chunk>,
+    recv: RecvStream,
+    http2_session: http2::Session,
+    _guard: ConnectionGuard,
+}
+
+/// Why no stream was opened.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum OpenError {
+    #[error("none of the agent's targets accepts")]
+    TargetUnreachable,
+    #[error("the agent allows no more streams")]
+    TooManyStreams,
+    #[error(transparent)]
+    Http2(#[from] h2::Error),
+}
+
+impl Tunnel {
+    pub(super) fn new(
+        requests: SendRequest<Chunk>,
+        http2_session: http2::Session,
+        activity: Activity,
+    ) -> Self {
+        Self { requests, http2_session, activity, streams: ConnectionCount::default() }
+    }
+
+    pub(super) async fn open_stream(self: Arc<Self>) -> Result<Stream, OpenError> {
+        let guard = self.streams.guard();
+        // `h2` would queue a stream beyond the agent's limit, and keep it even once it is cancelled.
+        if self.streams.get() > self.requests.current_max_send_streams() {
+            return Err(OpenError::TooManyStreams);
+        }
+        self.http2_session.stream_begun();
+        let request = Request::connect(TARGET).body(()).expect("the target is a constant");
+        let (reply, send) = self.requests.clone().ready().await?.send_request(request, false)?;
+        let reply = reply.await?;
+        if reply.status() != StatusCode::OK {
+            return Err(OpenError::TargetUnreachable);
+        }
+        Ok(Stream {
+            send,
+            recv: reply.into_body(),
+            http2_session: self.http2_session.clone(),
+            _guard: guard,
+        })
+    }
+
+    /// The error is the outcome to count if the agent doesn't take the notice.
+    pub(super) async fn send_first_notice(&self, notice: &Notice) -> Result<(), HandshakeOutcome> {
+        match timeout(FIRST_NOTICE_TIMEOUT, self.send_notice(notice)).await {
+            Ok(Some(StatusCode::OK)) => Ok(()),
+            Ok(Some(StatusCode::CONFLICT)) => Err(HandshakeOutcome::Duplicate),
+            Ok(_) => Err(HandshakeOutcome::NoticeRefused),
+            Err(_) => Err(HandshakeOutcome::Timeout),
+        }
+    }
+
+    /// Returns the agent's answer, or `None` if the request fails.
+    pub(super) async fn send_notice(&self, notice: &Notice) -> Option<StatusCode> {
+        let mut requests = self.requests.clone().ready().await.ok()?;
+        let (reply, _) = requests.send_request(notice.to_request()?, true).ok()?;
+        let reply = reply.await.ok()?;
+        Some(reply.status())
+    }
+
+    /// Waits until the agent takes no more streams.
+    pub(super) async fn going_away(&self) {
+        let mut requests = self.requests.clone();
+        loop {
+            let readiness = poll_fn(|cx| Poll::Ready(requests.poll_ready(cx))).await;
+            if matches!(readiness, Poll::Ready(Err(_))) {
+                return;
+            }
+            sleep(GOAWAY_POLL_INTERVAL).await;
+        }
+    }
+}
+
+impl Stream {
+    pub(super) async fn relay(self, client: TcpStream, holder: &Holder) -> End {
+        self.http2_session.relay_for(holder, client, self.send, self.recv).await
+    }
+}
+
+#[cfg(test)]
+impl Tunnel {
+    /// A tunnel in memory, to an agent that answers all requests with `status`, or none at all.
+    pub(super) async fn to_agent(status: Option<StatusCode>) -> Arc<Self> {
+        let (near, far) = tokio::io::duplex(1 << 16);
+        tokio::spawn(async move {
+            let mut connection = h2::server::handshake(far).await.unwrap();
+            // Dropping a stream would reset it.
+            let mut streams = Vec::new();
+            while let Some(Ok((request, mut respond))) = connection.accept().await {
+                if let Some(status) = status {
+                    let response = http::Response::builder().status(status).body(()).unwrap();
+                    respond.send_response(response, false).unwrap();
+                }
+                streams.push((request, respond));
+            }
+        });
+        let (requests, connection) = http2::client().handshake(near).await.unwrap();
+        tokio::spawn(connection);
+        Arc::new(Self::new(requests, http2::Session::default(), Activity::new()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_agent_has_ten_seconds_to_take_the_first_notice() {
+        for (status, expected, seconds) in [
+            (Some(StatusCode::OK), Ok(()), 0),
+            (Some(StatusCode::CONFLICT), Err(HandshakeOutcome::Duplicate), 0),
+            (Some(StatusCode::BAD_REQUEST), Err(HandshakeOutcome::NoticeRefused), 0),
+            (None, Err(HandshakeOutcome::Timeout), 10),
+        ] {
+            let tunnel = Tunnel::to_agent(status).await;
+            let start = Instant::now();
+            assert_eq!(tunnel.send_first_notice(&Notice::from_hub(1, 1)).await, expected);
+            assert_eq!(start.elapsed().as_secs(), seconds);
+        }
+    }
+}
