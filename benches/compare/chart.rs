@@ -1,4 +1,4 @@
-//! The works that have targets, as a panel of bars each.
+//! The workloads that have targets, as a panel of bars each.
 
 use crate::contenders::Kind;
 use crate::report::{Report, Row, rounded};

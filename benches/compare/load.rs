@@ -2,19 +2,20 @@
 
 use std::cell::Cell;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
 use seedgate_harness::wait;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::Instant;
 
 const MESSAGE: usize = 512;
 const BLOCK: usize = 256 << 10;
 
 /// Opens connections through a proxy, and takes both of their ends.
 pub(crate) struct Path<'a> {
-    pub(crate) entrance: SocketAddr,
+    pub(crate) frontend: SocketAddr,
     pub(crate) backend: &'a TcpListener,
     pub(crate) hello: &'a [u8],
     pub(crate) make_socket: &'a dyn Fn() -> TcpSocket,
@@ -26,7 +27,7 @@ pub(crate) type Pair = (TcpStream, TcpStream);
 impl Path<'_> {
     /// A client that has sent its hello.
     pub(crate) async fn dial(&self) -> TcpStream {
-        let mut client = (self.make_socket)().connect(self.entrance).await.unwrap();
+        let mut client = (self.make_socket)().connect(self.frontend).await.unwrap();
         client.set_nodelay(true).unwrap();
         client.write_all(self.hello).await.unwrap();
         client
@@ -37,7 +38,7 @@ impl Path<'_> {
         let mut pairs = Vec::new();
         for _ in 0..count {
             let (mut client, server) =
-                (self.dial().await, wait::within("a dial", self.greet()).await);
+                (self.dial().await, wait::within("a dial", self.accept()).await);
             self.read_hello(&mut client).await;
             pairs.push((client, server));
         }
@@ -72,7 +73,7 @@ impl Path<'_> {
         }
     }
 
-    async fn greet(&self) -> TcpStream {
+    async fn accept(&self) -> TcpStream {
         let mut server = self.backend.accept().await.unwrap().0;
         server.set_nodelay(true).unwrap();
         self.echo_hello(&mut server).await;

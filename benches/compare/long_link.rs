@@ -15,7 +15,7 @@ pub(crate) struct LongLink(Process);
 impl LongLink {
     pub(crate) async fn to(host: &Host, program: &Path) -> Self {
         let delay = Process::start(host.command(program).args(["near", "far"]));
-        delay.says("ready").await;
+        delay.until_output("ready").await;
         let move_here = format!("link set near netns {}", std::process::id());
         for words in [&move_here, "addr add 10.252.0.2/30 dev far", "link set far up qlen 30000"] {
             run(host.command(tools::find("ip")).args(words.split_whitespace())).await;

@@ -1,6 +1,6 @@
 //! seedgate beside Envoy, HAProxy, nginx and a bare relay. docs/performance.md has the method.
 //!
-//! Arguments choose works by name. `ROUNDS` and `SECONDS_EACH` set the effort, `ONLY` is a comma
+//! Arguments choose workloads by name. `ROUNDS` and `SECONDS_EACH` set the effort, `ONLY` is a comma
 //! list of contenders, `BASELINE` is another build of seedgate, and `CHART` an SVG file to write.
 
 mod chart;
@@ -11,7 +11,7 @@ mod load;
 mod long_link;
 mod report;
 mod runs;
-mod works;
+mod workloads;
 
 use std::time::Duration;
 use std::{env, fs};
@@ -20,7 +20,7 @@ use seedgate_harness::net;
 
 use contenders::Kind;
 use report::Report;
-use works::WORKS;
+use workloads::WORKLOADS;
 
 fn setting(variable: &str, default: f64) -> f64 {
     env::var(variable).map_or(default, |value| value.parse().expect(variable))
@@ -34,28 +34,29 @@ fn main() {
         fs::write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "1000").unwrap();
 
         let chosen: Vec<String> = env::args().skip(1).filter(|word| word != "--bench").collect();
-        let names = WORKS.map(|work| work.name);
-        assert!(chosen.iter().all(|name| names.contains(&&**name)), "the works are {names:?}");
+        let names = WORKLOADS.map(|workload| workload.name);
+        assert!(chosen.iter().all(|name| names.contains(&&**name)), "the workloads are {names:?}");
         let only = env::var("ONLY").map(|list| list.to_lowercase()).ok();
         let (length, mut report) =
             (Duration::from_secs_f64(setting("SECONDS_EACH", 1.0)), Report::default());
         let bench = runs::Bench::prepare(length).await;
 
-        for work in
-            WORKS.iter().filter(|work| chosen.is_empty() || chosen.contains(&work.name.into()))
+        for workload in WORKLOADS
+            .iter()
+            .filter(|workload| chosen.is_empty() || chosen.contains(&workload.name.into()))
         {
-            let mut kinds = work.contenders.to_vec();
+            let mut kinds = workload.contenders.to_vec();
             kinds.retain(|kind| {
                 only.as_ref().is_none_or(|only| only.contains(&kind.name().to_lowercase()))
             });
             kinds.extend(Kind::Baseline.seedgate().map(|_| Kind::Baseline));
             // Memory hardly varies.
-            let rounds = setting("ROUNDS", 11.0).min(if work.steady { 3.0 } else { f64::MAX });
+            let rounds = setting("ROUNDS", 11.0).min(if workload.steady { 3.0 } else { f64::MAX });
             for round in 1..=rounds as usize {
                 for &kind in &kinds {
-                    let figures = (work.run)(&bench, kind).await;
-                    eprintln!("{} round {round}, {}: {figures:.1?}", work.name, kind.name());
-                    report.add(work, kind, &figures);
+                    let figures = (workload.run)(&bench, kind).await;
+                    eprintln!("{} round {round}, {}: {figures:.1?}", workload.name, kind.name());
+                    report.add(workload, kind, &figures);
                 }
                 kinds.rotate_left(1);
             }

@@ -6,7 +6,7 @@ use std::fmt;
 use seedgate_harness::stats::percentile;
 
 use crate::contenders::Kind;
-use crate::works::{Target, Work};
+use crate::workloads::{Target, Workload};
 
 #[derive(Default)]
 pub(crate) struct Report {
@@ -20,12 +20,12 @@ pub(crate) struct Row {
 }
 
 impl Report {
-    /// A work's targets are for its first figure. NaN stands for one that doesn't apply.
-    pub(crate) fn add(&mut self, work: &Work, kind: Kind, figures: &[f64]) {
-        assert_eq!(figures.len(), work.titles.len());
-        for (index, (&title, &figure)) in work.titles.iter().zip(figures).enumerate() {
+    /// A workload's targets are for its first figure. NaN stands for one that doesn't apply.
+    pub(crate) fn add(&mut self, workload: &Workload, kind: Kind, figures: &[f64]) {
+        assert_eq!(figures.len(), workload.titles.len());
+        for (index, (&title, &figure)) in workload.titles.iter().zip(figures).enumerate() {
             if !self.rows.iter().any(|row| row.title == title) {
-                let targets = if index == 0 { work.targets } else { &[] };
+                let targets = if index == 0 { workload.targets } else { &[] };
                 self.rows.push(Row { title, targets, rounds: BTreeMap::new() });
             }
             if let Some(row) =
@@ -77,7 +77,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "| Work | {} |\n|---|{}",
+            "| Workload | {} |\n|---|{}",
             Kind::ALL.map(Kind::name).join(" | "),
             "--:|".repeat(Kind::ALL.len())
         )?;
@@ -85,7 +85,7 @@ impl fmt::Display for Report {
             let cells = Kind::ALL.map(|kind| row.cell(kind).unwrap_or_default());
             writeln!(f, "| {} | {} |", row.title, cells.join(" | "))?;
         }
-        writeln!(f, "\n| Work | seedgate, and its targets |\n|---|---|")?;
+        writeln!(f, "\n| Workload | seedgate, and its targets |\n|---|---|")?;
         for row in self.rows.iter().filter(|row| !row.targets.is_empty()) {
             let verdicts: Vec<_> =
                 row.targets.iter().filter_map(|target| row.verdict(target)).collect();
@@ -97,7 +97,10 @@ impl fmt::Display for Report {
         });
         let baselines: String = baselines.collect();
         if !baselines.is_empty() {
-            write!(f, "\n| Work | baseline | seedgate: times that |\n|---|--:|--:|\n{baselines}")?;
+            write!(
+                f,
+                "\n| Workload | baseline | seedgate: times that |\n|---|--:|--:|\n{baselines}"
+            )?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! One round of each work: a fresh proxy, its load, and the figures.
+//! One round of each workload: a fresh proxy, its load, and the figures.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use seedgate_harness::envoy::{Agent, Options};
 use seedgate_harness::net::{self, Host};
@@ -13,7 +13,7 @@ use seedgate_harness::tunnel::Tunnel;
 use seedgate_harness::{ports, tools};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::contenders::configs::{TARGET, Tuning};
 use crate::contenders::{Contender, Kind, pinned};
@@ -37,7 +37,7 @@ pub(crate) struct Bench {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Entrance {
+pub(crate) enum Topology {
     Sni,
     /// The SNI port, with the clients and the backend on hosts of their own.
     Veth,
@@ -52,7 +52,7 @@ struct Setup<'a> {
     bench: &'a Bench,
     proxy: Contender,
     backend: TcpListener,
-    entrance: SocketAddr,
+    frontend: SocketAddr,
     make_socket: Box<dyn Fn() -> TcpSocket + 'a>,
     _agent: Option<Agent>,
 }
@@ -67,11 +67,11 @@ impl Bench {
     pub(crate) async fn bulk(
         &self,
         kind: Kind,
-        entrance: Entrance,
+        topology: Topology,
         tuning: Tuning,
         upload: bool,
     ) -> Vec<f64> {
-        let setup = self.setup(kind, entrance, tuning).await;
+        let setup = self.setup(kind, topology, tuning).await;
         let turn =
             |(client, server): Pair| if upload { (server, client) } else { (client, server) };
         let pairs = setup.path().pairs(4).await.into_iter().map(turn).collect();
@@ -82,24 +82,24 @@ impl Bench {
     pub(crate) async fn round_trips(
         &self,
         kind: Kind,
-        entrance: Entrance,
+        topology: Topology,
         tuning: Tuning,
     ) -> Vec<f64> {
-        let setup = self.setup(kind, entrance, tuning).await;
+        let setup = self.setup(kind, topology, tuning).await;
         let trips = load::round_trips(setup.path().pairs(64).await, self.length, Duration::ZERO);
         let cost = cpu_per(&setup.proxy, async { trips.await.len() as f64 }).await;
         setup.finish([cost * 1e6]).await
     }
 
     pub(crate) async fn new_connections(&self, kind: Kind, tuning: Tuning) -> Vec<f64> {
-        let setup = self.setup(kind, Entrance::Sni, tuning).await;
+        let setup = self.setup(kind, Topology::Sni, tuning).await;
         let cost =
             cpu_per(&setup.proxy, async { setup.path().churn(self.length).await as f64 }).await;
         setup.finish([cost * 1e6]).await
     }
 
-    pub(crate) async fn idle(&self, kind: Kind, entrance: Entrance) -> Vec<f64> {
-        let setup = self.setup(kind, entrance, Tuning::Plain).await;
+    pub(crate) async fn idle(&self, kind: Kind, topology: Topology) -> Vec<f64> {
+        let setup = self.setup(kind, topology, Tuning::Plain).await;
         let _warm = setup.path().pairs(10).await;
         let (added, _open) = kib_added(&setup.proxy, setup.path().pairs(5000)).await;
         setup.finish([added / 5000.0]).await
@@ -121,19 +121,19 @@ impl Bench {
 
     pub(crate) async fn silent_backend(&self, kind: Kind) -> Vec<f64> {
         net::drop_packets(&format!("tcp dport {SILENT_PORT}")).await;
-        let figures = self.crowd(kind, 6000, &padded_hello(SILENT, 1400)).await;
+        let figures = self.unrouted(kind, 6000, &padded_hello(SILENT, 1400)).await;
         net::nft("flush ruleset").await;
         figures
     }
 
-    pub(crate) async fn strangers(&self, kind: Kind) -> Vec<f64> {
-        self.crowd(kind, 5000, &self.hello[..self.hello.len() / 2]).await
+    pub(crate) async fn pending(&self, kind: Kind) -> Vec<f64> {
+        self.unrouted(kind, 5000, &self.hello[..self.hello.len() / 2]).await
     }
 
     /// The memory that `count` clients add who send `opening` and get nowhere. A neighbour's
     /// connections among them must all succeed.
-    async fn crowd(&self, kind: Kind, count: usize, opening: &[u8]) -> Vec<f64> {
-        let setup = self.setup(kind, Entrance::Sni, Tuning::Plain).await;
+    async fn unrouted(&self, kind: Kind, count: usize, opening: &[u8]) -> Vec<f64> {
+        let setup = self.setup(kind, Topology::Sni, Tuning::Plain).await;
         setup.path().pairs(10).await;
         let (added, _open) = kib_added(&setup.proxy, async {
             let mut clients = Vec::new();
@@ -150,7 +150,7 @@ impl Bench {
     }
 
     pub(crate) async fn beside_bulk(&self, kind: Kind) -> Vec<f64> {
-        let setup = self.setup(kind, Entrance::Sni, Tuning::Plain).await;
+        let setup = self.setup(kind, Topology::Sni, Tuning::Plain).await;
         let (heavy, light) = (setup.path().pairs(1).await, setup.path().pairs(1).await);
         let trips = load::round_trips(light, self.length, Duration::from_millis(1));
         let (_, times) = tokio::join!(load::bulk(heavy, self.length), trips);
@@ -160,7 +160,7 @@ impl Bench {
     /// One download, from its first byte to its last.
     pub(crate) async fn long_download(&self, kind: Kind) -> Vec<f64> {
         let link = LongLink::to(&self.hosts[0], &compile("delay.c").await).await;
-        let setup = self.setup(kind, Entrance::LongLink, Tuning::Plain).await;
+        let setup = self.setup(kind, Topology::LongLink, Tuning::Plain).await;
         let (pairs, started) = (setup.path().pairs(1).await, Instant::now());
         let gib = load::bulk(pairs, 3 * self.length).await;
         let figures = setup.finish([started.elapsed().as_secs_f64() / gib]).await;
@@ -187,11 +187,11 @@ impl Bench {
     }
 
     pub(crate) async fn reverse_tunnel(&self, kind: Kind) -> Vec<f64> {
-        let mut setup = self.setup(Kind::Direct, Entrance::Sni, Tuning::Plain).await;
+        let mut setup = self.setup(Kind::Direct, Topology::Sni, Tuning::Plain).await;
         let (mut cost, mut _open) = (f64::NAN, None);
         if let Some(binary) = kind.seedgate() {
-            let tunnel = _open.insert(Tunnel::start(|| pinned(&binary), setup.entrance).await);
-            setup.entrance = tunnel.address;
+            let tunnel = _open.insert(Tunnel::start(|| pinned(&binary), setup.frontend).await);
+            setup.frontend = tunnel.address;
             let cpu = || Usage(tunnel.hub.id()).cpu() + Usage(tunnel.agent.id()).cpu();
             let (pairs, before) = (setup.path().pairs(4).await, cpu());
             let gib = load::bulk(pairs, self.length).await;
@@ -202,13 +202,14 @@ impl Bench {
         vec![cost, micros(&times, 50)]
     }
 
-    async fn setup(&self, kind: Kind, way: Entrance, tuning: Tuning) -> Setup<'_> {
-        let socket_on = move |host: usize| match way {
-            Entrance::Veth => self.hosts[host].enter(TcpSocket::new_v4).unwrap(),
-            Entrance::LongLink if host == 0 => self.hosts[0].enter(TcpSocket::new_v4).unwrap(),
+    async fn setup(&self, kind: Kind, topology: Topology, tuning: Tuning) -> Setup<'_> {
+        let socket_on = move |host: usize| match topology {
+            Topology::Veth => self.hosts[host].enter(TcpSocket::new_v4).unwrap(),
+            Topology::LongLink if host == 0 => self.hosts[0].enter(TcpSocket::new_v4).unwrap(),
             _ => TcpSocket::new_v4().unwrap(),
         };
-        let ip = if way == Entrance::Veth { self.hosts[1].address } else { Ipv4Addr::LOCALHOST };
+        let ip =
+            if topology == Topology::Veth { self.hosts[1].address } else { Ipv4Addr::LOCALHOST };
         let (backend, address) = (socket_on(1), SocketAddr::from((ip, ports::free())));
         let backend = backend.bind(address).and_then(|()| backend.listen(4096)).unwrap();
         let silent = SocketAddr::from((Ipv4Addr::LOCALHOST, SILENT_PORT));
@@ -216,11 +217,11 @@ impl Bench {
         let proxy = Contender::start(kind, &self.bare, &routes, tuning).await;
 
         let mut agent = None;
-        let entrance = match way {
-            Entrance::Sni => proxy.sni,
-            Entrance::Veth => (self.hosts[0].gateway, proxy.sni.port()).into(),
-            Entrance::LongLink => (long_link::NEAR_END, proxy.sni.port()).into(),
-            Entrance::Agent => {
+        let frontend = match topology {
+            Topology::Sni => proxy.sni,
+            Topology::Veth => (self.hosts[0].gateway, proxy.sni.port()).into(),
+            Topology::LongLink => (long_link::NEAR_END, proxy.sni.port()).into(),
+            Topology::Agent => {
                 let options = Options { unlimited: true, ..Options::default() };
                 agent.insert(Agent::start_with(proxy.tunneling, &[TARGET], options).await).listeners
                     [0]
@@ -230,7 +231,7 @@ impl Bench {
             bench: self,
             proxy,
             backend,
-            entrance,
+            frontend,
             make_socket: Box::new(move || socket_on(0)),
             _agent: agent,
         }
@@ -239,8 +240,8 @@ impl Bench {
 
 impl Setup<'_> {
     fn path(&self) -> Path<'_> {
-        let Self { entrance, backend, make_socket, bench, .. } = self;
-        Path { entrance: *entrance, backend, hello: &bench.hello, make_socket }
+        let Self { frontend, backend, make_socket, bench, .. } = self;
+        Path { frontend: *frontend, backend, hello: &bench.hello, make_socket }
     }
 
     async fn finish(self, figures: [f64; 1]) -> Vec<f64> {
@@ -258,16 +259,16 @@ async fn compile(file: &str) -> TempPath {
     program
 }
 
-/// The proxy's CPU seconds for each unit that `work` says it has done.
-async fn cpu_per(proxy: &Contender, work: impl Future<Output = f64>) -> f64 {
+/// The proxy's CPU seconds for each unit that `workload` says it has done.
+async fn cpu_per(proxy: &Contender, workload: impl Future<Output = f64>) -> f64 {
     let before = proxy.cpu();
-    let units = work.await;
+    let units = workload.await;
     (proxy.cpu() - before).as_secs_f64() / units
 }
 
-async fn kib_added<T>(proxy: &Contender, work: impl Future<Output = T>) -> (f64, T) {
+async fn kib_added<T>(proxy: &Contender, workload: impl Future<Output = T>) -> (f64, T) {
     let before = proxy.resident();
-    let open = work.await;
+    let open = workload.await;
     sleep(Duration::from_millis(300)).await;
     (proxy.resident() - before, open)
 }

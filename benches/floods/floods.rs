@@ -49,14 +49,14 @@ pub(crate) enum Attack {
 
 /// How a route's backend treats its connections.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Habit {
-    Deaf,
+pub(crate) enum Behaviour {
+    NotReading,
     Slow,
-    Loud,
+    Sending,
 }
 
 /// How an attack reaches its own route.
-pub(crate) struct Entrance {
+pub(crate) struct Frontend {
     pub(crate) tcp: SocketAddr,
     pub(crate) hello: Vec<u8>,
     /// The tunneling port, or the hub's port for agents.
@@ -67,16 +67,16 @@ pub(crate) struct Entrance {
 }
 
 impl Attack {
-    pub(crate) fn backend(self) -> Habit {
+    pub(crate) fn backend(self) -> Behaviour {
         match self {
-            UnreadDownloads | StalledDownloads(_) => Habit::Loud,
-            SlowUploads => Habit::Slow,
-            _ => Habit::Deaf,
+            UnreadDownloads | StalledDownloads(_) => Behaviour::Sending,
+            SlowUploads => Behaviour::Slow,
+            _ => Behaviour::NotReading,
         }
     }
 
-    pub(crate) fn start(self, entrance: &Entrance, length: Duration) -> Flood {
-        let Entrance { tcp, ref hello, http2, ref target, health, ref agent } = *entrance;
+    pub(crate) fn start(self, frontend: &Frontend, length: Duration) -> Flood {
+        let Frontend { tcp, ref hello, http2, ref target, health, ref agent } = *frontend;
         let rounds = length.as_secs() as usize;
         match self {
             Unknown(count) => hostile::refused_requests(http2, "nobody:443", count, 8000, rounds),

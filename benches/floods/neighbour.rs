@@ -3,17 +3,17 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use seedgate_harness::proxy::get;
 use seedgate_harness::traffic::{Echo, Peer};
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 const NAME: &str = "neighbour";
 /// A connection that makes no progress for this long counts as lost.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// The kubelet's default.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -28,7 +28,7 @@ pub(crate) struct Neighbour {
 }
 
 #[derive(Default)]
-pub(crate) struct Experience {
+pub(crate) struct Measurements {
     /// The round trips on a connection that was open before the flood, in milliseconds.
     pub(crate) echoes: Vec<f64>,
     pub(crate) connections: usize,
@@ -43,18 +43,18 @@ pub(crate) fn backend() -> Echo {
 
 impl Neighbour {
     /// Opens its first connection. The result is ready after `length`.
-    pub(crate) async fn start(self, length: Duration) -> impl Future<Output = Experience> {
+    pub(crate) async fn start(self, length: Duration) -> impl Future<Output = Measurements> {
         let opened = RUNTIME.spawn(async move { (self.connect().await.unwrap(), self) });
         let (open, neighbour) = opened.await.unwrap();
-        let living = RUNTIME.spawn(neighbour.live(open, Instant::now() + length));
-        async { living.await.unwrap() }
+        let running = RUNTIME.spawn(neighbour.run(open, Instant::now() + length));
+        async { running.await.unwrap() }
     }
 
-    async fn live(self, open: Peer, until: Instant) -> Experience {
+    async fn run(self, open: Peer, until: Instant) -> Measurements {
         let ((echoes, survived), (connections, lost), failed_probes) =
             tokio::join!(echo(open, until), self.reconnect(until), self.probe(until));
         let lost = lost + usize::from(!survived);
-        Experience { echoes, connections: connections + 1, lost, failed_probes }
+        Measurements { echoes, connections: connections + 1, lost, failed_probes }
     }
 
     async fn connect(&self) -> io::Result<Peer> {
@@ -70,7 +70,7 @@ impl Neighbour {
         let (mut made, mut lost) = (0, 0);
         while Instant::now() < until {
             made += 1;
-            lost += usize::from(!matches!(timeout(PATIENCE, self.connect()).await, Ok(Ok(_))));
+            lost += usize::from(!matches!(timeout(TIMEOUT, self.connect()).await, Ok(Ok(_))));
             sleep(Duration::from_millis(30)).await;
         }
         (made, lost)
@@ -94,7 +94,7 @@ async fn echo(mut open: Peer, until: Instant) -> (Vec<f64>, bool) {
     let mut times = Vec::new();
     while Instant::now() < until {
         let sent = Instant::now();
-        let echoed = timeout(PATIENCE, open.echoes(512)).await;
+        let echoed = timeout(TIMEOUT, open.echoes(512)).await;
         times.push(sent.elapsed().as_secs_f64() * 1e3);
         if !matches!(echoed, Ok(Ok(()))) {
             return (times, false);

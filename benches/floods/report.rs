@@ -4,7 +4,7 @@ use std::fmt;
 
 use seedgate_harness::stats::percentile;
 
-use crate::neighbour::Experience;
+use crate::neighbour::Measurements;
 
 pub(crate) const HEAD: &str = "\
 | Flood | Against | Echo: median ms | Slowest ms | Lost | Peak resident MiB | Settled MiB | Sockets |
@@ -12,7 +12,7 @@ pub(crate) const HEAD: &str = "\
 
 /// Sizes are in KiB.
 pub(crate) struct Figures {
-    pub(crate) neighbour: Experience,
+    pub(crate) neighbour: Measurements,
     /// The paused uploads of a third tenant that were cut.
     pub(crate) cut: usize,
     pub(crate) peak: u64,
@@ -32,7 +32,7 @@ impl Figures {
     }
 
     pub(crate) fn misses(&self) -> impl Iterator<Item = String> {
-        let Experience { lost, failed_probes, .. } = self.neighbour;
+        let Measurements { lost, failed_probes, .. } = self.neighbour;
         let counts = [
             (lost, "connections lost"),
             (self.cut, "paused uploads cut"),

@@ -2,25 +2,25 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use seedgate_harness::cluster::{Cluster, Options, Watchers};
 use seedgate_harness::hostile::{self, Sink};
 use seedgate_harness::proxy::{Proxy, Usage, binary, routes_file, seedgate};
 use seedgate_harness::traffic::{Echo, Route, hello};
 use seedgate_harness::tunnel::Hub;
+use seedgate_kube_harness::cluster::{Cluster, Options, Watchers};
 use tokio::process::Command;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::cgroup::Cgroup;
 use crate::contenders::configs::{TARGET, Tuning};
 use crate::contenders::{Contender, Kind, pinned};
-use crate::floods::{Attack, Entrance, Habit, Memory, Row};
+use crate::floods::{Attack, Behaviour, Frontend, Memory, Row};
 use crate::neighbour::{self, Neighbour};
 use crate::report::Figures;
 
 const PAUSED_UPLOADS: usize = 20;
-/// A flood ends early when its victim has grown to this many KiB, to spare the machine.
+/// A flood ends early when its subject has grown to this many KiB, to spare the machine.
 const GIVE_UP_AT: u64 = 4 << 20;
 
 pub(crate) struct Bench {
@@ -36,10 +36,10 @@ struct Tenants {
 }
 
 /// The process under a flood.
-struct Victim<'a> {
+struct Subject<'a> {
     usage: Usage,
     /// In the order of the tenants' routes.
-    entrances: Vec<Entrance>,
+    frontends: Vec<Frontend>,
     probed: Vec<u16>,
     watchers: Option<&'a Watchers<'a>>,
     cgroup: Option<&'a Cgroup>,
@@ -85,7 +85,7 @@ impl Bench {
         let flags = format!("--workers=1 {flags}");
         let mut proxy = Proxy::launch(command, &file, &flags, |_| ()).ready().await;
         let watchers = Watchers::start(&self.cluster, &proxy, &self.apiserver).await;
-        let entrance = |route: &Route| Entrance {
+        let frontend = |route: &Route| Frontend {
             tcp: proxy.sni_address(),
             hello: hello(&route.host()),
             http2: proxy.tunneling_address(),
@@ -93,14 +93,14 @@ impl Bench {
             health: Some((Ipv4Addr::LOCALHOST, proxy.health).into()),
             agent: None,
         };
-        let victim = Victim {
+        let subject = Subject {
             usage: proxy.usage(),
-            entrances: routes.iter().map(entrance).collect(),
+            frontends: routes.iter().map(frontend).collect(),
             probed: vec![proxy.health, proxy.metrics],
             watchers: Some(&watchers),
             cgroup,
         };
-        let figures = self.flood(row, victim).await;
+        let figures = self.flood(row, subject).await;
 
         // The log is written behind the connections, and a lost line never comes.
         sleep(Duration::from_secs(1)).await;
@@ -131,22 +131,22 @@ impl Bench {
         let route = Route { backends: vec![apiserver.address], ..self.apiserver.clone() };
         let mut proxy = Proxy::start(&[&route], "").await;
         let watchers = Watchers::start(&self.cluster, &proxy, &route).await;
-        let entrances = tenants.iter().map(|cluster| Entrance {
+        let frontends = tenants.iter().map(|cluster| Frontend {
             tcp: cluster.address,
             hello: Vec::new(),
-            http2: hub.door,
+            http2: hub.address,
             target: String::new(),
             health: None,
             agent: Some(cluster.tls.clone()),
         });
-        let victim = Victim {
+        let subject = Subject {
             usage: Usage(hub.process.id()),
-            entrances: entrances.collect(),
+            frontends: frontends.collect(),
             probed: vec![hub.health],
             watchers: Some(&watchers),
             cgroup,
         };
-        let figures = self.flood(row, victim).await;
+        let figures = self.flood(row, subject).await;
         tokio::join!(hub.process.kill(), proxy.process.kill());
         figures
     }
@@ -155,7 +155,7 @@ impl Bench {
         let table: Vec<(String, Vec<SocketAddr>)> =
             routes.iter().map(|route| (route.host(), route.backends.clone())).collect();
         let peer = Contender::start(kind, Path::new(""), &table, Tuning::Plain).await;
-        let entrance = |route: &Route| Entrance {
+        let frontend = |route: &Route| Frontend {
             tcp: peer.sni,
             hello: hello(&route.host()),
             http2: peer.tunneling,
@@ -163,16 +163,17 @@ impl Bench {
             health: None,
             agent: None,
         };
-        let (usage, entrances) = (peer.usage().unwrap(), routes.iter().map(entrance).collect());
-        let victim = Victim { usage, entrances, probed: Vec::new(), watchers: None, cgroup: None };
-        let figures = self.flood(row, victim).await;
+        let (usage, frontends) = (peer.usage().unwrap(), routes.iter().map(frontend).collect());
+        let subject =
+            Subject { usage, frontends, probed: Vec::new(), watchers: None, cgroup: None };
+        let figures = self.flood(row, subject).await;
         peer.stop().await;
         figures
     }
 
-    async fn flood(&self, row: &Row, victim: Victim<'_>) -> Figures {
-        let Victim { usage, entrances, probed, watchers, cgroup } = victim;
-        let [.., paused, neighbour] = &entrances[..] else { unreachable!() };
+    async fn flood(&self, row: &Row, subject: Subject<'_>) -> Figures {
+        let Subject { usage, frontends, probed, watchers, cgroup } = subject;
+        let [.., paused, neighbour] = &frontends[..] else { unreachable!() };
         let before = usage.resident();
         let mut paused = hostile::stalled(paused.tcp, &paused.hello, PAUSED_UPLOADS, true);
         sleep(Duration::from_secs(2)).await;
@@ -180,9 +181,9 @@ impl Bench {
             Neighbour { address: neighbour.tcp, hello: neighbour.hello.clone(), probed };
         let (neighbour, until) = (neighbour.start(self.length).await, Instant::now() + self.length);
 
-        let attacks = row.attacks.iter().zip(&entrances);
+        let attacks = row.attacks.iter().zip(&frontends);
         let floods: Vec<_> =
-            attacks.map(|(it, entrance)| it.start(entrance, self.length)).collect();
+            attacks.map(|(it, frontend)| it.start(frontend, self.length)).collect();
         let mut most = 0;
         let watch_memory = async {
             while Instant::now() < until && usage.peak_resident() < GIVE_UP_AT {
@@ -220,13 +221,14 @@ impl Bench {
 
 impl Tenants {
     fn start(attacks: &[Attack]) -> Self {
-        let habits = attacks.iter().map(|attack| attack.backend()).chain([Habit::Deaf]);
-        let sink = |habit: Habit| match habit {
-            Habit::Deaf => Sink::deaf(),
-            Habit::Slow => Sink::slow(),
-            Habit::Loud => Sink::loud(),
+        let behaviours =
+            attacks.iter().map(|attack| attack.backend()).chain([Behaviour::NotReading]);
+        let sink = |behaviour: Behaviour| match behaviour {
+            Behaviour::NotReading => Sink::not_reading(),
+            Behaviour::Slow => Sink::slow(),
+            Behaviour::Sending => Sink::sending(),
         };
-        let (sinks, echo) = (habits.map(sink).collect::<Vec<_>>(), neighbour::backend());
+        let (sinks, echo) = (behaviours.map(sink).collect::<Vec<_>>(), neighbour::backend());
         let route = |(number, sink): (usize, &Sink)| {
             let route = Route::new(&format!("t{number}"), &[sink.address]);
             let networks = (0..17_000).map(|at| format!("10.{}.{}.0/25", at / 256, at % 256));

@@ -1,13 +1,14 @@
 //! The time and the peak memory that a large seed's dump and the worst routes files take.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use seedgate_core::file::MAX_SIZE;
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::process::Process;
 use seedgate_harness::proxy::{Proxy, seedgate};
 use seedgate_harness::wait;
+use seedgate_kube_harness::cluster::Cluster;
+use tokio::time::Instant;
 
 use crate::mib;
 use crate::services::create;

@@ -7,9 +7,8 @@ mod services;
 mod storm;
 mod tenants;
 
-use std::time::Instant;
-
 use seedgate_harness::net;
+use tokio::time::Instant;
 
 fn main() {
     net::isolated_main(async {

@@ -1,12 +1,13 @@
 //! Whether scrapes of a large table delay traffic or health checks.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use seedgate_harness::proxy::{Proxy, get};
 use seedgate_harness::stats::percentile;
 use seedgate_harness::traffic::{Client, Echo, Route, Way};
 use seedgate_harness::{process, tools};
+use tokio::time::Instant;
 
 use crate::millis;
 

@@ -1,19 +1,20 @@
 //! Memory, and the time from a change in a real apiserver to its being served.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::stream::{self, StreamExt};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{Api, Patch, PatchParams, PostParams};
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net::LOCAL;
 use seedgate_harness::proxy::{Proxy, seedgate};
 use seedgate_harness::stats::percentile;
 use seedgate_harness::traffic::{Backend, Client, Route, Way};
 use seedgate_harness::wait;
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, from_value, json};
+use tokio::time::Instant;
 
 use crate::{mib, millis};
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{Api, PostParams};
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::proxy::{Proxy, seedgate};
 use seedgate_harness::stats::percentile;
 use seedgate_harness::traffic::Backend;
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, from_value, json};
 
 use crate::mib;

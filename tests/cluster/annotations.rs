@@ -2,8 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::{net, wait};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -15,14 +15,14 @@ const ALLOW_FROM: &str = "seedgate.io/allow-from";
 fn each_problem_is_one_event_and_harms_no_neighbour() {
     net::isolated(async {
         let range = ["--service-node-port-range=8000-32767"];
-        let options = seedgate_harness::cluster::Options { flags: &range, ..<_>::default() };
+        let options = seedgate_kube_harness::cluster::Options { flags: &range, ..<_>::default() };
         let cluster = Cluster::start_with(options).await;
-        let backend = greeter("good").await;
+        let backend = echo_backend("good").await;
         cluster.put(every_way("t/good", "good.test", 30_000, &[])).await;
         cluster.put(slice("t/good", backend)).await;
         let proxy = Replica::ready(&cluster.kubeconfig(), "").await;
-        let mut link = proxy.reaches(Way::Sni("good.test"), "good").await;
-        let squatter = TcpListener::bind((proxy.address, 30_009)).await.unwrap();
+        let mut connection = proxy.reaches(Way::Sni("good.test"), "good").await;
+        let other_listener = TcpListener::bind((proxy.address, 30_009)).await.unwrap();
 
         let sni = |id, mapping| service(id, None, &[(EXPOSE, "SNI"), (MAPPING, mapping)]);
         let hostile = "NodePort,\n\u{1b}[2Jforged";
@@ -39,12 +39,12 @@ fn each_problem_is_one_event_and_harms_no_neighbour() {
             (by_port("t/clash", 8002), "PortTaken", "health port"),
         ];
         let mut ids = Vec::new();
-        for (service, reason, cure) in cases {
+        for (service, reason, remedy) in cases {
             let id = format!("t/{}", service["metadata"]["name"].as_str().unwrap());
             cluster.put(service).await;
             cluster.put(slice(&id, backend)).await;
             let message = cluster.warns(&id, reason).await;
-            assert!(message.contains(cure) && !message.contains(char::is_control), "{message}");
+            assert!(message.contains(remedy) && !message.contains(char::is_control), "{message}");
             ids.push(id);
         }
         assert_eq!(proxy.answer(Way::Port(30_001)).await, None);
@@ -61,7 +61,7 @@ fn each_problem_is_one_event_and_harms_no_neighbour() {
             assert!(proxy.is_ready().await);
         }
         proxy.reaches(Way::Port(31_039), "good").await;
-        link.echoes().await;
+        connection.echoes().await;
         assert_eq!(writes(&cluster, "admin", "events").len(), ids.len(), "no Event is sent twice");
 
         // Nor does another process repeat one.
@@ -75,7 +75,7 @@ fn each_problem_is_one_event_and_harms_no_neighbour() {
         }
         assert!(!second.process.stderr().contains('\u{1b}'));
 
-        drop(squatter);
+        drop(other_listener);
         proxy.reaches(Way::Port(30_009), "good").await;
     });
 }
@@ -107,13 +107,13 @@ fn seedgates_own_annotations_hold_on_every_way_in() {
 
 async fn an_allow_list_admits_only_its_sources(cluster: &Cluster, proxy: &Replica) {
     let ways = [Way::Port(30_001), Way::Sni("listed.test"), Way::Tunnel("t/listed")];
-    let (friend, stranger) = (net::LOCAL, Ipv4Addr::new(10, 250, 0, 66));
+    let (allowed, unlisted) = (net::LOCAL, Ipv4Addr::new(10, 250, 0, 66));
     let listed = |list| every_way("t/listed", "listed.test", 30_001, &[(ALLOW_FROM, list)]);
     cluster.put(listed("192.0.2.7, 10.250.0.0/28")).await;
-    cluster.put(slice("t/listed", greeter("listed").await)).await;
+    cluster.put(slice("t/listed", echo_backend("listed").await)).await;
     for way in ways {
         proxy.reaches(way, "listed").await;
-        assert!(proxy.link_from(stranger, way).await.is_none(), "{way:?}");
+        assert!(proxy.connect_from(unlisted, way).await.is_none(), "{way:?}");
     }
 
     assert_eq!(cluster.events("t/listed").await.len(), 0);
@@ -124,13 +124,13 @@ async fn an_allow_list_admits_only_its_sources(cluster: &Cluster, proxy: &Replic
     cluster.put(listed("10.250.0.0/28; 192.0.2.7")).await;
     assert!(cluster.warns("t/listed", "BadAllowList").await.contains("everyone is denied"));
     for way in ways {
-        assert!(proxy.link_from(friend, way).await.is_none(), "{way:?}");
+        assert!(proxy.connect_from(allowed, way).await.is_none(), "{way:?}");
     }
 }
 
 async fn a_cap_counts_all_ways_together(cluster: &Cluster, proxy: &Replica) {
     let cap = [("seedgate.io/max-connections", "2")];
-    cluster.put(slice("t/capped", greeter("capped").await)).await;
+    cluster.put(slice("t/capped", echo_backend("capped").await)).await;
     cluster.put(every_way("t/capped", "capped.test", 30_002, &cap)).await;
     let ways = [Way::Port(30_002), Way::Sni("capped.test"), Way::Tunnel("t/capped")];
     let first = proxy.reaches(ways[0], "capped").await;
@@ -143,7 +143,7 @@ async fn a_cap_counts_all_ways_together(cluster: &Cluster, proxy: &Replica) {
 }
 
 async fn backends_get_a_proxy_header_only_on_request(cluster: &Cluster, proxy: &Replica) {
-    let backend = greeter("told").await;
+    let backend = echo_backend("told").await;
     let v1 = format!("PROXY TCP4 {} {} ", net::LOCAL, proxy.address);
     for (port, version, start) in [
         (30_003, Some("v1"), v1.as_bytes()),

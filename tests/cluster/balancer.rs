@@ -1,12 +1,13 @@
 //! The LoadBalancer's ports when things go wrong: no wrong write, and no giving up.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use http::Method;
-use seedgate_harness::cluster::{Cluster, Options};
 use seedgate_harness::{net, wait};
+use seedgate_kube_harness::cluster::{Cluster, Options};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::support::*;
 
@@ -34,34 +35,34 @@ fn nothing_is_written_from_a_list_that_is_not_complete() {
         };
         futures::stream::iter(0..260).for_each_concurrent(4, filler).await;
         cluster.put(by_port("z/last", 30_002)).await;
-        cluster.put(slice("z/last", greeter("last").await)).await;
+        cluster.put(slice("z/last", echo_backend("last").await)).await;
         let entries = [("healthz", 8002), ("one", 30_001), ("two", 30_002), ("stale", 1)];
         cluster.put(balancer(LB, &entries)).await;
 
-        let (gate, start) = (Gate::start(&cluster, "proxy").await, Instant::now());
-        gate.stall(|request| request.line.contains("continue="));
-        let proxy = Replica::start(1, &gate.kubeconfig, &flags(""));
-        gate.sees(start, &["continue="]).await;
-        gate.sees(start, &["endpointslices", "watch=true"]).await;
+        let (api_proxy, start) = (ApiProxy::start(&cluster, "proxy").await, Instant::now());
+        api_proxy.stall(|request| request.line.contains("continue="));
+        let proxy = Replica::start(1, &api_proxy.kubeconfig, &flags(""));
+        api_proxy.sees(start, &["continue="]).await;
+        api_proxy.sees(start, &["endpointslices", "watch=true"]).await;
         assert!(!proxy.is_ready().await);
-        assert!(gate.requests(start, &["services/nodeport-proxy"]).is_empty());
-        gate.open();
+        assert!(api_proxy.requests(start, &["services/nodeport-proxy"]).is_empty());
+        api_proxy.open();
         let right = cluster.publishes(LB, &[8002, 30_001, 30_002]).await;
 
         // A restart forces a new list, which stalls too, while an edit wakes the writer.
-        gate.stall(|request| request.line.contains("continue="));
+        api_proxy.stall(|request| request.line.contains("continue="));
         let start = Instant::now();
         cluster.kill().await;
         cluster.restart().await;
-        gate.sees(start, &["continue="]).await;
+        api_proxy.sees(start, &["continue="]).await;
         let start = Instant::now();
         let stray = json!({ "name": "stray", "port": 1 });
         cluster
             .patch("Service", LB, json!([{ "op": "add", "path": "/spec/ports/-", "value": stray }]))
             .await;
-        gate.sees_a_read_but_no_write(start).await;
+        api_proxy.sees_a_read_but_no_write(start).await;
         assert_eq!(proxy.answer(Way::Port(30_002)).await.as_deref(), Some("last"));
-        gate.open();
+        api_proxy.open();
         assert_eq!(cluster.publishes(LB, &[8002, 30_001, 30_002]).await, right);
     });
 }
@@ -74,19 +75,19 @@ fn a_failed_update_is_reported_and_retried_while_traffic_goes_on() {
         let cluster = Cluster::start_with(Options { flags: &range, ..Options::default() }).await;
         grant(&cluster, "get list watch").await;
         cluster.put(by_port("a/web", 32_009)).await;
-        cluster.put(slice("a/web", greeter("web").await)).await;
-        let gate = Gate::start(&cluster, "proxy").await;
-        let proxy = Replica::ready(&gate.kubeconfig, &flags("")).await;
-        let mut link = proxy.reaches(Way::Port(32_009), "web").await;
+        cluster.put(slice("a/web", echo_backend("web").await)).await;
+        let api_proxy = ApiProxy::start(&cluster, "proxy").await;
+        let proxy = Replica::ready(&api_proxy.kubeconfig, &flags("")).await;
+        let mut connection = proxy.reaches(Way::Port(32_009), "web").await;
 
-        proxy.process.says("the LoadBalancer Service does not exist").await;
+        proxy.process.until_output("the LoadBalancer Service does not exist").await;
         assert_eq!(writes(&cluster, "proxy", "services"), [], "it is never created");
         proxy.until_metric(r#"seedgate_load_balancer_updates_total{result="failed"}"#, 1..).await;
         assert_eq!(proxy.metric(r#"seedgate_load_balancer_updates_total{result="ok"}"#).await, 0);
-        a_refusal_is_an_event_and_the_pauses_grow(&cluster, &gate).await;
-        a_conflict_loses_nobodys_change(&cluster, &gate).await;
+        a_refusal_is_an_event_and_the_pauses_grow(&cluster, &api_proxy).await;
+        a_conflict_loses_nobodys_change(&cluster, &api_proxy).await;
         removals_free_node_ports_when_none_is_left(&cluster).await;
-        link.echoes().await;
+        connection.echoes().await;
         assert!(proxy.is_ready().await);
         drop(proxy);
         a_budget_keeps_the_ports_that_are_there(&cluster).await;
@@ -138,28 +139,28 @@ metadata: {name: no-port-32001}
 spec: {policyName: no-port-32001, validationActions: [Deny]}
 ";
 
-async fn a_refusal_is_an_event_and_the_pauses_grow(cluster: &Cluster, gate: &Gate) {
+async fn a_refusal_is_an_event_and_the_pauses_grow(cluster: &Cluster, api_proxy: &ApiProxy) {
     let start = Instant::now();
     cluster.put(balancer(LB, &[("healthz", 8002)])).await;
     assert!(cluster.warns(LB, "LoadBalancerNotUpdated").await.contains("cannot update resource"));
-    let slow = |pair: &[Request]| pair[1].came - pair[0].came > Duration::from_millis(800);
-    let backed_off = async || gate.requests(start, &["PUT"]).windows(2).any(slow);
+    let slow = |pair: &[Request]| pair[1].arrived - pair[0].arrived > Duration::from_millis(800);
+    let backed_off = async || api_proxy.requests(start, &["PUT"]).windows(2).any(slow);
     wait::until("the attempts slow down", backed_off).await;
     assert_eq!(cluster.events(LB).await.len(), 1);
     grant(cluster, "get list watch update").await;
     cluster.publishes(LB, &[8002, 32_009]).await;
 }
 
-async fn a_conflict_loses_nobodys_change(cluster: &Cluster, gate: &Gate) {
+async fn a_conflict_loses_nobodys_change(cluster: &Cluster, api_proxy: &ApiProxy) {
     let start = Instant::now();
-    gate.stall(|request| request.line.starts_with("PUT"));
+    api_proxy.stall(|request| request.line.starts_with("PUT"));
     cluster.delete("Service", "a/web").await;
-    gate.sees(start, &["PUT"]).await;
+    api_proxy.sees(start, &["PUT"]).await;
     let labels = json!({ "set": "meanwhile" });
     cluster
         .patch("Service", LB, json!([{ "op": "add", "path": "/metadata/labels", "value": labels }]))
         .await;
-    gate.open();
+    api_proxy.open();
     cluster.publishes(LB, &[8002]).await;
     assert_eq!(cluster.get("Service", LB).await["metadata"]["labels"], labels);
     let conflict =

@@ -1,12 +1,13 @@
 //! Several replicas and one LoadBalancer.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::Signal;
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::{net, wait};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::support::*;
 
@@ -87,7 +88,7 @@ fn one_of_three_replicas_writes_and_another_takes_over_within_the_lease() {
         // At shutdown the Lease is released, while the replica still takes new routes.
         let second = writers(&cluster, 3).await.remove(2);
         let (leaving, asked) = (&replicas[index(&second)], jiff::Timestamp::now());
-        cluster.put(slice("a/web4", greeter("four").await)).await;
+        cluster.put(slice("a/web4", echo_backend("four").await)).await;
         assert_eq!(leaving.metric(LEADER).await, 1);
         leaving.process.signal(Signal::TERM);
         leaving.until_unready("").await;
@@ -107,23 +108,23 @@ fn a_replica_that_is_refused_leases_for_a_moment_waits_for_the_holder() {
     net::isolated(async {
         let cluster = seed(&["replica1"]).await;
         let leader = Replica::start(1, &login(&cluster, "replica1"), LB_FLAGS);
-        leader.process.says("now the leader").await;
+        leader.process.until_output("now the leader").await;
         let rules = [
             rule("", "services", "get list watch update"),
             rule("discovery.k8s.io", "endpointslices", "list watch"),
         ];
         cluster.grant("replica2", "", &rules).await;
-        let gate = Gate::start(&cluster, "replica2").await;
+        let api_proxy = ApiProxy::start(&cluster, "replica2").await;
         let start = Instant::now();
-        let late = Replica::start(2, &gate.kubeconfig, LB_FLAGS);
+        let late = Replica::start(2, &api_proxy.kubeconfig, LB_FLAGS);
 
         // It asks once a second, so the third request comes two seconds after the first.
-        let asked_thrice = async |since| gate.requests(since, &["GET", "leases"]).len() >= 3;
+        let asked_thrice = async |since| api_proxy.requests(since, &["GET", "leases"]).len() >= 3;
         wait::until("it has asked thrice", async || asked_thrice(start).await).await;
-        gate.stall(|request| request.line.contains("leases"));
+        api_proxy.stall(|request| request.line.contains("leases"));
         let leases = rule("coordination.k8s.io", "leases", "get create update");
         cluster.grant("replica2", "kubermatic", &[leases]).await;
-        gate.open();
+        api_proxy.open();
         let allowed = Instant::now();
         expose(&cluster, 1).await;
         wait::until("it has seen the Lease", async || asked_thrice(allowed).await).await;
@@ -138,48 +139,49 @@ fn a_replica_that_is_refused_leases_for_a_moment_waits_for_the_holder() {
 fn a_replica_that_is_behind_or_cut_off_undoes_nothing() {
     net::isolated(async {
         let cluster = seed(&["replica1", "replica2"]).await;
-        let gate = Gate::start(&cluster, "replica2").await;
-        without_election_a_stale_view_is_never_written(&cluster, &gate, "", 1).await;
+        let api_proxy = ApiProxy::start(&cluster, "replica2").await;
+        without_election_a_stale_view_is_never_written(&cluster, &api_proxy, "", 1).await;
         // Here no event tells the stale replica how new the LoadBalancer is.
-        without_election_a_stale_view_is_never_written(&cluster, &gate, "--namespace a", 2).await;
-        a_leader_that_cannot_renew_steps_down(&cluster, &gate).await;
+        without_election_a_stale_view_is_never_written(&cluster, &api_proxy, "--namespace a", 2)
+            .await;
+        a_leader_that_cannot_renew_steps_down(&cluster, &api_proxy).await;
     });
 }
 
 async fn without_election_a_stale_view_is_never_written(
     cluster: &Cluster,
-    gate: &Gate,
+    api_proxy: &ApiProxy,
     scope: &str,
     count: u16,
 ) {
     let flags = format!("{LB_FLAGS} --leader-elect=false {scope}");
-    let stale = Replica::start(10 + count as u8, &gate.kubeconfig, &flags);
-    stale.process.says("ports are in step").await;
+    let stale = Replica::start(10 + count as u8, &api_proxy.kubeconfig, &flags);
+    stale.process.until_output("ports are in step").await;
     let _fresh = Replica::start(20 + count as u8, &login(cluster, "replica1"), &flags);
 
     // Only its watch on the LoadBalancer goes on, so it sees an entry for no Service that it knows.
     let start = Instant::now();
-    gate.stall(|request| {
+    api_proxy.stall(|request| {
         request.line.contains("watch=true") && !request.line.contains("fieldSelector")
     });
-    cluster.put(slice(&format!("a/web{count}"), greeter("web").await)).await;
+    cluster.put(slice(&format!("a/web{count}"), echo_backend("web").await)).await;
     expose(cluster, count).await;
-    gate.sees_a_read_but_no_write(start).await;
-    gate.open();
+    api_proxy.sees_a_read_but_no_write(start).await;
+    api_proxy.open();
     stale.reaches(Way::Port(30_000 + count), "web").await;
-    assert!(gate.requests(start, &["PUT"]).is_empty());
+    assert!(api_proxy.requests(start, &["PUT"]).is_empty());
     assert_eq!(writes(cluster, "replica", "leases"), []);
 }
 
-async fn a_leader_that_cannot_renew_steps_down(cluster: &Cluster, gate: &Gate) {
+async fn a_leader_that_cannot_renew_steps_down(cluster: &Cluster, api_proxy: &ApiProxy) {
     let flags = format!("{LB_FLAGS} --lease-duration 6s");
-    let cut_off = Replica::start(1, &gate.kubeconfig, &flags);
-    cut_off.process.says("now the leader").await;
+    let cut_off = Replica::start(1, &api_proxy.kubeconfig, &flags);
+    cut_off.process.until_output("now the leader").await;
     let start = Instant::now();
-    gate.stall(|request| request.line.contains("leases"));
+    api_proxy.stall(|request| request.line.contains("leases"));
     let rival = Replica::start(2, &login(cluster, "replica1"), &flags);
-    rival.process.says("now the leader").await;
+    rival.process.until_output("now the leader").await;
     assert!(cut_off.process.stderr().contains("no longer the leader"));
     expose(cluster, 3).await;
-    assert!(gate.requests(start, &["PUT", "services"]).is_empty());
+    assert!(api_proxy.requests(start, &["PUT", "services"]).is_empty());
 }

@@ -3,8 +3,8 @@
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Service;
 use kube::api::{Api, WatchEvent, WatchParams};
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net;
+use seedgate_kube_harness::cluster::Cluster;
 
 use crate::support::*;
 

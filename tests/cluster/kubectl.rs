@@ -1,9 +1,9 @@
 //! Real kubectl reaches the apiserver that the proxy takes its routes from.
 
-use seedgate_harness::cluster::{Access, Cluster, Options};
 use seedgate_harness::envoy::Agent;
 use seedgate_harness::process::{self, Process};
 use seedgate_harness::{net, wait};
+use seedgate_kube_harness::cluster::{Access, Cluster, Options};
 
 use crate::support::*;
 
@@ -43,12 +43,12 @@ fn kubectl_lists_and_watches_through_all_four_ways_with_its_own_certificate() {
             watches.push(Process::start(&mut kubectl("get services -n cluster-abc --watch")));
         }
         for watch in &watches {
-            watch.says("apiserver-external").await;
+            watch.until_output("apiserver-external").await;
         }
         // It changes the proxy's table as well, under the open watches.
         cluster.put(by_name("cluster-abc/latecomer", "late.example.com")).await;
         for watch in &watches {
-            watch.says("latecomer").await;
+            watch.until_output("latecomer").await;
         }
         assert_eq!(agent.stat("upstream_cx_http2_total").await, 1);
         assert!(agent.stat("upstream_rq_total").await >= 3);

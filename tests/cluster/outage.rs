@@ -1,11 +1,12 @@
 //! The API server refuses, dies, goes silent or forgets. Traffic goes on, and changes catch up.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::Method;
-use seedgate_harness::cluster::{Cluster, Options};
 use seedgate_harness::{net, process, wait};
+use seedgate_kube_harness::cluster::{Cluster, Options};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::support::*;
 
@@ -16,7 +17,7 @@ const STALE: &str = "seedgate_source_stale_seconds";
 async fn two_services(cluster: &Cluster) {
     for name in ["kept", "doomed"] {
         cluster.put(by_name(&format!("tenant/{name}"), &format!("{name}.test"))).await;
-        cluster.put(slice(&format!("tenant/{name}"), greeter(name).await)).await;
+        cluster.put(slice(&format!("tenant/{name}"), echo_backend(name).await)).await;
     }
 }
 
@@ -43,11 +44,11 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
             let reply = proxy.until_unready(missing).await;
             assert!(!reply.contains("tenant"), "the health port is public: {reply}");
             assert_eq!(proxy.answer(KEPT).await, None, "half a sync serves nothing");
-            proxy.process.says(r#"User "proxy" cannot"#).await;
+            proxy.process.until_output(r#"User "proxy" cannot"#).await;
         }
         grant_reading(&cluster, "list watch", "list watch").await;
         proxy.until_ready().await;
-        let mut link = proxy.reaches(KEPT, "kept").await;
+        let mut connection = proxy.reaches(KEPT, "kept").await;
 
         assert_eq!(proxy.metric(STALE).await, 0);
         let logged = proxy.process.stderr().len();
@@ -55,7 +56,7 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
         let noticed = async || proxy.process.stderr()[logged..].contains("cannot list services");
         wait::until("the proxy notices", noticed).await;
         proxy.until_metric(STALE, 1..).await;
-        link.echoes().await;
+        connection.echoes().await;
         assert_eq!(proxy.answer(DOOMED).await.as_deref(), Some("doomed"));
         assert!(proxy.is_ready().await);
         let latecomer = Replica::start(4, &login(&cluster, "proxy"), "");
@@ -64,13 +65,13 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
         cluster.restart().await;
         cluster.delete("Service", "tenant/doomed").await;
         cluster.put(by_port("tenant/new", 30_001)).await;
-        cluster.put(slice("tenant/new", greeter("new").await)).await;
+        cluster.put(slice("tenant/new", echo_backend("new").await)).await;
         for proxy in [&proxy, &latecomer] {
             proxy.reaches(Way::Port(30_001), "new").await;
             proxy.loses(DOOMED).await;
             proxy.until_metric(STALE, 0..=0).await;
         }
-        link.echoes().await;
+        connection.echoes().await;
     });
 }
 
@@ -83,20 +84,20 @@ fn a_silent_watch_and_an_expired_version_lose_no_delete() {
         two_services(&cluster).await;
         let start = Instant::now();
         let (silent, expired) =
-            (Gate::start(&cluster, "proxy").await, Gate::start(&cluster, "proxy").await);
-        let proxies =
-            [(1, &silent), (2, &expired)].map(|(n, gate)| Replica::start(n, &gate.kubeconfig, ""));
+            (ApiProxy::start(&cluster, "proxy").await, ApiProxy::start(&cluster, "proxy").await);
+        let proxies = [(1, &silent), (2, &expired)]
+            .map(|(n, api_proxy)| Replica::start(n, &api_proxy.kubeconfig, ""));
         pauses_grow_while_lists_fail(&silent, start).await;
 
         grant_reading(&cluster, "list watch", "list watch").await;
-        let mut links = Vec::new();
+        let mut connections = Vec::new();
         for proxy in &proxies {
-            links.push(proxy.reaches(DOOMED, "doomed").await);
+            connections.push(proxy.reaches(DOOMED, "doomed").await);
         }
         let now = Instant::now();
         // One proxy's open watches go dead. The other's end in order, and can't resume in time.
-        silent.stall(move |request| request.came < now && request.line.contains("watch=true"));
-        expired.stall(move |request| request.came >= now);
+        silent.stall(move |request| request.arrived < now && request.line.contains("watch=true"));
+        expired.stall(move |request| request.arrived >= now);
         expired.sees(now, &["/services", "watch=true"]).await;
         cluster.delete("Service", "tenant/doomed").await;
         until_forgotten(&cluster).await;
@@ -110,16 +111,19 @@ fn a_silent_watch_and_an_expired_version_lose_no_delete() {
             })
             .await;
         }
-        proxies[0].process.says("cannot watch services: the API server did not answer").await;
+        proxies[0]
+            .process
+            .until_output("cannot watch services: the API server did not answer")
+            .await;
         assert!(expired.saw_410());
     });
 }
 
-async fn pauses_grow_while_lists_fail(gate: &Gate, start: Instant) {
+async fn pauses_grow_while_lists_fail(api_proxy: &ApiProxy, start: Instant) {
     let lists =
-        async || Some(gate.requests(start, &["/services"])).filter(|lists| lists.len() >= 7);
+        async || Some(api_proxy.requests(start, &["/services"])).filter(|lists| lists.len() >= 7);
     let lists = wait::until_some("seven lists have failed", lists).await;
-    assert!(lists[6].came - lists[5].came >= Duration::from_millis(1600), "{lists:?}");
+    assert!(lists[6].arrived - lists[5].arrived >= Duration::from_millis(1600), "{lists:?}");
 }
 
 /// Waits until no watch can resume from the present version, or an older one.

@@ -1,7 +1,7 @@
 //! `seedgate routes` on a live cluster.
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::{net, process};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -11,7 +11,7 @@ fn the_preflight_foretells_what_serve_does_and_writes_nothing() {
     net::isolated(async {
         let cluster = Cluster::start().await;
         cluster.put(every_way("a/web", "web.test", 30_001, &[])).await;
-        cluster.put(slice("a/web", greeter("web").await)).await;
+        cluster.put(slice("a/web", echo_backend("web").await)).await;
         cluster.put(by_name("a/bad", "not a name")).await;
         cluster.put(balancer(LB, &[("healthz", 8002), ("stale", 1)])).await;
         let routes = async |words: &str, input: &str| {

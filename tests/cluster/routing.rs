@@ -1,8 +1,8 @@
 //! Which Services are reachable, and which of their endpoints answer.
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net;
 use seedgate_harness::traffic::assert_resets;
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::json;
 
 use crate::support::*;
@@ -21,7 +21,8 @@ fn routes_follow_services_and_their_endpoints() {
 }
 
 async fn each_way_reaches_both_endpoints_only_while_annotated(cluster: &Cluster, proxy: &Replica) {
-    let backends = [greeter("one").await, greeter_at(net::LOCAL_V6.parse().unwrap(), "two").await];
+    let backends =
+        [echo_backend("one").await, echo_backend_at(net::LOCAL_V6.parse().unwrap(), "two").await];
     let ways = [Way::Port(30_001), Way::Sni("web.example.com"), Way::Tunnel("a/web")];
     let mapping = (MAPPING, r#"{"secure": "web.example.com"}"#);
     cluster.put(service("a/web", Some(30_001), &[mapping])).await;
@@ -55,7 +56,7 @@ async fn readiness_decides_and_terminating_pods_are_the_last_resort(
     cluster: &Cluster,
     proxy: &Replica,
 ) {
-    let (way, old, new) = (Way::Port(30_003), greeter("old").await, greeter("new").await);
+    let (way, old, new) = (Way::Port(30_003), echo_backend("old").await, echo_backend("new").await);
     let set = async |backend, ready: bool, serving: bool, terminating: bool| {
         let mut slice = slice("a/rollout", backend);
         slice["endpoints"][0]["conditions"] =
@@ -65,7 +66,7 @@ async fn readiness_decides_and_terminating_pods_are_the_last_resort(
     cluster.put(by_port("a/rollout", 30_003)).await;
     set(new, false, false, false).await;
     set(old, false, true, true).await;
-    let mut link = proxy.reaches(way, "old").await;
+    let mut connection = proxy.reaches(way, "old").await;
 
     // As under publishNotReadyAddresses, where the pod needs traffic to become ready.
     set(new, true, false, false).await;
@@ -80,7 +81,7 @@ async fn readiness_decides_and_terminating_pods_are_the_last_resort(
     proxy.loses(way).await;
     // The listener stays.
     assert_resets((proxy.address, 30_003)).await;
-    link.echoes().await;
+    connection.echoes().await;
 }
 
 async fn the_oldest_service_holds_a_name_until_it_goes(cluster: &Cluster, proxy: &Replica) {
@@ -89,12 +90,12 @@ async fn the_oldest_service_holds_a_name_until_it_goes(cluster: &Cluster, proxy:
     // Creation times have whole seconds.
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     cluster.put(every_way("b/younger", "Shared.Example.com.", 30_004, &[])).await;
-    cluster.put(slice("b/younger", greeter("younger").await)).await;
+    cluster.put(slice("b/younger", echo_backend("younger").await)).await;
     proxy.reaches(Way::Port(30_004), "younger").await;
     assert_eq!(proxy.answer(way).await, None, "the elder holds it without endpoints");
     assert!(cluster.warns("b/younger", "HostNameTaken").await.contains("z/elder"));
 
-    cluster.put(slice("z/elder", greeter("elder").await)).await;
+    cluster.put(slice("z/elder", echo_backend("elder").await)).await;
     proxy.reaches(way, "elder").await;
     cluster.delete("Service", "z/elder").await;
     proxy.reaches(way, "younger").await;
@@ -108,7 +109,7 @@ async fn only_the_named_namespaces_are_served_and_roles_are_enough(cluster: &Clu
     for (namespace, port) in [("m", 30_005), ("n", 30_006)] {
         cluster.grant("reader", namespace, &read).await;
         cluster.put(by_port(&format!("{namespace}/web"), port)).await;
-        cluster.put(slice(&format!("{namespace}/web"), greeter(namespace).await)).await;
+        cluster.put(slice(&format!("{namespace}/web"), echo_backend(namespace).await)).await;
     }
     let proxy = Replica::start(2, &login(cluster, "reader"), "--namespace m --namespace n");
     proxy.reaches(Way::Port(30_005), "m").await;

@@ -1,7 +1,7 @@
 //! Seedgate takes over from Kubermatic's nodeport-proxy, with its arguments and its RBAC.
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::{net, wait};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -42,7 +42,7 @@ fn stocks_arguments_and_rbac_are_enough_for_a_seed() {
         for (name, port) in [("newest", 30_001), ("older", 30_002), ("oldest", 30_003)] {
             cluster.put(by_port(&format!("a/{name}"), port)).await;
         }
-        cluster.put(slice("a/oldest", greeter("oldest").await)).await;
+        cluster.put(slice("a/oldest", echo_backend("oldest").await)).await;
         for id in ["a/typo", "b/typo"] {
             cluster.put(service(id, None, &[(EXPOSE, "Tunnelling")])).await;
         }
@@ -82,7 +82,7 @@ async fn the_first_write_is_the_first_change(cluster: &Cluster, updater: &Replic
     // Its Events are tried side by side with its first look at the ports.
     let tried = async || writes(cluster, "stock", "events").len() == 4;
     wait::until("both processes have tried both Events", tried).await;
-    updater.process.says("ports are in step").await;
+    updater.process.until_output("ports are in step").await;
     assert_eq!(writes(cluster, "stock", "services"), []);
 
     cluster.put(by_port("b/added", 30_004)).await;
@@ -137,7 +137,7 @@ fn the_per_cluster_variant_runs_with_stocks_flags_and_one_role() {
         let rules = [reading(), vec![updating("front-loadbalancer")]].concat();
         cluster.grant("stock", "cluster-abc", &rules).await;
         cluster.put(balancer(lb, &[("secure", 443)])).await;
-        let backend = greeter("apiserver").await;
+        let backend = echo_backend("apiserver").await;
         for (id, port, key) in [
             ("cluster-abc/apiserver-external", 30_001, NAMESPACED_KEY),
             ("cluster-abc/for-the-seed", 30_002, EXPOSE),
@@ -169,8 +169,8 @@ fn the_per_cluster_variant_runs_with_stocks_flags_and_one_role() {
 
         // With no namespace in its flags, it takes that of its own account.
         let namespace = "cluster-abc".into();
-        let own =
-            cluster.save(&seedgate_harness::cluster::Access { namespace, ..cluster.user("stock") });
+        let own = cluster
+            .save(&seedgate_kube_harness::cluster::Access { namespace, ..cluster.user("stock") });
         let _proxy = Replica::start(3, &own, "--namespaced --lb-name front-loadbalancer");
         cluster.publishes(lb, &[8002, 30_002]).await;
     });

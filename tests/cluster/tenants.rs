@@ -2,13 +2,13 @@
 
 use std::net::SocketAddr;
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::{net, process};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-const RULES: &str = "cluster-{id}={id}.seed.test, door=hub.seed.test";
+const RULES: &str = "cluster-{id}={id}.seed.test, system=hub.seed.test";
 
 #[test]
 fn a_namespace_claims_only_the_names_that_a_rule_gives_it() {
@@ -16,7 +16,7 @@ fn a_namespace_claims_only_the_names_that_a_rule_gives_it() {
         let cluster = Cluster::start().await;
         let (thief, victim) = ("cluster-old/api", "cluster-new/api");
         cluster.put(by_name(thief, "old.seed.test")).await;
-        cluster.put(slice(thief, greeter("old").await)).await;
+        cluster.put(slice(thief, echo_backend("old").await)).await;
         let created =
             async |id| cluster.get("Service", id).await["metadata"]["creationTimestamp"].take();
         // Age is counted in whole seconds.
@@ -29,14 +29,14 @@ fn a_namespace_claims_only_the_names_that_a_rule_gives_it() {
             younger
         })
         .await;
-        cluster.put(slice(victim, greeter("new").await)).await;
+        cluster.put(slice(victim, echo_backend("new").await)).await;
 
         let mut command = seedgate("serve --bind 10.250.0.101 --revoke-after 0s");
         command.env("KUBECONFIG", cluster.kubeconfig()).env("SEEDGATE_NAMESPACE_HOSTS", RULES);
         let process = process::Process::start(&mut command);
         let guarded = Replica { process, address: [10, 250, 0, 101].into() };
         let unguarded = Replica::start(2, &cluster.kubeconfig(), "");
-        let mut link = guarded.reaches(Way::Sni("new.seed.test"), "new").await;
+        let mut connection = guarded.reaches(Way::Sni("new.seed.test"), "new").await;
         unguarded.reaches(Way::Sni("new.seed.test"), "new").await;
 
         let names = json!(["NEW.seed.test.", "*.seed.test", "*.old.seed.test"]);
@@ -45,7 +45,7 @@ fn a_namespace_claims_only_the_names_that_a_rule_gives_it() {
         guarded.reaches(Way::Sni("a.old.seed.test"), "old").await;
         assert_eq!(guarded.answer(Way::Sni("new.seed.test")).await.unwrap(), "new");
         assert_eq!(guarded.answer(Way::Sni("free.seed.test")).await, None);
-        link.echoes().await;
+        connection.echoes().await;
 
         let message = cluster.warns(thief, "HostNameNotAllowed").await;
         assert!(message.contains(r#"may not claim "new.seed.test", "*.seed.test""#), "{message}");
@@ -73,7 +73,7 @@ fn a_service_with_22000_names_keeps_1024_and_large_services_are_listed_in_parts(
             let names = (0..22_000).map(|name| format!("{service:02}-{name:05}"));
             cluster.put(with_names(&format!("greedy/s{service}"), names.collect())).await;
         }
-        cluster.put(slice("greedy/s7", greeter("greedy").await)).await;
+        cluster.put(slice("greedy/s7", echo_backend("greedy").await)).await;
         let replica = Replica::ready(&cluster.kubeconfig(), "").await;
         assert_eq!(replica.metric("seedgate_routes").await, 40);
         assert_eq!(replica.answer(Way::Sni("07-01023")).await.unwrap(), "greedy");
@@ -85,7 +85,7 @@ fn a_service_with_22000_names_keeps_1024_and_large_services_are_listed_in_parts(
             .await;
 
         cluster.put(by_name("neighbour/api", "07-01024")).await;
-        cluster.put(slice("neighbour/api", greeter("neighbour").await)).await;
+        cluster.put(slice("neighbour/api", echo_backend("neighbour").await)).await;
         replica.reaches(Way::Sni("07-01024"), "neighbour").await;
     });
 }
@@ -121,8 +121,8 @@ fn a_backend_that_leads_back_to_the_proxy_is_never_dialled() {
             (format!("{}:6443", cluster_ip.as_str().unwrap()), "LoadBalancer"),
         ];
         // These share a port number or an address with the proxy, but not both.
-        let same_port = greeter_on("10.250.0.7:6443".parse().unwrap(), "same port").await;
-        let same_address = greeter_at([10, 250, 0, 51].into(), "same address").await;
+        let same_port = echo_backend_on("10.250.0.7:6443".parse().unwrap(), "same port").await;
+        let same_address = echo_backend_at([10, 250, 0, 51].into(), "same address").await;
         cluster.put(by_port("a/port", 30_001)).await;
         cluster.put(slice("a/port", same_port)).await;
         for (number, (backend, _)) in loops.iter().enumerate() {

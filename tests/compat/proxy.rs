@@ -61,13 +61,13 @@ impl Tenants {
     }
 
     /// Opens a connection to the healthy route, and ends it from the client's side.
-    async fn visit(&self, client: &Client, way: Way) {
+    async fn connect_and_close(&self, client: &Client, way: Way) {
         let (mut near, mut far) = client.pair(way, &self.healthy, &self.backend).await;
-        tokio::try_join!(near.tx.pour(1, 1000), far.rx.expect(1, 1000)).unwrap();
+        tokio::try_join!(near.tx.send_pattern(1, 1000), far.rx.expect_pattern(1, 1000)).unwrap();
         near.tx.finish().unwrap();
-        far.rx.ends().await;
+        far.rx.expect_end().await;
         far.tx.finish().unwrap();
-        near.rx.ends().await;
+        near.rx.expect_end().await;
     }
 }
 
@@ -76,7 +76,7 @@ async fn observe(version: Version, tenants: &Tenants) -> Facts {
     let mut proxy = tenants.serve(version, "").await;
     let client = Client::of(&proxy);
     for way in WAYS {
-        tenants.visit(&client, way).await;
+        tenants.connect_and_close(&client, way).await;
     }
     let unknown = Route::new("unknown", &[]);
     for route in tenants.refusing.iter().chain([&unknown]) {
@@ -129,8 +129,8 @@ async fn add_pages(facts: &mut Facts, proxy: &Proxy) {
 
 async fn add_text_access_log(facts: &mut Facts, version: Version, tenants: &Tenants) {
     let proxy = tenants.serve(version, "--access-log=text").await;
-    tenants.visit(&Client::of(&proxy), Way::Sni).await;
-    proxy.process.says("client_closed").await;
+    tenants.connect_and_close(&Client::of(&proxy), Way::Sni).await;
+    proxy.process.until_output("client_closed").await;
     for (field, _) in proxy.process.stdout().split(' ').filter_map(|word| word.split_once('=')) {
         facts.add(format!("text access log {field}"));
     }

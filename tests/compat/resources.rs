@@ -1,8 +1,8 @@
 //! Custom resources that were stored under the released definitions, after an upgrade.
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net::isolated;
 use seedgate_harness::{process, wait};
+use seedgate_kube_harness::cluster::Cluster;
 use seedgate_operator::api::proxy::Proxy;
 use seedgate_operator::api::{GlobalService, RemoteCluster};
 use serde::Serialize;

@@ -54,7 +54,7 @@ async fn exercise(hub: Version, agent: Version) -> Facts {
     // A connection outlives the agent's notice that it is leaving.
     let (client, server) = connect(&tunnel, &target).await;
     tunnel.agent.signal(Signal::TERM);
-    tunnel.agent.says("draining").await;
+    tunnel.agent.until_output("draining").await;
     exchange(client, server).await;
     assert!(tunnel.agent.exit().await.success());
     tunnel.hub.signal(Signal::TERM);
@@ -74,10 +74,10 @@ async fn carries_both_ways_with_half_closes(tunnel: &Tunnel, target: &Backend) {
 async fn passes_resets_on(tunnel: &Tunnel, target: &Backend) {
     let (client, mut server) = connect(tunnel, target).await;
     client.reset();
-    server.rx.is_reset().await;
+    server.rx.expect_reset().await;
     let (mut client, server) = connect(tunnel, target).await;
     server.reset();
-    client.rx.is_reset().await;
+    client.rx.expect_reset().await;
 }
 
 async fn hands_the_agent_a_new_ca(tunnel: &Tunnel) {
@@ -95,15 +95,16 @@ async fn hands_the_agent_a_new_ca(tunnel: &Tunnel) {
 async fn connect(tunnel: &Tunnel, target: &Backend) -> (Peer, Peer) {
     let mut client = Peer::tcp(TcpStream::connect(tunnel.address).await.unwrap());
     let mut server = target.accept().await;
-    tokio::try_join!(server.tx.pour(0, 1), client.rx.expect(0, 1)).unwrap();
+    tokio::try_join!(server.tx.send_pattern(0, 1), client.rx.expect_pattern(0, 1)).unwrap();
     (client, server)
 }
 
 /// The first peer sends and finishes, and then the second does.
 async fn exchange(mut first: Peer, mut second: Peer) {
     for (sender, receiver) in [(&mut first.tx, &mut second.rx), (&mut second.tx, &mut first.rx)] {
-        tokio::try_join!(sender.pour(1, LENGTH), receiver.expect(1, LENGTH)).unwrap();
+        tokio::try_join!(sender.send_pattern(1, LENGTH), receiver.expect_pattern(1, LENGTH))
+            .unwrap();
         sender.finish().unwrap();
-        receiver.ends().await;
+        receiver.expect_end().await;
     }
 }

@@ -19,7 +19,7 @@ async fn start(wrapper: &str, flags: &str) -> Hub {
 
 /// A hostile agent of cluster a.
 async fn dial(hub: &Hub, settings: &[u8]) -> std::io::Result<hostile::Agent> {
-    hostile::Agent::dial(hub.door, &hub.clusters[0].tls, settings).await
+    hostile::Agent::dial(hub.address, &hub.clusters[0].tls, settings).await
 }
 
 /// A new client of a cluster, as soon as its port is open.
@@ -38,7 +38,7 @@ async fn assert_b_is_served(hub: &Hub) {
 async fn the_cluster_that_stalls_hundreds_of_uploads_loses_and_twenty_paused_ones_stay() {
     let _turn = take_turn().await;
     let (hub, sink, backend) =
-        (start("", "--max-buffer-memory=48Mi").await, Sink::deaf(), Backend::start());
+        (start("", "--max-buffer-memory=48Mi").await, Sink::not_reading(), Backend::start());
     backend.shrink_buffers();
     let _agents = [
         hub.agent(seedgate(""), 0, sink.address).await,
@@ -64,7 +64,7 @@ async fn an_agent_that_pushes_loses_its_tunnel() {
     let agent = dial(&hub, &[]).await.unwrap();
     let mut client = connect(&hub, 0).await;
     wait::within("the hub hangs up", agent.push()).await.unwrap();
-    client.rx.is_reset().await;
+    client.rx.expect_reset().await;
     hub.until_metric(AGENTS_OF_A, 0).await;
     hub.until_metric(HELD, 0).await;
 }
@@ -123,7 +123,7 @@ async fn clients_that_reset_while_their_agent_is_silent_leave_at_once() {
 async fn one_cluster_cannot_take_all_of_the_hubs_descriptors() {
     let _turn = take_turn().await;
     let (hub, sink, echo) =
-        (start("prlimit --nofile=500", "").await, Sink::deaf(), Echo::start("b"));
+        (start("prlimit --nofile=500", "").await, Sink::not_reading(), Echo::start("b"));
     let _heavy = hub.agent(seedgate(""), 0, sink.address).await;
     let _flood = hostile::stalled(hub.clusters[0].address, &[], 600, false);
     let full = r#"seedgate_hub_connections_total{cluster="a",outcome="hub_full"}"#;

@@ -22,7 +22,7 @@ async fn take_turn() -> impl Sized {
 }
 
 /// A proxy with these routes, and a neighbour who has a connection open on each way in.
-struct Rig {
+struct Fixture {
     proxy: Proxy,
     client: Client,
     neighbour: Route,
@@ -30,7 +30,7 @@ struct Rig {
     _echo: Echo,
 }
 
-impl Rig {
+impl Fixture {
     async fn start(routes: &[&Route], flags: &str) -> Self {
         let echo = Echo::start("neighbour");
         let neighbour = Route::new("neighbour", &[echo.address]);
@@ -69,7 +69,7 @@ impl Paused {
     async fn assert_whole(mut self) {
         let resume = async |(sender, receiver, sent): &mut (Peer, Peer, usize)| {
             sender.tx.finish().unwrap();
-            let (received, end) = receiver.rx.drain(1).await;
+            let (received, end) = receiver.rx.read_to_end(1).await;
             assert_eq!((received, end.ok()), (*sent, Some(())));
         };
         join_all(self.0.iter_mut().map(resume)).await;

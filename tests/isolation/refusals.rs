@@ -5,7 +5,7 @@ use seedgate_harness::traffic::{Client, Peer, Route, Way};
 use seedgate_harness::wait;
 use serde_json::Value;
 
-use crate::{Rig, take_turn};
+use crate::{Fixture, take_turn};
 
 const UNKNOWN: &str = "nobody.example.com:443";
 
@@ -19,16 +19,16 @@ fn connections(lines: &[Value]) -> u64 {
 
 async fn assert_summed_up(routes: &[&Route], target: &str, reason: &str) {
     let _turn = take_turn().await;
-    let mut rig = Rig::start(routes, "--handshake-timeout=1h").await;
-    let _flood = hostile::refused_requests(rig.proxy.tunneling_address(), target, 4, 8000, 1);
+    let mut fixture = Fixture::start(routes, "--handshake-timeout=1h").await;
+    let _flood = hostile::refused_requests(fixture.proxy.tunneling_address(), target, 4, 8000, 1);
     for _ in 0..10 {
-        rig.assert_neighbour_is_served().await;
+        fixture.assert_neighbour_is_served().await;
     }
-    rig.proxy.until_refused(reason, 32_000).await;
-    assert!(rig.proxy.metric("seedgate_http2_paced_total").await > 900);
+    fixture.proxy.until_refused(reason, 32_000).await;
+    assert!(fixture.proxy.metric("seedgate_http2_paced_total").await > 900);
 
     let log = wait::until_some("the log accounts for every connection", async || {
-        let log = rig.proxy.access_log(1).await;
+        let log = fixture.proxy.access_log(1).await;
         let all_refusals = connections(&lines_with(&log, "reason", reason)) == 32_000;
         (all_refusals && lines_with(&log, "route", "neighbour").len() == 40).then_some(log)
     })
@@ -38,7 +38,7 @@ async fn assert_summed_up(routes: &[&Route], target: &str, reason: &str) {
         flood.into_iter().partition(|line| line["count"].is_u64());
     assert!(single.len() + summaries.len() < 5000, "{}", single.len());
     assert_eq!(summaries[0]["name"], target);
-    let summarized = rig.proxy.metric("seedgate_log_lines_summarized_total").await;
+    let summarized = fixture.proxy.metric("seedgate_log_lines_summarized_total").await;
     assert_eq!(summarized, connections(&summaries));
 }
 
@@ -58,23 +58,24 @@ async fn neither_do_those_that_a_list_of_17_000_networks_denies() {
 async fn connections_that_are_only_refused_are_evicted_before_an_idle_agent() {
     let _turn = take_turn().await;
     let down = Route::new("down", &[]);
-    let rig = Rig::start(&[&down], "--handshake-timeout=1h --max-pending=40").await;
-    let agent = Client::of(&rig.proxy);
+    let fixture = Fixture::start(&[&down], "--handshake-timeout=1h --max-pending=40").await;
+    let agent = Client::of(&fixture.proxy);
     for _ in 0..2000 {
         agent.answer(Way::Http2, &down).await.unwrap_err();
     }
 
-    let mut flood = hostile::refused_requests(rig.proxy.tunneling_address(), UNKNOWN, 250, 8000, 1);
+    let mut flood =
+        hostile::refused_requests(fixture.proxy.tunneling_address(), UNKNOWN, 250, 8000, 1);
     wait::until("most are evicted", async || flood.active() <= 40).await;
-    assert_eq!(agent.answer(Way::Http2, &rig.neighbour).await.unwrap(), "neighbour");
+    assert_eq!(agent.answer(Way::Http2, &fixture.neighbour).await.unwrap(), "neighbour");
 }
 
 #[tokio::test]
 async fn a_connection_with_a_tunnel_is_paced_for_frames_that_mean_nothing_and_keeps_the_tunnel() {
     let _turn = take_turn().await;
-    let rig = Rig::start(&[], "").await;
-    let mut client = Peer::tcp(rig.client.dial(rig.proxy.tunneling).await.unwrap());
-    let opening = [frames::opening(&[]), frames::requests(&rig.neighbour.target(), &[], 0)];
+    let fixture = Fixture::start(&[], "").await;
+    let mut client = Peer::tcp(fixture.client.dial(fixture.proxy.tunneling).await.unwrap());
+    let opening = [frames::opening(&[]), frames::requests(&fixture.neighbour.target(), &[], 0)];
     let (noise, data) = (frames::frame(0xfe, 0, 0, &[]), frames::frame(0, 0, 1, b"the last word"));
     client.tx.send(&[opening.concat(), noise.repeat(100_000), data].concat()).await.unwrap();
 
@@ -82,5 +83,5 @@ async fn a_connection_with_a_tunnel_is_paced_for_frames_that_mean_nothing_and_ke
     while !received.ends_with(b"the last word") {
         received.extend(client.rx.exact(1).await.unwrap());
     }
-    assert!(rig.proxy.metric("seedgate_http2_paced_total").await > 150);
+    assert!(fixture.proxy.metric("seedgate_http2_paced_total").await > 150);
 }

@@ -25,7 +25,7 @@ impl Browser {
         let mut command = tools::command("chromedriver");
         let driver =
             Process::start(command.arg(format!("--port={port}")).env("TMPDIR", folder.path()));
-        driver.says("started successfully").await;
+        driver.until_output("started successfully").await;
 
         let mut flags: Vec<String> = FLAGS.split(' ').map(Into::into).collect();
         flags.push(format!("--user-data-dir={}/profile", folder.path().display()));
@@ -101,14 +101,14 @@ impl Browser {
         self.devtools("Emulation.setEmulatedMedia", json!({ "features": features })).await;
     }
 
-    pub(crate) async fn photograph(&self, path: &Path) {
+    pub(crate) async fn screenshot(&self, path: &Path) {
         let mut picture = self.devtools("Page.captureScreenshot", json!({})).await;
         let ByteString(png) = serde_json::from_value(picture["data"].take()).unwrap();
         std::fs::write(path, png).unwrap();
     }
 
     /// Errors and warnings since the last call: exceptions, failed loads, breaches of the policy.
-    pub(crate) async fn complaints(&self) -> Vec<Value> {
+    pub(crate) async fn console_errors(&self) -> Vec<Value> {
         list(&self.post("/se/log", json!({ "type": "browser" })).await).to_vec()
     }
 

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
+use seedgate_harness::net;
 use seedgate_harness::proxy::{self, Proxy};
-use seedgate_harness::traffic::{Backend, Client, Route, Way};
-use seedgate_harness::{net, stranger};
+use seedgate_harness::traffic::{Backend, Client, Route, Way, request_unknown_name};
 use serde_json::json;
 
 use crate::browser::Browser;
@@ -79,7 +79,7 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
             browser.click(NAMES).await;
             browser.mentions(".details", "last dial failed").await;
             browser.mentions("#routes td", "iB/s").await;
-            photograph(&browser).await;
+            screenshot(&browser).await;
         };
         tokio::select! {
             () = traffic => {}
@@ -107,17 +107,17 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
 
         browser.resize(400, 800).await;
         assert_eq!(browser.evaluate("document.documentElement.scrollWidth").await, 400);
-        assert_eq!(browser.complaints().await, [json!(null); 0]);
+        assert_eq!(browser.console_errors().await, [json!(null); 0]);
     });
 }
 
-async fn photograph(browser: &Browser) {
+async fn screenshot(browser: &Browser) {
     let mut colours = Vec::new();
     for scheme in ["dark", "light"] {
         browser.prefer(scheme).await;
         colours.push(browser.evaluate("getComputedStyle(document.body).backgroundColor").await);
         let file = format!("status-page-{scheme}.png");
-        browser.photograph(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(file)).await;
+        browser.screenshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(file)).await;
     }
     assert_ne!(colours[0], colours[1]);
 }
@@ -136,7 +136,7 @@ fn names_stay_text_and_the_page_follows_the_proxy_to_its_end() {
 
         let client = Client::of(&proxy);
         client.answer(Way::Sni, &odd).await.unwrap_err();
-        stranger::ask_for(&proxy, "<b>\n\u{202e}\"</b>").await;
+        request_unknown_name(&proxy, "<b>\n\u{202e}\"</b>").await;
         let cells = ["<b>\\u{a}\\u{202e}\"</b>", "–", "odd.example.com", MARKUP];
         browser.shows("#refusals .name", &cells).await;
         browser.shows("#problems code", &[MARKUP]).await;
@@ -146,7 +146,7 @@ fn names_stay_text_and_the_page_follows_the_proxy_to_its_end() {
         browser.shows(NAMES, &[MARKUP]).await;
         assert_eq!(browser.texts("main img, #refusals b").await, [""; 0]);
         assert_ne!(browser.evaluate("document.title").await, "run");
-        assert_eq!(browser.complaints().await, [json!(null); 0]);
+        assert_eq!(browser.console_errors().await, [json!(null); 0]);
 
         // The policy is a second line of defence.
         let inject =

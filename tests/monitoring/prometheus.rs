@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::process::Process;
 use seedgate_harness::proxy::{self, Proxy};
 use seedgate_harness::traffic::{Backend, Client, Route, WAYS};
 use seedgate_harness::{net, ports, tools, wait};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

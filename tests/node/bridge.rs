@@ -1,7 +1,7 @@
 //! The node's own network, which must lose no packet that the other tests would blame on the proxy.
 
-use seedgate_harness::node::{Node, isolated};
 use seedgate_harness::{net, process, tools};
+use seedgate_kube_harness::node::{Node, isolated};
 
 #[test]
 fn the_pods_gateway_keeps_its_mac_address_when_a_pod_with_a_lower_one_joins() {

@@ -1,9 +1,9 @@
 //! The two ways to install, each with both workloads.
 
-use seedgate_harness::node::isolated;
+use seedgate_kube_harness::node::isolated;
 
-use crate::seed::{FRONT, Seed};
-use crate::steady::Steady;
+use crate::seed::{LOAD_BALANCER, Seed};
+use crate::traffic::Traffic;
 
 #[test]
 fn the_plain_manifests_serve_and_restart_without_a_failed_connection() {
@@ -20,7 +20,7 @@ fn the_plain_manifests_serve_and_restart_without_a_failed_connection() {
             let identity = seed.identity("seedgate", "seedgate").await;
             assert_eq!(first.get_or_insert(identity.clone()), &identity);
 
-            let steady = Steady::start(&seed);
+            let traffic = Traffic::start(&seed);
             seed.shell(&format!(
                 "old=$(kubectl -n seedgate get pods -o name)
                  kubectl -n seedgate rollout restart {workload}/seedgate
@@ -28,7 +28,7 @@ fn the_plain_manifests_serve_and_restart_without_a_failed_connection() {
                  kubectl -n seedgate wait --for=delete $old --timeout=3m"
             ))
             .await;
-            steady.none_failed(&format!("a rolling restart of the {workload}"));
+            traffic.none_failed(&format!("a rolling restart of the {workload}"));
 
             seed.shell(&format!(
                 "kubectl delete -k $DEPLOY/{workload} -l app.kubernetes.io/name=seedgate --cascade=foreground"
@@ -52,13 +52,13 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
         .await;
         seed.provide_address("seedgate", "seedgate").await;
         let table = seed.shell(&format!("{ready}; kubectl -n seedgate get proxy")).await;
-        assert!(table.contains("3/3") && table.contains(&FRONT.to_string()), "{table}");
+        assert!(table.contains("3/3") && table.contains(&LOAD_BALANCER.to_string()), "{table}");
         seed.kubectl_gets_through().await;
         seed.nothing_was_forbidden("seedgate").await;
         let identity = seed.identity("seedgate", "seedgate").await;
 
         // A port below 1024 must work without a capability.
-        let steady = Steady::start(&seed);
+        let traffic = Traffic::start(&seed);
         seed.shell(&format!(
             "old=$(kubectl -n seedgate get pods -l app.kubernetes.io/name=seedgate -o name)
              helm -n seedgate upgrade seedgate $DEPLOY/chart \
@@ -67,7 +67,7 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
              {ready}"
         ))
         .await;
-        steady.none_failed("the change from a Deployment to a DaemonSet");
+        traffic.none_failed("the change from a Deployment to a DaemonSet");
         seed.kubectl_gets_through().await;
         seed.nothing_was_forbidden("seedgate").await;
 

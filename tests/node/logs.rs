@@ -1,6 +1,6 @@
 //! The docs' commands that read the logs of all replicas, as they are printed there.
 
-use seedgate_harness::node::isolated;
+use seedgate_kube_harness::node::isolated;
 
 use crate::seed::Seed;
 

@@ -7,5 +7,5 @@ mod install;
 mod logs;
 mod migration;
 mod seed;
-mod steady;
+mod traffic;
 mod tunnel;

@@ -1,9 +1,9 @@
 //! Runs the commands of docs/migration.md as they are printed there.
 
-use seedgate_harness::node::isolated;
+use seedgate_kube_harness::node::isolated;
 
 use crate::seed::Seed;
-use crate::steady::Steady;
+use crate::traffic::Traffic;
 
 const GUIDE: &str = include_str!("../../docs/migration.md");
 
@@ -28,7 +28,7 @@ fn the_guide_and_its_rollback_fail_no_connection_and_keep_the_service() {
             ("Steps", "nodeport-proxy-envoy", "seedgate"),
             ("Rollback", "seedgate", "nodeport-proxy-envoy"),
         ] {
-            let steady = Steady::start(&seed);
+            let traffic = Traffic::start(&seed);
             seed.shell(&format!(
                 "SEED=europe IMAGE=seedgate:{} PAUSE=10\n{}
                  kubectl -n kubermatic wait --for=delete pods -l app.kubernetes.io/name={gone} --timeout=3m",
@@ -37,7 +37,7 @@ fn the_guide_and_its_rollback_fail_no_connection_and_keep_the_service() {
             ))
             .await;
             seed.kubectl_gets_through().await;
-            steady.none_failed(section);
+            traffic.none_failed(section);
 
             let pods = seed.kubectl("-n kubermatic get pods -o name").await;
             assert!(pods.lines().any(|pod| pod.starts_with(&format!("pod/{serving}-"))), "{pods}");

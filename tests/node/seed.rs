@@ -5,14 +5,14 @@ use std::ops::Deref;
 use std::path::Path;
 use std::time::Duration;
 
-use seedgate_harness::cluster::Access;
 use seedgate_harness::net::Host;
-use seedgate_harness::node::Node;
 use seedgate_harness::{process, tools, wait};
+use seedgate_kube_harness::cluster::Access;
+use seedgate_kube_harness::node::Node;
 use serde_json::{Value, json};
 
 /// The load balancer's address. No interface has it: kube-proxy serves it.
-pub(crate) const FRONT: Ipv4Addr = Ipv4Addr::new(10, 252, 0, 1);
+pub(crate) const LOAD_BALANCER: Ipv4Addr = Ipv4Addr::new(10, 252, 0, 1);
 pub(crate) const HOST_NAME: &str = "a.seed.example.com";
 pub(crate) const TUNNEL_HOST: &str = "apiserver-external.cluster-a.svc.cluster.local";
 pub(crate) const REMOTE_NAME: &str = "edge.seed.example.com";
@@ -29,7 +29,8 @@ pub(crate) struct Seed {
 
 impl Seed {
     pub(crate) async fn start() -> Self {
-        let node = Node::start(&[HOST_NAME, TUNNEL_HOST, REMOTE_NAME, &FRONT.to_string()]).await;
+        let node =
+            Node::start(&[HOST_NAME, TUNNEL_HOST, REMOTE_NAME, &LOAD_BALANCER.to_string()]).await;
         let (address, port) = (node.address.ip(), node.address.port());
         node.apply(&format!(
             r#"
@@ -99,7 +100,8 @@ spec:
 
     /// Does the cloud's part for a LoadBalancer Service, once that exists.
     pub(crate) async fn provide_address(&self, namespace: &str, service: &str) {
-        let status = json!({ "status": { "loadBalancer": { "ingress": [{ "ip": FRONT }] } } });
+        let status =
+            json!({ "status": { "loadBalancer": { "ingress": [{ "ip": LOAD_BALANCER }] } } });
         self.shell(&format!(
             "kubectl -n {namespace} wait --for=create service/{service} --timeout=3m
              kubectl -n {namespace} patch service/{service} --subresource=status --type=merge -p '{status}'"
@@ -111,16 +113,16 @@ spec:
     pub(crate) async fn kubectl_gets_through(&self) {
         let ways = [
             Access {
-                server: format!("https://{FRONT}:6443"),
+                server: format!("https://{LOAD_BALANCER}:6443"),
                 tls_server_name: Some(HOST_NAME.into()),
                 ..self.admin()
             },
             Access {
                 server: format!("https://{TUNNEL_HOST}:443"),
-                proxy_url: Some(format!("http://{FRONT}:8088")),
+                proxy_url: Some(format!("http://{LOAD_BALANCER}:8088")),
                 ..self.admin()
             },
-            Access { server: format!("https://{FRONT}:{NODE_PORT}"), ..self.admin() },
+            Access { server: format!("https://{LOAD_BALANCER}:{NODE_PORT}"), ..self.admin() },
         ];
         for access in ways {
             self.kubectl_reaches(&access).await;

@@ -1,9 +1,9 @@
 //! The pods of the reverse tunnel. The seed stands in for the remote cluster too.
 
-use seedgate_harness::cluster::Access;
-use seedgate_harness::node::isolated;
+use seedgate_kube_harness::cluster::Access;
+use seedgate_kube_harness::node::isolated;
 
-use crate::seed::{FRONT, REMOTE_NAME, Seed};
+use crate::seed::{LOAD_BALANCER, REMOTE_NAME, Seed};
 
 #[test]
 fn the_hub_and_agent_pods_carry_kubectl_to_a_joined_cluster() {
@@ -13,7 +13,7 @@ fn the_hub_and_agent_pods_carry_kubectl_to_a_joined_cluster() {
             "kubectl create namespace seedgate
              kubectl label namespace seedgate pod-security.kubernetes.io/enforce=restricted
              helm -n seedgate install seedgate $DEPLOY/chart --set proxy.spec.replicas=1 \
-                 --set proxy.spec.hub.hostname=hub.example.com,proxy.spec.hub.address={FRONT}:6443"
+                 --set proxy.spec.hub.hostname=hub.example.com,proxy.spec.hub.address={LOAD_BALANCER}:6443"
         ))
         .await;
         seed.provide_address("seedgate", "seedgate").await;
@@ -30,7 +30,7 @@ fn the_hub_and_agent_pods_carry_kubectl_to_a_joined_cluster() {
         )
         .await;
         seed.kubectl_reaches(&Access {
-            server: format!("https://{FRONT}:6443"),
+            server: format!("https://{LOAD_BALANCER}:6443"),
             tls_server_name: Some(REMOTE_NAME.into()),
             ..seed.admin()
         })

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::unix::pipe;
 
-use crate::{ODD_NAME, ODD_ROUTE, ask_for, close, named};
+use crate::{ODD_NAME, ODD_ROUTE, close, named, request_unknown_name};
 
 #[tokio::test]
 async fn a_line_says_who_asked_for_what_and_who_ended_it() {
@@ -28,7 +28,7 @@ async fn a_line_says_who_asked_for_what_and_who_ended_it() {
     let mut line = proxy.access_log(1).await.remove(0);
     let mut take = |field| line.as_object_mut().unwrap().remove(field).unwrap();
     let time: jiff::Timestamp = serde_json::from_value(take("time")).unwrap();
-    assert!(jiff::Timestamp::now().duration_since(time).unsigned_abs() < wait::PATIENCE);
+    assert!(jiff::Timestamp::now().duration_since(time).unsigned_abs() < wait::TIMEOUT);
     let source: SocketAddr = serde_json::from_value(take("source")).unwrap();
     assert_eq!(source.ip().to_string(), "127.0.0.7");
     assert!(take("duration_ms").as_u64() >= Some(50));
@@ -44,10 +44,10 @@ async fn odd_names_stay_text_on_one_line() {
     let route = named(ODD_ROUTE, "a", &[]);
     for format in ["json", "text"] {
         let proxy = Proxy::start(&[&route], &format!("--access-log={format}")).await;
-        ask_for(&proxy, ODD_NAME).await;
-        proxy.process.says("bad_name").await;
+        request_unknown_name(&proxy, ODD_NAME).await;
+        proxy.process.until_output("bad_name").await;
         Client::of(&proxy).answer(Way::Sni, &route).await.unwrap_err();
-        proxy.process.says("no_backend").await;
+        proxy.process.until_output("no_backend").await;
 
         let log = proxy.process.stdout();
         let acts = |character: char| character.is_control() || character == '\u{2028}';
@@ -70,11 +70,11 @@ async fn empty_probes_are_counted_and_make_no_line() {
     for port in [proxy.sni, proxy.tunneling, route.port] {
         drop(Client::of(&proxy).dial(port).await.unwrap());
     }
-    backend.accept().await.rx.ends().await;
+    backend.accept().await.rx.expect_end().await;
     proxy.until_metric("seedgate_probes_total", 3).await;
     assert_eq!(proxy.metric("seedgate_refusals_total").await, 0);
 
-    ask_for(&proxy, "marker.example.org").await;
+    request_unknown_name(&proxy, "marker.example.org").await;
     let log = proxy.access_log(1).await;
     assert_eq!(log.iter().map(|line| &line["name"]).collect::<Vec<_>>(), ["marker.example.org"]);
 }
@@ -110,6 +110,6 @@ async fn a_blocked_stdout_costs_whole_counted_lines_and_no_traffic() {
     for _ in dropped..LINES {
         assert_eq!(next().await, "no_backend");
     }
-    ask_for(&proxy, "marker.example.org").await;
+    request_unknown_name(&proxy, "marker.example.org").await;
     assert_eq!(next().await, "unknown_name");
 }

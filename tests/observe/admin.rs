@@ -75,7 +75,7 @@ async fn the_log_level_changes_at_run_time() {
         assert_eq!(get(proxy.admin, "/logging").await.unwrap().1.trim(), level.to_lowercase());
         Client::of(&proxy).answer(Way::Connect, route).await.unwrap_err();
     }
-    proxy.process.says(r#""dial failed","route":"marker""#).await;
+    proxy.process.until_output(r#""dial failed","route":"marker""#).await;
     let log = proxy.process.stderr();
     let logged = routes.map(|route| log.contains(&format!(r#""route":"{}""#, route.name)));
     assert_eq!(logged, [false, true, false, true]);

@@ -87,7 +87,7 @@ async fn counts_are_exact_on_every_way_in_and_current_while_it_lasts() {
 }
 
 async fn transfer(from: &mut Peer, to: &mut Peer, length: usize) {
-    tokio::try_join!(from.tx.pour(7, length), to.rx.expect(7, length)).unwrap();
+    tokio::try_join!(from.tx.send_pattern(7, length), to.rx.expect_pattern(7, length)).unwrap();
 }
 
 async fn until_envoy(proxy: &Proxy, series: &str, value: usize) {

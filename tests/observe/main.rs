@@ -8,8 +8,7 @@ mod metrics;
 mod reports;
 
 use seedgate_harness::proxy::{self, Proxy};
-use seedgate_harness::stranger::ask_for;
-use seedgate_harness::traffic::{Peer, Route};
+use seedgate_harness::traffic::{Peer, Route, request_unknown_name};
 use serde_json::Value;
 
 /// A server name with quotes, a line break, markup, a terminal's escapes and Unicode's line break.
@@ -28,9 +27,9 @@ async fn report(proxy: &Proxy, path: &str) -> Value {
 /// Ends both directions, the first peer's first.
 async fn close(mut first: Peer, mut second: Peer) {
     first.tx.finish().unwrap();
-    second.rx.ends().await;
+    second.rx.expect_end().await;
     second.tx.finish().unwrap();
-    first.rx.ends().await;
+    first.rx.expect_end().await;
 }
 
 /// A route that is reached as `host`, whatever it is called.

@@ -10,7 +10,7 @@ use seedgate_harness::{ports, wait};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{ODD_NAME, ask_for, report};
+use crate::{ODD_NAME, report, request_unknown_name};
 
 const PATHS: [&str; 2] = ["/metrics", "/stats/prometheus"];
 
@@ -34,12 +34,12 @@ async fn clients_create_no_series() {
     let before = series(&proxy).await;
 
     for number in 0..10 {
-        let stranger = Route { name: format!("stranger{number}"), ..route.clone() };
-        held.push(client.reach(Way::Sni, &stranger).await.unwrap());
-        client.reach(Way::Connect, &stranger).await.err().unwrap();
-        client.reach(Way::Http2, &stranger).await.err().unwrap();
-        ask_for(&proxy, &format!("stranger{number}.example.org")).await;
-        ask_for(&proxy, &format!("{number}{ODD_NAME}")).await;
+        let unknown = Route { name: format!("unknown{number}"), ..route.clone() };
+        held.push(client.reach(Way::Sni, &unknown).await.unwrap());
+        client.reach(Way::Connect, &unknown).await.err().unwrap();
+        client.reach(Way::Http2, &unknown).await.err().unwrap();
+        request_unknown_name(&proxy, &format!("unknown{number}.example.org")).await;
+        request_unknown_name(&proxy, &format!("{number}{ODD_NAME}")).await;
     }
     proxy.until_refused("unknown_name", 30).await;
     proxy.until_refused("bad_name", 10).await;
@@ -64,7 +64,7 @@ async fn series_leave_with_their_route() {
 }
 
 #[tokio::test]
-async fn failed_dials_and_problems_show_until_they_are_mended() {
+async fn failed_dials_and_problems_show_until_they_are_fixed() {
     let echo = Echo::start("echo");
     let broken = Route::new("a", &[([127, 0, 0, 1], ports::free()).into()]);
     let closed = Route::new("b", &[]).with("allowFrom", json!([]));
@@ -137,7 +137,7 @@ async fn the_health_port_names_no_tenant() {
     let route = Route::new("secret", &[]).with("allowFrom", json!([]));
     let proxy = Proxy::start(&[&route], "").await;
     std::fs::write(proxy.path(), "routes: [{name: secret, secret: 1}]").unwrap();
-    proxy.process.says("The last good routes stay").await;
+    proxy.process.until_output("The last good routes stay").await;
     proxy::http(proxy.admin, "POST /healthcheck/fail HTTP/1.0\r\n\r\n").await.unwrap();
 
     for (path, expected) in [("/healthz", 503), ("/readyz", 503), ("/livez", 200)] {

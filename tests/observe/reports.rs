@@ -5,7 +5,7 @@ use seedgate_harness::traffic::{Client, Echo, Route, Way};
 use seedgate_harness::{ports, wait};
 use serde_json::{Value, json};
 
-use crate::{ODD_NAME, ask_for, named, report};
+use crate::{ODD_NAME, named, report, request_unknown_name};
 
 /// One field of each item.
 async fn column(proxy: &Proxy, path: &str, field: &str) -> Value {
@@ -100,17 +100,17 @@ async fn open_connections_are_filtered_and_sorted() {
 }
 
 #[tokio::test]
-async fn strangers_do_not_crowd_out_a_tenants_refusals_even_with_the_log_off() {
+async fn unknown_names_do_not_displace_a_tenants_refusals_even_with_the_log_off() {
     let route = Route::new("a", &[([127, 0, 0, 1], ports::free()).into()]);
     let proxy = Proxy::start(&[&route], "--access-log=off").await;
     Client::of(&proxy).answer(Way::Sni, &route).await.unwrap_err();
     for number in 0..120 {
-        ask_for(&proxy, &format!("stranger{number}.example.org")).await;
+        request_unknown_name(&proxy, &format!("unknown{number}.example.org")).await;
     }
-    ask_for(&proxy, ODD_NAME).await;
+    request_unknown_name(&proxy, ODD_NAME).await;
 
     assert_eq!(report(&proxy, "/refusals").await["total"], 101);
-    let newest = json!([ODD_NAME, "stranger119.example.org"]);
+    let newest = json!([ODD_NAME, "unknown119.example.org"]);
     assert_eq!(column(&proxy, "/refusals?limit=2", "name").await, newest);
     assert_eq!(column(&proxy, "/refusals?route=a", "reason").await, json!(["dial_failed"]));
     assert_eq!(column(&proxy, "/refusals?reason=dial_failed", "route").await, json!(["a"]));

@@ -17,11 +17,11 @@ fn a_clean_up_goes_on_past_bad_objects_and_failed_requests() {
 }
 
 async fn labels_that_name_no_proxy_are_skipped(seed: &Seed) {
-    let odd = [("no-name", "", "seed"), ("no-home", "door", ""), ("odd-name", "A_b", "seed")];
+    let odd = [("no-name", "", "seed"), ("no-home", "public", ""), ("odd-name", "A_b", "seed")];
     for (name, instance, home) in odd {
         tenants_object(seed, &format!("service clusterip {name} --tcp=443"), instance, home).await;
     }
-    seed.propose("first", json!({})).await;
+    seed.apply_proxy("first", json!({})).await;
     is_cleaned_up(seed, "first").await;
     for (name, ..) in odd {
         assert!(seed.get(&format!("service/{name} -n tenant")).await.is_object(), "{name}");
@@ -30,7 +30,7 @@ async fn labels_that_name_no_proxy_are_skipped(seed: &Seed) {
 }
 
 async fn a_tenants_workload_does_not_pass_for_an_orphan(seed: &Seed) {
-    seed.propose("second", json!({})).await;
+    seed.apply_proxy("second", json!({})).await;
     // The finalizer keeps the copy in every list, although the operator deletes it.
     seed.kubectl("-n tenant create deployment copy --image=none").await;
     let kept = json!({ "metadata": { "finalizers": ["example.com/keep"] } });
@@ -40,16 +40,18 @@ async fn a_tenants_workload_does_not_pass_for_an_orphan(seed: &Seed) {
 }
 
 async fn failed_requests_hold_up_no_other_object(seed: &Seed) {
-    seed.propose("third", json!({})).await;
-    seed.propose("fourth", json!({})).await;
+    seed.apply_proxy("third", json!({})).await;
+    seed.apply_proxy("fourth", json!({})).await;
     // Both kinds come before the roles in a clean-up.
     seed.forbid(&[("list", "poddisruptionbudgets"), ("delete", "services")]).await;
     tenants_object(seed, "service clusterip of-third --tcp=443", "third", "seed").await;
     tenants_object(seed, "service clusterip of-fourth --tcp=443", "fourth", "seed").await;
 
     is_cleaned_up(seed, "third").await;
-    seed.operator.says("cannot clean up after deleted Proxies: cannot list poddisruption").await;
-    seed.propose("fourth", json!({ "serve": { "namespaced": true } })).await;
+    seed.operator
+        .until_output("cannot clean up after deleted Proxies: cannot list poddisruption")
+        .await;
+    seed.apply_proxy("fourth", json!({ "serve": { "namespaced": true } })).await;
     seed.until("clusterrole/seedgate:seed:fourth", Value::is_null).await;
     seed.reports("fourth", "Reconciled", "RequestFailed").await;
 

@@ -13,7 +13,7 @@ fn an_operator_that_is_refused_leases_writes_nothing_until_it_holds_one() {
     isolated(async {
         let mut seed = Seed::start().await;
         seed.stop_operator().await;
-        seed.run("delete deployment/door").await;
+        seed.run("delete deployment/public").await;
         let before = seed.operator_writes();
 
         // It may read the free Lease but not take it, so each refusal shows in the audit log. Eight
@@ -33,16 +33,16 @@ fn an_operator_that_is_refused_leases_writes_nothing_until_it_holds_one() {
         seed.patch(LEASE, json!({ "spec": held })).await;
         seed.forbid(&[("get", "leases")]).await;
         seed.start_operator().await;
-        seed.operator.says("cannot take part in the election").await;
+        seed.operator.until_output("cannot take part in the election").await;
         assert!(seed.operator.stderr().contains("forbidden"), "{}", seed.operator.stderr());
         seed.forbid(&[]).await;
         assert_eq!(seed.operator_writes(), before);
 
         seed.patch(LEASE, json!({ "spec": { "holderIdentity": null } })).await;
-        seed.until("deployment/door", Value::is_object).await;
+        seed.until("deployment/public", Value::is_object).await;
         let writes = seed.writes();
         let released = writes.iter().rposition(|it| it.resource == "leases" && it.user == "admin");
-        let mended = writes.iter().rposition(|it| it.resource == "deployments");
-        assert!(released < mended, "{writes:?}");
+        let restored = writes.iter().rposition(|it| it.resource == "deployments");
+        assert!(released < restored, "{writes:?}");
     });
 }

@@ -2,9 +2,9 @@
 
 mod clean_up;
 mod election;
-mod front;
 mod manifests;
 mod objects;
 mod seed;
+mod service;
 mod settings;
 mod validation;

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net::isolated;
 use seedgate_harness::{process, tools};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -43,7 +43,7 @@ async fn the_chart_passes_lint_and_refuses_unknown_values() {
 
 #[tokio::test]
 async fn flags_override_the_file() {
-    let file = proxy("door", json!({ "image": "old", "replicas": 5 })).to_string();
+    let file = proxy("public", json!({ "image": "old", "replicas": 5 })).to_string();
     let printed = manifests("-f - -n edge --image new --workload DaemonSet", &file).await.stdout;
     let objects: Vec<Value> = serde_saphyr::from_multiple(&printed).unwrap();
     let workload = objects.iter().find(|object| object["kind"] == "DaemonSet").unwrap();
@@ -69,7 +69,7 @@ async fn a_file_may_come_from_any_editor() {
     let expected = manifests("", "").await.stdout;
     for text in [
         format!("\u{feff}{}", plain.replace('\n', "\r\n")),
-        format!("---\n# The front door\n{plain}spec:\n---\n"),
+        format!("---\n# A comment\n{plain}spec:\n---\n"),
         format!("{plain}spec:\n  serve:\n  # workers: 2\n  tolerations:\n  replicas:\n"),
     ] {
         let printed = manifests("-f -", &text).await;
@@ -79,13 +79,13 @@ async fn a_file_may_come_from_any_editor() {
 
 #[tokio::test]
 async fn a_file_that_is_no_proxy_is_refused_with_the_cause() {
-    let door = proxy("door", json!({}));
+    let public = proxy("public", json!({}));
     for (text, cause) in [
         (String::new(), "it is empty"),
         ("apiVersion: v1\nkind: Service".into(), "this is not a Proxy"),
-        (format!("{door}\n---\n{door}"), "expected one document, found 2"),
+        (format!("{public}\n---\n{public}"), "expected one document, found 2"),
         ("kind: Proxy\nspec: [\n".into(), "line 2"),
-        (proxy("door", json!({ "serve": { "sniPort": 70000 } })).to_string(), "serve.sniPort"),
+        (proxy("public", json!({ "serve": { "sniPort": 70000 } })).to_string(), "serve.sniPort"),
     ] {
         let refused = manifests("-f -", &text).await;
         assert_eq!((refused.code, refused.stdout.as_str()), (Some(2), ""));

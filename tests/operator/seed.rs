@@ -3,16 +3,16 @@
 
 use std::ops::Deref;
 
-use seedgate_harness::cluster::{Cluster, Options, Write};
 use seedgate_harness::process::{self, Output, Process};
 use seedgate_harness::{tools, wait};
+use seedgate_kube_harness::cluster::{Cluster, Options, Write};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 pub(crate) const SEEDGATE: &str = env!("CARGO_BIN_EXE_seedgate");
 pub(crate) const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
 
-/// The release `door`, in the namespace `seed`.
+/// The release `public`, in the namespace `seed`.
 pub(crate) struct Seed {
     pub(crate) operator: Process,
     cluster: Cluster,
@@ -23,10 +23,10 @@ impl Seed {
         // The garbage collector learns of new kinds only every 30 s, but finds owners at once.
         let options = Options { controllers: Some("garbagecollector"), ..Options::default() };
         let cluster = Cluster::start_with(options).await;
-        let install = ["install", "door", &format!("{DEPLOY}/chart"), "--create-namespace"];
+        let install = ["install", "public", &format!("{DEPLOY}/chart"), "--create-namespace"];
         process::run(helm(&cluster).args(install)).await;
         let seed = Self { operator: operator(&cluster).await, cluster };
-        seed.settles("door").await;
+        seed.until_observed("public").await;
         seed
     }
 
@@ -54,7 +54,7 @@ impl Seed {
             };
             rule.verbs.retain(|verb| !is_forbidden(verb));
         }
-        self.patch("clusterrole/seedgate-chart:seed:door:operator", json!({ "rules": rules }))
+        self.patch("clusterrole/seedgate-chart:seed:public:operator", json!({ "rules": rules }))
             .await;
         self.rbac_catches_up().await;
     }
@@ -64,7 +64,7 @@ impl Seed {
         self.kubectl(&format!("-n seed {words}")).await
     }
 
-    /// An object such as `deployment/door`, or null if there is none.
+    /// An object such as `deployment/public`, or null if there is none.
     pub(crate) async fn get(&self, object: &str) -> Value {
         let text = self.run(&format!("get {object} -o json --ignore-not-found")).await;
         serde_json::from_str(&text).unwrap_or_default()
@@ -79,12 +79,12 @@ impl Seed {
     }
 
     /// Creates a Proxy, or replaces its spec, and waits for the operator's verdict.
-    pub(crate) async fn propose(&self, name: &str, spec: Value) {
+    pub(crate) async fn apply_proxy(&self, name: &str, spec: Value) {
         self.apply(&proxy(name, spec).to_string()).await;
-        self.settles(name).await;
+        self.until_observed(name).await;
     }
 
-    pub(crate) async fn settles(&self, proxy: &str) {
+    pub(crate) async fn until_observed(&self, proxy: &str) {
         self.until(&format!("proxy/{proxy}"), |proxy| {
             proxy["status"]["observedGeneration"] == proxy["metadata"]["generation"]
         })
@@ -107,7 +107,7 @@ impl Seed {
 
     /// The operator's requests to change anything but its Lease, dry runs included.
     pub(crate) fn operator_writes(&self) -> Vec<Write> {
-        let by_operator = |write: &Write| write.user.ends_with(":door-operator");
+        let by_operator = |write: &Write| write.user.ends_with(":public-operator");
         self.writes().into_iter().filter(|it| by_operator(it) && it.resource != "leases").collect()
     }
 }
@@ -138,6 +138,6 @@ pub(crate) async fn manifests(words: &str, input: &str) -> Output {
 }
 
 async fn operator(cluster: &Cluster) -> Process {
-    let kubeconfig = cluster.save(&cluster.service_account("seed", "door-operator").await);
+    let kubeconfig = cluster.save(&cluster.service_account("seed", "public-operator").await);
     Process::start(Command::new(SEEDGATE).args(["operator", "--kubeconfig"]).arg(kubeconfig))
 }

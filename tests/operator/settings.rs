@@ -1,9 +1,9 @@
 //! The arguments and the RBAC in the manifests are those that `seedgate serve` needs.
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net::isolated;
 use seedgate_harness::process::Process;
 use seedgate_harness::wait;
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 use tokio::process::Command;
 

@@ -1,8 +1,8 @@
 //! The API server and `seedgate manifests` agree on what a valid Proxy is.
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::net::isolated;
 use seedgate_harness::process::{self, Output};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 
 use crate::seed::{manifests, proxy};
@@ -17,7 +17,7 @@ fn an_invalid_proxy_is_refused_with_its_field_and_cause() {
 
         let named = ["a.b", "1st", &"a".repeat(51)]
             .map(|name| (proxy(name, json!({})), "metadata.name", "at most 50 lower-case letters"));
-        let specs = invalid().map(|(spec, field, cause)| (proxy("door", spec), field, cause));
+        let specs = invalid().map(|(spec, field, cause)| (proxy("public", spec), field, cause));
         for (proxy, field, cause) in specs.chain(named) {
             for Output { code, stderr, .. } in both(&cluster, &proxy).await {
                 assert_ne!(code, Some(0), "{proxy} was accepted");
@@ -26,7 +26,7 @@ fn an_invalid_proxy_is_refused_with_its_field_and_cause() {
         }
 
         for spec in valid() {
-            let [stored, printed] = both(&cluster, &proxy("door", spec)).await;
+            let [stored, printed] = both(&cluster, &proxy("public", spec)).await;
             assert_eq!(stored.code, Some(0), "{}", stored.stderr);
             assert_eq!(printed.code, Some(0), "{}", printed.stderr);
             // The API server's defaults are the same as those of the types.

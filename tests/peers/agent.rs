@@ -27,14 +27,17 @@ fn tunnels_outlive_new_tenants_and_pass_half_closes_and_tails() {
         for number in 0..50 {
             tenants.push(Route::new(&format!("new{number}"), &[other.address]));
             proxy.set_routes(&tenants.iter().collect::<Vec<_>>()).await;
-            tokio::try_join!(client.tx.pour(number, 300_000), server.rx.expect(number, 300_000))
-                .unwrap();
+            tokio::try_join!(
+                client.tx.send_pattern(number, 300_000),
+                server.rx.expect_pattern(number, 300_000)
+            )
+            .unwrap();
         }
         client.tx.finish().unwrap();
-        server.rx.ends().await;
+        server.rx.expect_end().await;
         let sent = server.tx.fill(1).await;
         drop(server);
-        let (received, end) = client.rx.drain(1).await;
+        let (received, end) = client.rx.read_to_end(1).await;
         assert_eq!((received, end.is_ok()), (sent, true));
         assert_eq!(agent.stat("upstream_cx_total").await, 1);
     });
@@ -50,7 +53,7 @@ fn pings_are_answered_during_bulk_transfers_on_a_slow_link() {
         let route = Route::new("tenant", &[backend.address]);
         let command = host.command(seedgate("").as_std().get_program());
         let proxy = Proxy::launch(command, &routes_file([&route]), "--bind=all", |_| ());
-        proxy.process.says("listening").await;
+        proxy.process.until_output("listening").await;
 
         // The agent's own limit of five seconds for a ping, but with a ping each second.
         let options = Options { ping_interval: Duration::from_secs(1), ..Options::default() };
@@ -60,7 +63,11 @@ fn pings_are_answered_during_bulk_transfers_on_a_slow_link() {
         for _ in 0..8 {
             let (mut client, mut server) = (through(&agent).await, backend.accept().await);
             transfers.push(async move {
-                tokio::try_join!(server.tx.pour(1, 450_000), client.rx.expect(1, 450_000)).unwrap();
+                tokio::try_join!(
+                    server.tx.send_pattern(1, 450_000),
+                    client.rx.expect_pattern(1, 450_000)
+                )
+                .unwrap();
             });
         }
         futures::future::join_all(transfers).await;

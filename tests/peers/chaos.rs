@@ -4,23 +4,23 @@
 
 use std::cell::Cell;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{Api, Patch, PatchParams};
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::hostile::{self, Sink};
 use seedgate_harness::net;
 use seedgate_harness::proxy::{Proxy, seedgate};
 use seedgate_harness::traffic::{Backend, Client, Echo, Pattern, Peer, Route, WAYS, hello};
 use seedgate_harness::tunnel::Hub;
 use seedgate_harness::wait;
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::json;
 use tokio::net::TcpStream;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 /// Tenant 0's backends are never killed and its route never removed, so it may see no failure.
 const TENANTS: usize = 5;
@@ -31,7 +31,7 @@ const CLIENTS: u64 = 16;
 const KEPT_KIB: u64 = 3 * 2048;
 
 #[derive(Debug, Default)]
-struct Tally {
+struct Counts {
     whole: Cell<u64>,
     cut: Cell<u64>,
     refused: Cell<u64>,
@@ -77,7 +77,7 @@ async fn publish(api: &kube::Client, tenant: usize, expose: &str, backends: &[u8
 }
 
 /// One stream through an echo. `None` if the client itself broke it off, else whether it is whole.
-async fn stream(mut peer: Peer, rng: &mut Rng, tally: &Tally) -> Option<bool> {
+async fn stream(mut peer: Peer, rng: &mut Rng, counts: &Counts) -> Option<bool> {
     let scale = rng.usize(4..23);
     let (seed, size) = (rng.u64(..), rng.usize(..1 << scale));
     let pause = Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..2000) } else { 0 });
@@ -87,14 +87,14 @@ async fn stream(mut peer: Peer, rng: &mut Rng, tally: &Tally) -> Option<bool> {
     let rest = Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..1000) } else { 0 });
     let send = async {
         let mut pattern = Pattern::new(seed);
-        peer.tx.pour_on(&mut pattern, size / 2).await?;
+        peer.tx.send_pattern_up_to(&mut pattern, size / 2).await?;
         sleep(rest).await;
-        peer.tx.pour_on(&mut pattern, size).await?;
+        peer.tx.send_pattern_up_to(&mut pattern, size).await?;
         peer.tx.finish()
     };
     let receive = async {
         sleep(pause).await;
-        peer.rx.drain(seed).await
+        peer.rx.read_to_end(seed).await
     };
     let Ok((sent, (received, end))) =
         tokio::time::timeout(give_up, async { tokio::join!(send, receive) }).await
@@ -102,30 +102,30 @@ async fn stream(mut peer: Peer, rng: &mut Rng, tally: &Tally) -> Option<bool> {
         peer.reset();
         return None;
     };
-    tally.bytes.update(|bytes| bytes + received as u64);
+    counts.bytes.update(|bytes| bytes + received as u64);
     // The kernel reports a reset once, to the write or to the read.
     let clean = sent.is_ok() && end.is_ok();
     assert!(!clean || received == size, "a clean end after {received} of {size} bytes");
     Some(clean)
 }
 
-async fn traffic(client: &Client, mut rng: Rng, until: Instant, tally: &Tally) {
+async fn traffic(client: &Client, mut rng: Rng, until: Instant, counts: &Counts) {
     let routes: Vec<Route> = (0..TENANTS).map(route).collect();
     while Instant::now() < until {
         let (tenant, way) = (rng.usize(..TENANTS), WAYS[rng.usize(..4)]);
         let count = match client.reach(way, &routes[tenant]).await {
             Ok((peer, name)) => {
                 assert_eq!(name, routes[tenant].name, "another tenant answers");
-                match stream(peer, &mut rng, tally).await {
-                    Some(true) => &tally.whole,
-                    Some(false) => &tally.cut,
+                match stream(peer, &mut rng, counts).await {
+                    Some(true) => &counts.whole,
+                    Some(false) => &counts.cut,
                     None => continue,
                 }
             }
-            Err(_) => &tally.refused,
+            Err(_) => &counts.refused,
         };
         assert!(
-            tenant != 0 || std::ptr::eq(count, &tally.whole),
+            tenant != 0 || std::ptr::eq(count, &counts.whole),
             "the steady tenant failed by {way:?}"
         );
         count.update(|count| count + 1);
@@ -180,14 +180,14 @@ async fn hostile_client(proxy: &Proxy, mut rng: Rng, until: Instant) {
 }
 
 /// Agents of the hub's first cluster misbehave, and no stream to its second may fail.
-async fn hostile_agent(hub: &Hub, mut rng: Rng, until: Instant, tally: &Tally) {
+async fn hostile_agent(hub: &Hub, mut rng: Rng, until: Instant, counts: &Counts) {
     let [hostile, steady] = &hub.clusters[..] else { unreachable!() };
-    let _flood = hostile::Agent::flood(hub.door, &hostile.tls, hostile.address, usize::MAX);
-    let greeting = format!("{}\n", route(0).name);
+    let _flood = hostile::Agent::flood(hub.address, &hostile.tls, hostile.address, usize::MAX);
+    let banner = format!("{}\n", route(0).name);
     while Instant::now() < until {
         let mut peer = Peer::tcp(TcpStream::connect(steady.address).await.unwrap());
-        assert_eq!(peer.rx.exact(greeting.len()).await.unwrap(), greeting.as_bytes());
-        assert_ne!(stream(peer, &mut rng, tally).await, Some(false), "the steady cluster failed");
+        assert_eq!(peer.rx.exact(banner.len()).await.unwrap(), banner.as_bytes());
+        assert_ne!(stream(peer, &mut rng, counts).await, Some(false), "the steady cluster failed");
     }
 }
 
@@ -205,7 +205,7 @@ fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
         };
         restore(&cluster).await;
         let steady = [echo(0, 0), echo(0, 1)];
-        let sink = Sink::loud_at((Ipv4Addr::UNSPECIFIED, 7000 + HOSTILE as u16).into());
+        let sink = Sink::sending_at((Ipv4Addr::UNSPECIFIED, 7000 + HOSTILE as u16).into());
         let hub = Hub::start(seedgate(""), &["hostile", "steady"], "").await;
         let _agent = hub.agent(seedgate(""), 1, steady[0].address).await;
         let flags = format!(
@@ -219,21 +219,21 @@ fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
         let held = || (usage.descriptors("socket"), usage.descriptors("pipe"));
         let ((sockets, pipes), memory) = (held(), usage.anonymous());
 
-        let (until, tally) = (Instant::now() + Duration::from_secs(seconds), Tally::default());
-        let clients = join_all((0..CLIENTS).map(|_| traffic(&client, rng.fork(), until, &tally)));
+        let (until, counts) = (Instant::now() + Duration::from_secs(seconds), Counts::default());
+        let clients = join_all((0..CLIENTS).map(|_| traffic(&client, rng.fork(), until, &counts)));
         tokio::join!(
             clients,
             kill_backends(rng.fork(), until),
             churn(&mut cluster, rng.fork(), until),
             hostile_client(&proxy, rng.fork(), until),
-            hostile_agent(&hub, rng.fork(), until, &tally)
+            hostile_agent(&hub, rng.fork(), until, &counts)
         );
         drop(sink);
         assert!(proxy.metric("seedgate_buffer_memory_actions_total").await > 0);
         assert!(hub.metric(r#"seedgate_hub_connections_total{cluster="hostile"}"#).await > 0);
         assert!(
-            [&tally.whole, &tally.cut, &tally.refused].iter().all(|count| count.get() > 0),
-            "{tally:?}"
+            [&counts.whole, &counts.cut, &counts.refused].iter().all(|count| count.get() > 0),
+            "{counts:?}"
         );
 
         client.http2().await.unwrap().task.abort();
@@ -248,7 +248,7 @@ fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
         }
         wait::until("the descriptors are back", async || held().0 <= sockets && held().1 == pipes)
             .await;
-        println!("{tally:?}; KiB of memory before: {memory}");
+        println!("{counts:?}; KiB of memory before: {memory}");
         wait::until("the memory is back", async || usage.anonymous() < memory + KEPT_KIB).await;
         println!("KiB of memory after: {}", usage.anonymous());
     });

@@ -9,7 +9,7 @@ use seedgate_harness::{net, tools};
 fn the_demos_curl_lines_work_and_ctrl_c_cleans_up() {
     net::isolated(async {
         let mut demo = Process::start(seedgate("").arg("demo"));
-        demo.says("Ctrl-C").await;
+        demo.until_output("Ctrl-C").await;
         let shown = demo.stdout();
         let lines: Vec<&str> =
             shown.lines().filter_map(|line| line.strip_prefix("  curl ")).collect();

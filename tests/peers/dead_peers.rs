@@ -1,7 +1,7 @@
 //! Peers that vanish without a word, behind a firewall that drops their packets.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::join_all;
 use seedgate_harness::net::{self, Host};
@@ -9,6 +9,7 @@ use seedgate_harness::proxy::Proxy;
 use seedgate_harness::traffic::{Backend, Client, Peer, Route, WAYS};
 use seedgate_harness::wait;
 use tokio::net::TcpSocket;
+use tokio::time::Instant;
 
 /// A deadline of four seconds on each leg.
 const FLAGS: &str = "--bind=all --downstream-tcp-keepalive-time=2s --upstream-tcp-keepalive-time=2s \
@@ -59,7 +60,7 @@ async fn vanishes(gone: usize, reason: &str) {
     let (mut half_closed, mut paused) = (network.pairs().await, network.pairs().await);
     for pair in &mut half_closed {
         pair[gone].tx.finish().unwrap();
-        pair[stays].rx.ends().await;
+        pair[stays].rx.expect_end().await;
     }
     join_all(paused.iter_mut().map(|pair| pair[stays].tx.fill(1))).await;
 
@@ -69,7 +70,7 @@ async fn vanishes(gone: usize, reason: &str) {
         pair[stays].tx.send(b"anybody there?").await.unwrap();
     }
     for pair in quiet.iter_mut().chain(&mut in_flight) {
-        pair[stays].rx.is_reset().await;
+        pair[stays].rx.expect_reset().await;
     }
     network.proxy.until_ended(reason, 16).await;
     // The survivors' HTTP/2 connections stay, if it is the backend that has gone.
@@ -102,10 +103,10 @@ fn packet_loss_on_both_legs_costs_no_byte() {
         join_all(pairs.iter_mut().map(async |[client, server]| {
             let size = 3 << 20;
             tokio::try_join!(
-                client.tx.pour(1, size),
-                server.tx.pour(2, size),
-                client.rx.expect(2, size),
-                server.rx.expect(1, size)
+                client.tx.send_pattern(1, size),
+                server.tx.send_pattern(2, size),
+                client.rx.expect_pattern(2, size),
+                server.rx.expect_pattern(1, size)
             )
             .unwrap();
         }))

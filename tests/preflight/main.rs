@@ -188,7 +188,7 @@ async fn namespace_hosts_decide_who_may_claim_a_name() {
             "{done:?}"
         );
     }
-    let none = report("-f - --namespace-hosts door=hub.test", SEED).await;
+    let none = report("-f - --namespace-hosts system=hub.test", SEED).await;
     assert!(none["problems"][0]["message"].as_str().unwrap().contains("has no rule for it"));
     assert!(none["routes"][0]["sni"].is_null() && none["routes"][0]["tunnel"].is_array());
 

@@ -3,7 +3,7 @@
 use seedgate_harness::proxy::Proxy;
 use seedgate_harness::traffic::{Client, Echo, Peer, Refused, Route, Sender, WAYS, Way, hello};
 
-use crate::{Rig, assert_alive};
+use crate::{Fixture, assert_alive};
 
 const DENIED: [Refused; 4] =
     [Refused::Alert(49), Refused::Closed, Refused::Status(403), Refused::Status(403)];
@@ -47,42 +47,45 @@ async fn a_list_holds_on_every_way_in_but_not_against_the_operators_exceptions()
 
 #[tokio::test]
 async fn connections_that_lose_their_right_are_reset_and_others_stay() {
-    let rig = Rig::start("--revoke-after=200ms").await;
-    let kept = Client::of(&rig.proxy).from("127.0.1.5");
+    let fixture = Fixture::start("--revoke-after=200ms").await;
+    let kept = Client::of(&fixture.proxy).from("127.0.1.5");
     let (mut stay, mut go) = (Vec::new(), Vec::new());
     for way in WAYS {
-        stay.push(kept.pair(way, &rig.route, &rig.backend).await);
-        go.push(rig.pair(way).await);
+        stay.push(kept.pair(way, &fixture.route, &fixture.backend).await);
+        go.push(fixture.pair(way).await);
     }
 
-    rig.proxy.set_routes(&[&rig.route.with("allowFrom", "127.0.1.5")]).await;
+    fixture.proxy.set_routes(&[&fixture.route.with("allowFrom", "127.0.1.5")]).await;
     for (client, server) in &mut go {
-        tokio::join!(client.rx.is_reset(), server.rx.is_reset());
+        tokio::join!(client.rx.expect_reset(), server.rx.expect_reset());
     }
-    rig.proxy.until_ended("revoked", 4).await;
+    fixture.proxy.until_ended("revoked", 4).await;
     for (client, server) in &mut stay {
         assert_alive(client, server).await;
     }
 
-    rig.proxy.set_routes(&[]).await;
+    fixture.proxy.set_routes(&[]).await;
     for (client, server) in &mut stay {
-        tokio::join!(client.rx.is_reset(), server.rx.is_reset());
+        tokio::join!(client.rx.expect_reset(), server.rx.expect_reset());
     }
 }
 
 #[tokio::test]
 async fn a_route_that_comes_back_in_time_keeps_its_connections_and_their_count() {
-    let rig = Rig::start("--revoke-after=4s").await;
-    let (mut client, mut server) = rig.pair(Way::Sni).await;
-    let (mut doomed, _) = rig.client.reach(Way::Sni, &rig.neighbour).await.unwrap();
-    rig.proxy.set_routes(&[]).await;
+    let fixture = Fixture::start("--revoke-after=4s").await;
+    let (mut client, mut server) = fixture.pair(Way::Sni).await;
+    let (mut doomed, _) = fixture.client.reach(Way::Sni, &fixture.neighbour).await.unwrap();
+    fixture.proxy.set_routes(&[]).await;
     tokio::time::sleep(std::time::Duration::from_millis(600)).await;
-    rig.proxy.set_routes(&[&rig.route.with("maxConnections", 1)]).await;
+    fixture.proxy.set_routes(&[&fixture.route.with("maxConnections", 1)]).await;
 
-    doomed.rx.is_reset().await;
+    doomed.rx.expect_reset().await;
     assert_alive(&mut client, &mut server).await;
-    assert_eq!(rig.proxy.metric("seedgate_connections_open").await, 1);
-    assert_eq!(rig.client.answer(Way::Connect, &rig.route).await, Err(Refused::Status(503)));
+    assert_eq!(fixture.proxy.metric("seedgate_connections_open").await, 1);
+    assert_eq!(
+        fixture.client.answer(Way::Connect, &fixture.route).await,
+        Err(Refused::Status(503))
+    );
 }
 
 #[tokio::test]
@@ -108,29 +111,32 @@ async fn only_a_trusted_balancers_header_names_the_source() {
 
 #[tokio::test]
 async fn a_backend_gets_a_header_only_on_request() {
-    let rig = Rig::start("--proxy-protocol-from=127.0.7.1").await;
-    let balanced = behind_balancer(&rig.proxy, "127.0.7.1", v1_header("192.0.2.1"));
+    let fixture = Fixture::start("--proxy-protocol-from=127.0.7.1").await;
+    let balanced = behind_balancer(&fixture.proxy, "127.0.7.1", v1_header("192.0.2.1"));
     let v2 = [V2_START, &[0x21, 0x11, 0, 12, 192, 0, 2, 1, 203, 0, 113, 9, 0, 7, 1, 187]].concat();
     for (version, header) in
         [(None, vec![]), (Some("v1"), v1_header("192.0.2.1")), (Some("v2"), v2)]
     {
-        rig.proxy.set_routes(&[&rig.route.with("sendProxyProtocol", version)]).await;
+        fixture.proxy.set_routes(&[&fixture.route.with("sendProxyProtocol", version)]).await;
         for way in WAYS {
-            let (mut client, first) = balanced.open(way, &rig.route).await.unwrap();
+            let (mut client, first) = balanced.open(way, &fixture.route).await.unwrap();
             let (mut server, expected) =
-                (rig.backend.accept().await, [&header[..], &first].concat());
+                (fixture.backend.accept().await, [&header[..], &first].concat());
             assert_eq!(server.rx.exact(expected.len()).await.unwrap(), expected);
             assert_alive(&mut client, &mut server).await;
         }
     }
 
-    rig.proxy.set_routes(&[&rig.route.with("sendProxyProtocol", "v1")]).await;
+    fixture.proxy.set_routes(&[&fixture.route.with("sendProxyProtocol", "v1")]).await;
     let (Peer { tx: Sender::Tcp(direct), .. }, _) =
-        rig.client.open(Way::Port, &rig.route).await.unwrap()
+        fixture.client.open(Way::Port, &fixture.route).await.unwrap()
     else {
         unreachable!()
     };
-    let (from, to) = (direct.local_addr().unwrap().port(), rig.route.port);
+    let (from, to) = (direct.local_addr().unwrap().port(), fixture.route.port);
     let header = format!("PROXY TCP4 127.0.0.1 127.0.0.1 {from} {to}\r\n");
-    assert_eq!(rig.backend.accept().await.rx.exact(header.len()).await.unwrap(), header.as_bytes());
+    assert_eq!(
+        fixture.backend.accept().await.rx.exact(header.len()).await.unwrap(),
+        header.as_bytes()
+    );
 }

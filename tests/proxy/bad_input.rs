@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use seedgate_harness::traffic::{Peer, Refused, Route, Way, hello, padded_hello};
 
-use crate::Rig;
+use crate::Fixture;
 
 /// Sends `bytes` and returns all of the answer, which must end cleanly.
-async fn answer(rig: &Rig, port: u16, bytes: &[u8]) -> Vec<u8> {
-    let mut client = Peer::tcp(rig.client.dial(port).await.unwrap());
+async fn answer(fixture: &Fixture, port: u16, bytes: &[u8]) -> Vec<u8> {
+    let mut client = Peer::tcp(fixture.client.dial(port).await.unwrap());
     client.tx.send(bytes).await.unwrap();
     let mut answer = Vec::new();
     while let Some(bytes) = client.rx.recv(999).await.unwrap() {
@@ -26,7 +26,7 @@ fn hello_naming(name: &[u8; 8]) -> Vec<u8> {
 
 #[tokio::test]
 async fn the_sni_port_refuses_with_the_right_alert() {
-    let rig = Rig::start("").await;
+    let fixture = Fixture::start("").await;
     let mut truncated = hello("a.b");
     truncated[8] -= 1;
     let cases = [
@@ -40,30 +40,30 @@ async fn the_sni_port_refuses_with_the_right_alert() {
     ];
     for (index, (bytes, alert, reason)) in cases.into_iter().enumerate() {
         let expected = alert.map_or(vec![], |alert| vec![21, 3, 3, 0, 2, 2, alert]);
-        assert_eq!(answer(&rig, rig.proxy.sni, &bytes).await, expected, "{reason}");
-        assert_eq!(rig.proxy.access_log(index + 1).await[index]["reason"], reason);
+        assert_eq!(answer(&fixture, fixture.proxy.sni, &bytes).await, expected, "{reason}");
+        assert_eq!(fixture.proxy.access_log(index + 1).await[index]["reason"], reason);
     }
-    assert_eq!(rig.proxy.access_log(7).await[4]["name"], "a\n\"<\u{fffd}\x1b.b");
-    assert_eq!(rig.proxy.metric("seedgate_refusals_total").await, 7);
-    rig.assert_neighbour_is_served().await;
+    assert_eq!(fixture.proxy.access_log(7).await[4]["name"], "a\n\"<\u{fffd}\x1b.b");
+    assert_eq!(fixture.proxy.metric("seedgate_refusals_total").await, 7);
+    fixture.assert_neighbour_is_served().await;
 }
 
 #[tokio::test]
 async fn a_hello_just_under_the_limit_is_routed() {
-    let rig = Rig::start("").await;
-    let bytes = padded_hello(&rig.route.host(), 64_000);
-    let mut client = Peer::tcp(rig.client.dial(rig.proxy.sni).await.unwrap());
+    let fixture = Fixture::start("").await;
+    let bytes = padded_hello(&fixture.route.host(), 64_000);
+    let mut client = Peer::tcp(fixture.client.dial(fixture.proxy.sni).await.unwrap());
     client.tx.send(&bytes).await.unwrap();
-    assert_eq!(rig.backend.accept().await.rx.exact(bytes.len()).await.unwrap(), bytes);
+    assert_eq!(fixture.backend.accept().await.rx.exact(bytes.len()).await.unwrap(), bytes);
 }
 
 #[tokio::test]
-async fn dribbling_does_not_extend_the_handshake_deadline() {
-    let rig = Rig::start("--handshake-timeout=1s").await;
+async fn sending_slowly_does_not_extend_the_handshake_deadline() {
+    let fixture = Fixture::start("--handshake-timeout=1s").await;
     let preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
     let pings = b"\0\0\x08\x06\0\0\0\0\0pingping".repeat(999);
-    let dribble = async |port, at_once: &[u8], slowly: &[u8]| {
-        let mut client = Peer::tcp(rig.client.dial(port).await.unwrap());
+    let send_slowly = async |port, at_once: &[u8], slowly: &[u8]| {
+        let mut client = Peer::tcp(fixture.client.dial(port).await.unwrap());
         client.tx.send(at_once).await.unwrap();
         for byte in slowly {
             if client.tx.send(&[*byte]).await.is_err() {
@@ -73,19 +73,19 @@ async fn dribbling_does_not_extend_the_handshake_deadline() {
         }
         panic!("port {port} took it all");
     };
-    let (hello, head) = (padded_hello(&rig.route.host(), 1500), [b'a'; 2000]);
+    let (hello, head) = (padded_hello(&fixture.route.host(), 1500), [b'a'; 2000]);
     tokio::join!(
-        dribble(rig.proxy.sni, b"", &hello),
-        dribble(rig.proxy.tunneling, b"CONNECT ", &head),
-        dribble(rig.proxy.tunneling, preface, &pings),
+        send_slowly(fixture.proxy.sni, b"", &hello),
+        send_slowly(fixture.proxy.tunneling, b"CONNECT ", &head),
+        send_slowly(fixture.proxy.tunneling, preface, &pings),
     );
-    rig.proxy.until_refused("handshake_timeout", 3).await;
+    fixture.proxy.until_refused("handshake_timeout", 3).await;
 }
 
 #[tokio::test]
 async fn the_tunneling_port_refuses_with_the_right_status() {
-    let rig = Rig::start("").await;
-    let target = rig.route.target();
+    let fixture = Fixture::start("").await;
+    let target = fixture.route.target();
     for (request, status) in [
         (hello("a.b"), 400),
         (b"CONNECT\r\n\r\n".to_vec(), 400),
@@ -97,25 +97,26 @@ async fn the_tunneling_port_refuses_with_the_right_status() {
         (format!("CONNECT {target} HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(200_000)).into(), 431),
         (format!("CONNECT {target} HTTP/1.1\r\n{}\r\n", "A: a\r\n".repeat(101)).into(), 431),
     ] {
-        let answer = String::from_utf8(answer(&rig, rig.proxy.tunneling, &request).await).unwrap();
+        let answer =
+            String::from_utf8(answer(&fixture, fixture.proxy.tunneling, &request).await).unwrap();
         assert!(answer.starts_with(&format!("HTTP/1.1 {status} ")), "{status}: {answer}");
     }
-    assert_eq!(rig.proxy.metric("seedgate_refusals_total").await, 9);
-    rig.assert_neighbour_is_served().await;
+    assert_eq!(fixture.proxy.metric("seedgate_refusals_total").await, 9);
+    fixture.assert_neighbour_is_served().await;
 }
 
 #[tokio::test]
 async fn a_bad_stream_is_refused_and_its_connection_goes_on() {
-    let rig = Rig::start("").await;
-    let (mut client, mut server) = rig.pair(Way::Http2).await;
-    let target = rig.route.target();
+    let fixture = Fixture::start("").await;
+    let (mut client, mut server) = fixture.pair(Way::Http2).await;
+    let target = fixture.route.target();
     for (request, status) in [
         (http::Request::get(format!("http://{target}/")), 404),
         (http::Request::connect("nobody:443"), 404),
         (http::Request::connect("tenant.svc.cluster.local"), 400),
         (http::Request::connect(&target).header("a", "a".repeat(20_000)), 431),
     ] {
-        let refused = rig.client.request_http2(request.body(()).unwrap()).await.err();
+        let refused = fixture.client.request_http2(request.body(()).unwrap()).await.err();
         assert_eq!(refused, Some(Refused::Status(status)));
     }
     crate::assert_alive(&mut client, &mut server).await;
@@ -123,24 +124,27 @@ async fn a_bad_stream_is_refused_and_its_connection_goes_on() {
 
 #[tokio::test]
 async fn connect_reaches_nothing_outside_the_table() {
-    let rig = Rig::start("").await;
-    let (port, admin) = (rig.backend.address.port(), rig.proxy.admin);
+    let fixture = Fixture::start("").await;
+    let (port, admin) = (fixture.backend.address.port(), fixture.proxy.admin);
     for target in [
         format!("127.0.0.1:{port}"),
         format!("localhost:{port}"),
         format!("[::1]:{port}"),
         format!("127.0.0.1:{admin}"),
         format!("tenant.svc.cluster.local:{port}"),
-        format!("{}:443", rig.route.host()),
+        format!("{}:443", fixture.route.host()),
     ] {
         let request = format!("CONNECT {target} HTTP/1.1\r\n\r\n");
-        assert_eq!(rig.client.request(request.as_bytes()).await.err(), Some(Refused::Status(404)));
+        assert_eq!(
+            fixture.client.request(request.as_bytes()).await.err(),
+            Some(Refused::Status(404))
+        );
         let request = http::Request::connect(&target).body(()).unwrap();
-        assert_eq!(rig.client.request_http2(request).await.err(), Some(Refused::Status(404)));
+        assert_eq!(fixture.client.request_http2(request).await.err(), Some(Refused::Status(404)));
     }
     // Each way in has to be asked for: a route by SNI alone is no CONNECT target.
-    let sni_only = Route::new("sni", &rig.neighbour.backends).with("tunnel", [""; 0]);
-    rig.proxy.set_routes(&[&sni_only]).await;
-    assert_eq!(rig.client.answer(Way::Connect, &sni_only).await, Err(Refused::Status(404)));
-    assert_eq!(rig.proxy.metric("seedgate_connections_total").await, 0);
+    let sni_only = Route::new("sni", &fixture.neighbour.backends).with("tunnel", [""; 0]);
+    fixture.proxy.set_routes(&[&sni_only]).await;
+    assert_eq!(fixture.client.answer(Way::Connect, &sni_only).await, Err(Refused::Status(404)));
+    assert_eq!(fixture.proxy.metric("seedgate_connections_total").await, 0);
 }

@@ -30,7 +30,7 @@ async fn one_dead_backend_of_two_costs_no_connection_and_is_used_again_on_its_re
     }
     assert_eq!(proxy.metric("seedgate_backends_healthy").await, 1);
     let failures = proxy.metric("seedgate_dial_failures_total").await;
-    assert!((1..20).contains(&failures), "the dead one is benched, but had {failures} dials");
+    assert!((1..20).contains(&failures), "the dead one is ejected, but had {failures} dials");
 
     let _b = Backend::at(route.backends[1]).echo("b");
     wait::until("b answers", async || client.answer(Way::Sni, &route).await.unwrap() == "b").await;

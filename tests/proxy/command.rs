@@ -53,7 +53,7 @@ async fn stocks_flags_work_in_gos_spelling() {
     let proxy = proxy.ready().await;
     assert_eq!(proxy.metric("seedgate_routes").await, 0);
     assert_eq!(get(proxy.sni, "/").await, None);
-    proxy.process.says("INFO listening").await;
+    proxy.process.until_output("INFO listening").await;
 }
 
 #[tokio::test]

@@ -5,39 +5,40 @@ use seedgate_harness::hostile::frames::{HUGE_WINDOWS, connect, frame, opening};
 use seedgate_harness::net::raise_descriptor_limit;
 use seedgate_harness::traffic::{Pattern, Peer, Sender, Way};
 
-use crate::{CROWD, MIB, Rig, assert_alive};
+use crate::{CROWD, Fixture, MIB, assert_alive};
 
 /// A client that writes its own frames, and has sent these SETTINGS.
-async fn by_hand(rig: &Rig, settings: &[u8]) -> Peer {
-    let mut client = Peer::tcp(rig.client.dial(rig.proxy.tunneling).await.unwrap());
+async fn by_hand(fixture: &Fixture, settings: &[u8]) -> Peer {
+    let mut client = Peer::tcp(fixture.client.dial(fixture.proxy.tunneling).await.unwrap());
     client.tx.send(&opening(settings)).await.unwrap();
     client
 }
 
-async fn tunnels(rig: &Rig, count: usize) -> Vec<(Peer, Peer)> {
+async fn tunnels(fixture: &Fixture, count: usize) -> Vec<(Peer, Peer)> {
     let mut pairs = Vec::new();
     for _ in 0..count {
-        pairs.push(rig.pair(Way::Http2).await);
+        pairs.push(fixture.pair(Way::Http2).await);
     }
     pairs
 }
 
 #[tokio::test]
 async fn stalled_uploads_and_downloads_delay_no_other_stream_and_lose_nothing() {
-    let rig = Rig::start("").await;
-    let before = rig.proxy.usage().anonymous();
-    let mut stalled = tunnels(&rig, 24).await;
+    let fixture = Fixture::start("").await;
+    let before = fixture.proxy.usage().anonymous();
+    let mut stalled = tunnels(&fixture, 24).await;
     let fills = stalled
         .iter_mut()
         .map(async |(client, server)| tokio::join!(client.tx.fill(1), server.tx.fill(2)));
     let sizes = join_all(fills).await;
 
-    let (mut peer, _) = rig.client.reach(Way::Http2, &rig.neighbour).await.unwrap();
+    let (mut peer, _) = fixture.client.reach(Way::Http2, &fixture.neighbour).await.unwrap();
     peer.echoes(8 * MIB).await.unwrap();
-    let grown = rig.proxy.usage().anonymous() - before;
+    let grown = fixture.proxy.usage().anonymous() - before;
     assert!(grown < 16 << 10, "{grown} KiB for 24 windows of 128 KiB");
     for ((client, server), (up, down)) in stalled.iter_mut().zip(sizes) {
-        tokio::try_join!(server.rx.expect(1, up), client.rx.expect(2, down)).unwrap();
+        tokio::try_join!(server.rx.expect_pattern(1, up), client.rx.expect_pattern(2, down))
+            .unwrap();
     }
 }
 
@@ -45,45 +46,46 @@ async fn stalled_uploads_and_downloads_delay_no_other_stream_and_lose_nothing() 
 async fn when_stalled_uploads_would_close_the_connections_window_some_have_to_go() {
     let _turn = CROWD.lock().await;
     raise_descriptor_limit(2000);
-    let rig = Rig::start("").await;
-    rig.backend.shrink_buffers();
-    let mut stalled = tunnels(&rig, 500).await;
-    let (mut peer, _) = rig.client.reach(Way::Http2, &rig.neighbour).await.unwrap();
+    let fixture = Fixture::start("").await;
+    fixture.backend.shrink_buffers();
+    let mut stalled = tunnels(&fixture, 500).await;
+    let (mut peer, _) = fixture.client.reach(Way::Http2, &fixture.neighbour).await.unwrap();
     tokio::select! {
-        _ = join_all(stalled.iter_mut().map(|(client, _)| client.tx.pour(1, usize::MAX))) => panic!("all were reset"),
+        _ = join_all(stalled.iter_mut().map(|(client, _)| client.tx.send_pattern(1, usize::MAX))) => panic!("all were reset"),
         () = async {
             let stalled = r#"seedgate_connection_ends_total{reason="stalled"}"#;
-            let evicted = async || rig.proxy.metric(stalled).await > 0;
+            let evicted = async || fixture.proxy.metric(stalled).await > 0;
             seedgate_harness::wait::until("the surplus is reset", evicted).await;
             peer.echoes(MIB).await.unwrap();
         } => {}
     }
-    assert!(rig.proxy.metric("seedgate_connections_open").await > 200);
+    assert!(fixture.proxy.metric("seedgate_connections_open").await > 200);
 }
 
 #[tokio::test]
 async fn a_client_that_grants_huge_windows_and_reads_nothing_costs_little_memory() {
-    let rig = Rig::start("").await;
-    let before = rig.proxy.usage().anonymous();
-    let (mut client, head) = (by_hand(&rig, HUGE_WINDOWS).await, connect(&rig.route.target()));
+    let fixture = Fixture::start("").await;
+    let before = fixture.proxy.usage().anonymous();
+    let (mut client, head) =
+        (by_hand(&fixture, HUGE_WINDOWS).await, connect(&fixture.route.target()));
     let requests: Vec<u8> = (0..50).flat_map(|number| frame(1, 4, 2 * number + 1, &head)).collect();
     client.tx.send(&requests).await.unwrap();
 
     join_all((0..50).map(async |_| {
-        let mut server = rig.backend.accept().await;
+        let mut server = fixture.backend.accept().await;
         server.tx.fill(1).await;
         server
     }))
     .await;
-    let grown = rig.proxy.usage().anonymous() - before;
+    let grown = fixture.proxy.usage().anonymous() - before;
     assert!(grown < 4 << 10, "{grown} KiB");
 }
 
 #[tokio::test]
 async fn thousands_of_tiny_frames_and_cancelled_streams_leave_a_long_stream_alone() {
-    let rig = Rig::start("--access-log=off").await;
-    let (mut long, mut long_server) = rig.pair(Way::Http2).await;
-    let (mut tiny, mut tiny_server) = rig.pair(Way::Http2).await;
+    let fixture = Fixture::start("--access-log=off").await;
+    let (mut long, mut long_server) = fixture.pair(Way::Http2).await;
+    let (mut tiny, mut tiny_server) = fixture.pair(Way::Http2).await;
 
     let (Sender::Http2(frames), mut pattern) = (&mut tiny.tx, Pattern::new(1)) else {
         unreachable!()
@@ -91,98 +93,99 @@ async fn thousands_of_tiny_frames_and_cancelled_streams_leave_a_long_stream_alon
     for _ in 0..80_000 {
         frames.send_data(pattern.take(1).into(), false).unwrap();
     }
-    tiny_server.rx.expect(1, 80_000).await.unwrap();
+    tiny_server.rx.expect_pattern(1, 80_000).await.unwrap();
 
-    let mut requests = rig.client.http2().await.unwrap().requests.clone();
+    let mut requests = fixture.client.http2().await.unwrap().requests.clone();
     for _ in 0..6 {
-        let request = || http::Request::connect(rig.neighbour.target()).body(()).unwrap();
+        let request = || http::Request::connect(fixture.neighbour.target()).body(()).unwrap();
         let mut streams: Vec<_> =
             (0..500).map(|_| requests.send_request(request(), false).unwrap()).collect();
         tokio::task::yield_now().await;
         streams.iter_mut().for_each(|(_, send)| send.send_reset(h2::Reason::CANCEL));
         assert_alive(&mut long, &mut long_server).await;
     }
-    rig.proxy.until_metric("seedgate_admitted_connections", 2).await;
-    assert_eq!(rig.proxy.metric("seedgate_http2_errors_total").await, 0);
+    fixture.proxy.until_metric("seedgate_admitted_connections", 2).await;
+    assert_eq!(fixture.proxy.metric("seedgate_http2_errors_total").await, 0);
 }
 
 #[tokio::test]
 async fn when_the_connection_breaks_its_backends_are_reset() {
-    let rig = Rig::start("").await;
-    let mut pairs = tunnels(&rig, 3).await;
-    rig.client.http2().await.unwrap().task.abort();
+    let fixture = Fixture::start("").await;
+    let mut pairs = tunnels(&fixture, 3).await;
+    fixture.client.http2().await.unwrap().task.abort();
     for (_, server) in &mut pairs {
-        server.rx.is_reset().await;
+        server.rx.expect_reset().await;
     }
-    rig.proxy.until_ended("client_reset", 3).await;
+    fixture.proxy.until_ended("client_reset", 3).await;
 }
 
 #[tokio::test]
 async fn garbage_after_the_preface_closes_only_that_connection_and_is_counted() {
-    let rig = Rig::start("").await;
-    let mut client = Peer::tcp(rig.client.dial(rig.proxy.tunneling).await.unwrap());
+    let fixture = Fixture::start("").await;
+    let mut client = Peer::tcp(fixture.client.dial(fixture.proxy.tunneling).await.unwrap());
     client.tx.send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\nthis is no frame at all").await.unwrap();
     while client.rx.recv(999).await.unwrap().is_some() {}
-    rig.proxy.until_metric("seedgate_http2_errors_total", 1).await;
-    rig.assert_neighbour_is_served().await;
+    fixture.proxy.until_metric("seedgate_http2_errors_total", 1).await;
+    fixture.assert_neighbour_is_served().await;
 }
 
 #[tokio::test]
 async fn a_flood_of_malformed_streams_ends_its_connection() {
-    let rig = Rig::start("--handshake-timeout=1h").await;
+    let fixture = Fixture::start("--handshake-timeout=1h").await;
     let flood: Vec<u8> =
         (1..40_000).flat_map(|number| frame(1, 4, 2 * number + 1, &[0x82])).collect();
-    // With a tunnel it has a budget of its own, and without one it shares the lobby's.
-    let mut agent = by_hand(&rig, &[]).await;
-    agent.tx.send(&frame(1, 4, 1, &connect(&rig.route.target()))).await.unwrap();
-    let mut server = rig.backend.accept().await;
+    // With a tunnel it has a budget of its own, and without one it shares the pending set's.
+    let mut agent = by_hand(&fixture, &[]).await;
+    agent.tx.send(&frame(1, 4, 1, &connect(&fixture.route.target()))).await.unwrap();
+    let mut server = fixture.backend.accept().await;
     _ = tokio::join!(agent.tx.send(&flood), async {
         while let Ok(Some(_)) = agent.rx.recv(1 << 16).await {}
     });
-    server.rx.is_reset().await;
-    rig.proxy.until_metric("seedgate_http2_errors_total", 1).await;
+    server.rx.expect_reset().await;
+    fixture.proxy.until_metric("seedgate_http2_errors_total", 1).await;
 
-    let mut stranger = by_hand(&rig, &[]).await;
-    _ = stranger.tx.send(&frame(8, 0, 0, &[0, 0, 0, 1]).repeat(100_000)).await;
-    rig.proxy.until_refused("evicted", 1).await;
+    let mut client = by_hand(&fixture, &[]).await;
+    _ = client.tx.send(&frame(8, 0, 0, &[0, 0, 0, 1]).repeat(100_000)).await;
+    fixture.proxy.until_refused("evicted", 1).await;
 }
 
 #[tokio::test]
-async fn a_stranger_who_reads_nothing_does_not_outlive_the_handshake_deadline() {
-    let mut rig = Rig::start("--handshake-timeout=1s --access-log=off").await;
-    rig.client.make_socket = Box::new(|_| {
+async fn a_pending_connection_that_reads_nothing_does_not_outlive_the_handshake_deadline() {
+    let mut fixture = Fixture::start("--handshake-timeout=1s --access-log=off").await;
+    fixture.client.make_socket = Box::new(|_| {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.set_recv_buffer_size(1024).map(|()| socket).unwrap()
     });
-    let mut stranger = by_hand(&rig, &[]).await;
-    stranger.tx.send(&frame(6, 0, 0, b"pingping").repeat(2000)).await.unwrap();
-    rig.proxy.until_refused("handshake_timeout", 1).await;
-    rig.proxy.until_metric("seedgate_pending_connections", 0).await;
+    let mut client = by_hand(&fixture, &[]).await;
+    client.tx.send(&frame(6, 0, 0, b"pingping").repeat(2000)).await.unwrap();
+    fixture.proxy.until_refused("handshake_timeout", 1).await;
+    fixture.proxy.until_metric("seedgate_pending_connections", 0).await;
 }
 
 #[tokio::test]
 async fn more_than_a_thousand_idle_agents_keep_their_connections() {
     let _turn = CROWD.lock().await;
     raise_descriptor_limit(3000);
-    let (rig, mut agents) = (Rig::start("--access-log=off").await, Vec::new());
+    let (fixture, mut agents) = (Fixture::start("--access-log=off").await, Vec::new());
     for _ in 0..1100 {
-        let agent = agents.push_mut(seedgate_harness::traffic::Client::of(&rig.proxy));
-        agent.answer(Way::Http2, &rig.neighbour).await.unwrap();
+        let agent = agents.push_mut(seedgate_harness::traffic::Client::of(&fixture.proxy));
+        agent.answer(Way::Http2, &fixture.neighbour).await.unwrap();
     }
-    rig.proxy.until_metric("seedgate_pending_connections", 1100).await;
-    rig.proxy.until_refused("evicted", 0).await;
+    fixture.proxy.until_metric("seedgate_pending_connections", 1100).await;
+    fixture.proxy.until_refused("evicted", 0).await;
 }
 
 #[tokio::test]
 async fn cancelled_tunnels_that_still_flush_hold_no_room_in_the_send_queue() {
-    let rig = Rig::start("").await;
-    rig.backend.shrink_buffers();
-    let (mut client, head) = (by_hand(&rig, HUGE_WINDOWS).await, connect(&rig.route.target()));
+    let fixture = Fixture::start("").await;
+    fixture.backend.shrink_buffers();
+    let (mut client, head) =
+        (by_hand(&fixture, HUGE_WINDOWS).await, connect(&fixture.route.target()));
     let mut servers = Vec::new();
     for stream in (1..26).step_by(2) {
         let upload = frame(0, 0, stream, &[0; 16_000]).repeat(4);
         client.tx.send(&[frame(1, 4, stream, &head), upload].concat()).await.unwrap();
-        servers.push(rig.backend.accept().await);
+        servers.push(fixture.backend.accept().await);
     }
     join_all(servers.iter_mut().map(|server| server.tx.fill(1))).await;
     let cancels: Vec<u8> =
@@ -191,15 +194,15 @@ async fn cancelled_tunnels_that_still_flush_hold_no_room_in_the_send_queue() {
 
     // The backends keep taking a little, so the flushes go on until the survivor is done.
     let (survivor, cancelled) = servers.split_first_mut().unwrap();
-    let sip = join_all(cancelled.iter_mut().map(async |server| {
+    let read_slowly = join_all(cancelled.iter_mut().map(async |server| {
         while server.rx.exact(1000).await.is_ok() {
             tokio::time::sleep(std::time::Duration::from_millis(500)).await;
         }
     }));
     tokio::select! {
-        _ = sip => panic!("the survivor had to wait for the flushes"),
+        _ = read_slowly => panic!("the survivor had to wait for the flushes"),
         () = async { while client.rx.recv(MIB).await.unwrap().is_some() {} } => panic!("closed"),
-        sent = survivor.tx.pour(1, 16 * MIB) => sent.unwrap(),
+        sent = survivor.tx.send_pattern(1, 16 * MIB) => sent.unwrap(),
     }
-    assert_eq!(rig.proxy.metric("seedgate_connection_ends_total").await, 0);
+    assert_eq!(fixture.proxy.metric("seedgate_connection_ends_total").await, 0);
 }

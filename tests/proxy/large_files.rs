@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use seedgate_harness::proxy::{Proxy, seedgate};
 use seedgate_harness::traffic::{Client, Echo, Route, Way};
 
-use crate::{MIB, Rig};
+use crate::{Fixture, MIB};
 
 const TOO_LARGE: &str = "larger than the limit of 16 MiB";
 
@@ -14,18 +14,18 @@ const TOO_LARGE: &str = "larger than the limit of 16 MiB";
 async fn a_file_or_a_device_past_the_limit_leaves_the_last_good_routes() {
     for is_device in [false, true] {
         // The proxy would abort if it took the file in whole.
-        let rig = Rig::wrapped("prlimit --data=300000000", "--workers=1").await;
-        let new = rig.proxy.folder.path().join("new");
+        let fixture = Fixture::wrapped("prlimit --data=300000000", "--workers=1").await;
+        let new = fixture.proxy.folder.path().join("new");
         if is_device {
             symlink("/dev/zero", &new).unwrap();
         } else {
             File::create(&new).unwrap().set_len(600 * MIB as u64).unwrap();
         }
-        fs::rename(new, rig.proxy.path()).unwrap();
-        rig.proxy.process.says(TOO_LARGE).await;
-        rig.proxy.until_metric(r#"seedgate_route_problems{reason="BadRoutesFile"}"#, 1).await;
-        rig.assert_neighbour_is_served().await;
-        rig.proxy.set_file("routes: []").await;
+        fs::rename(new, fixture.proxy.path()).unwrap();
+        fixture.proxy.process.until_output(TOO_LARGE).await;
+        fixture.proxy.until_metric(r#"seedgate_route_problems{reason="BadRoutesFile"}"#, 1).await;
+        fixture.assert_neighbour_is_served().await;
+        fixture.proxy.set_file("routes: []").await;
     }
 }
 
@@ -62,7 +62,10 @@ async fn names_past_the_limit_are_reported_and_not_resolved() {
     let first = Route::new("first", &[]).with("backends", names("localhost", u16::MAX));
     let second = Route::new("second", &[]).with("backends", names("LOCALHOST", 20));
     let proxy = Proxy::start(&[&first, &second], "").await;
-    proxy.process.says("LOCALHOST:2: only the first 65536 names of a file are resolved").await;
+    proxy
+        .process
+        .until_output("LOCALHOST:2: only the first 65536 names of a file are resolved")
+        .await;
     let unresolved = r#"seedgate_route_problems{subject="second",reason="UnresolvedBackend"}"#;
     assert_eq!(proxy.metric(unresolved).await, 10);
 }

@@ -18,7 +18,10 @@ async fn own_ports_are_left_out_and_the_other_backends_go_on() {
     let route = route.with("backends", backends);
     proxy.set_routes(&[&route]).await;
 
-    proxy.process.says("(and 7 more) is never dialled, because it is the proxy's own SNI").await;
+    proxy
+        .process
+        .until_output("(and 7 more) is never dialled, because it is the proxy's own SNI")
+        .await;
     assert_eq!(proxy.metric("seedgate_backends").await, 1);
     assert_eq!(proxy.metric(LOOPS).await, 1);
     for way in WAYS {

@@ -21,7 +21,7 @@ use seedgate_harness::traffic::{Backend, Client, Echo, Peer, Route, Way};
 const MIB: usize = 1 << 20;
 
 /// A proxy with two routes: one to a backend that the test speaks for, and an echoing neighbour.
-struct Rig {
+struct Fixture {
     proxy: Proxy,
     client: Client,
     route: Route,
@@ -30,7 +30,7 @@ struct Rig {
     _echo: Echo,
 }
 
-impl Rig {
+impl Fixture {
     async fn start(flags: &str) -> Self {
         Self::wrapped("", flags).await
     }

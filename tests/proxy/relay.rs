@@ -4,19 +4,19 @@ use std::time::Duration;
 
 use seedgate_harness::traffic::{Pattern, Peer, WAYS, Way};
 
-use crate::{MIB, Rig, assert_alive};
+use crate::{Fixture, MIB, assert_alive};
 
 /// Runs `check` on new connections, once with the client as the first peer and once the backend.
 async fn each_way_round(check: impl AsyncFn(Peer, Peer)) {
     for flags in ["--splice=true", "--splice=false"] {
-        let rig = Rig::start(flags).await;
+        let fixture = Fixture::start(flags).await;
         for way in WAYS {
             println!("{flags} {way:?}");
             let ((client, server), (other_client, other_server)) =
-                (rig.pair(way).await, rig.pair(way).await);
+                (fixture.pair(way).await, fixture.pair(way).await);
             tokio::join!(check(client, server), check(other_server, other_client));
         }
-        rig.proxy.until_metric("seedgate_admitted_connections", 0).await;
+        fixture.proxy.until_metric("seedgate_admitted_connections", 0).await;
     }
 }
 
@@ -25,15 +25,15 @@ async fn every_byte_arrives_in_order_both_ways_at_once() {
     each_way_round(async |mut a, mut b| {
         let size = 12 * MIB + 1;
         tokio::try_join!(
-            a.tx.pour(1, size),
-            b.tx.pour(2, size),
-            a.rx.expect(2, size),
-            b.rx.expect(1, size)
+            a.tx.send_pattern(1, size),
+            b.tx.send_pattern(2, size),
+            a.rx.expect_pattern(2, size),
+            b.rx.expect_pattern(1, size)
         )
         .unwrap();
         a.tx.finish().unwrap();
         b.tx.finish().unwrap();
-        tokio::join!(a.rx.ends(), b.rx.ends());
+        tokio::join!(a.rx.expect_end(), b.rx.expect_end());
     })
     .await;
 }
@@ -44,7 +44,11 @@ async fn messages_of_every_size_arrive_without_waiting_for_more() {
         let mut sizes = fastrand::Rng::with_seed(1);
         let edges = [1, 16_384, 32_767, 32_768, 1, 65_535, 65_536, 65_537, 1, 1, 1, 1];
         for size in edges.into_iter().chain((0..40).map(|_| 1 << sizes.usize(..19))) {
-            tokio::try_join!(a.tx.pour(size as u64, size), b.rx.expect(size as u64, size)).unwrap();
+            tokio::try_join!(
+                a.tx.send_pattern(size as u64, size),
+                b.rx.expect_pattern(size as u64, size)
+            )
+            .unwrap();
         }
     })
     .await;
@@ -56,10 +60,10 @@ async fn after_a_half_close_the_other_direction_goes_on() {
         a.tx.send(b"question").await.unwrap();
         a.tx.finish().unwrap();
         assert_eq!(b.rx.exact(8).await.unwrap(), b"question");
-        b.rx.ends().await;
-        tokio::try_join!(b.tx.pour(3, 2 * MIB), a.rx.expect(3, 2 * MIB)).unwrap();
+        b.rx.expect_end().await;
+        tokio::try_join!(b.tx.send_pattern(3, 2 * MIB), a.rx.expect_pattern(3, 2 * MIB)).unwrap();
         b.tx.finish().unwrap();
-        a.rx.ends().await;
+        a.rx.expect_end().await;
     })
     .await;
 }
@@ -67,12 +71,12 @@ async fn after_a_half_close_the_other_direction_goes_on() {
 #[tokio::test]
 async fn a_reset_arrives_as_a_reset_after_the_bytes_before_it() {
     each_way_round(async |mut a, mut b| {
-        a.tx.pour(4, 3000).await.unwrap();
+        a.tx.send_pattern(4, 3000).await.unwrap();
         // The sender's own reset would drop what its HTTP/2 library has not written yet.
-        b.rx.expect(4, 1).await.unwrap();
+        b.rx.expect_pattern(4, 1).await.unwrap();
         a.reset();
         assert_eq!(b.rx.exact(2999).await.unwrap(), Pattern::new(4).take(3000)[1..]);
-        b.rx.is_reset().await;
+        b.rx.expect_reset().await;
     })
     .await;
 }
@@ -82,14 +86,15 @@ async fn a_reset_during_bulk_both_ways_is_never_a_clean_end() {
     each_way_round(async |mut a, mut b| {
         let resetter = async {
             tokio::select! {
-                _ = a.tx.pour(5, usize::MAX) => unreachable!(),
-                read = a.rx.expect(6, MIB) => read.unwrap(),
+                _ = a.tx.send_pattern(5, usize::MAX) => unreachable!(),
+                read = a.rx.expect_pattern(6, MIB) => read.unwrap(),
             }
             a.reset();
         };
         // Whichever of its calls comes first learns of the reset; the read may then see an end.
-        let reader = async { b.rx.drain(5).await.1.is_err() };
-        let ((), read_failed, sent) = tokio::join!(resetter, reader, b.tx.pour(6, usize::MAX));
+        let reader = async { b.rx.read_to_end(5).await.1.is_err() };
+        let ((), read_failed, sent) =
+            tokio::join!(resetter, reader, b.tx.send_pattern(6, usize::MAX));
         assert!(read_failed || sent.unwrap_err().kind() == std::io::ErrorKind::ConnectionReset);
     })
     .await;
@@ -99,11 +104,11 @@ async fn a_reset_during_bulk_both_ways_is_never_a_clean_end() {
 async fn a_reader_that_pauses_holds_the_sender_back_and_then_gets_the_tail() {
     each_way_round(async |mut a, mut b| {
         b.tx.finish().unwrap();
-        a.rx.ends().await;
+        a.rx.expect_end().await;
         let sent = a.tx.fill(7).await;
         a.tx.finish().unwrap();
         drop(a);
-        let (received, end) = b.rx.drain(7).await;
+        let (received, end) = b.rx.read_to_end(7).await;
         assert_eq!((received, end.is_ok()), (sent, true));
     })
     .await;
@@ -112,16 +117,16 @@ async fn a_reader_that_pauses_holds_the_sender_back_and_then_gets_the_tail() {
 #[tokio::test]
 async fn what_the_proxy_has_read_before_a_reset_reaches_a_slow_reader() {
     for flags in ["--splice=true", "--splice=false"] {
-        let rig = Rig::start(flags).await;
+        let fixture = Fixture::start(flags).await;
         for way in WAYS {
-            let (mut client, mut server) = rig.pair(way).await;
-            let before = rig.proxy.metric(r#"seedgate_bytes_total{direction="down"}"#).await;
+            let (mut client, mut server) = fixture.pair(way).await;
+            let before = fixture.proxy.metric(r#"seedgate_bytes_total{direction="down"}"#).await;
             server.tx.fill(8).await;
             let taken =
-                rig.proxy.metric(r#"seedgate_bytes_total{direction="down"}"#).await - before;
+                fixture.proxy.metric(r#"seedgate_bytes_total{direction="down"}"#).await - before;
             server.reset();
             tokio::time::sleep(Duration::from_millis(200)).await;
-            let (received, end) = client.rx.drain(8).await;
+            let (received, end) = client.rx.read_to_end(8).await;
             assert!(
                 received as u64 >= taken && end.is_err(),
                 "{way:?}: {received} of {taken}, {end:?}"
@@ -132,38 +137,38 @@ async fn what_the_proxy_has_read_before_a_reset_reaches_a_slow_reader() {
 
 #[tokio::test]
 async fn a_reset_gets_past_a_reader_that_has_stopped() {
-    let rig = Rig::start("").await;
+    let fixture = Fixture::start("").await;
     let mut stopped = Vec::new();
     for way in WAYS {
-        let (client, mut server) = rig.pair(way).await;
+        let (client, mut server) = fixture.pair(way).await;
         server.tx.fill(9).await;
         server.reset();
         stopped.push(client);
     }
-    rig.proxy.until_ended("backend_reset", 4).await;
+    fixture.proxy.until_ended("backend_reset", 4).await;
     for mut client in stopped {
-        assert!(client.rx.drain(9).await.1.is_err());
+        assert!(client.rx.read_to_end(9).await.1.is_err());
     }
 }
 
 #[tokio::test]
 async fn a_reset_after_a_half_close_ends_the_connection_unprompted() {
-    let rig = Rig::start("").await;
+    let fixture = Fixture::start("").await;
     for way in WAYS {
-        let (mut client, mut server) = rig.pair(way).await;
+        let (mut client, mut server) = fixture.pair(way).await;
         client.tx.finish().unwrap();
-        server.rx.ends().await;
+        server.rx.expect_end().await;
         client.reset();
-        rig.proxy.until_metric("seedgate_admitted_connections", 0).await;
+        fixture.proxy.until_metric("seedgate_admitted_connections", 0).await;
     }
-    rig.proxy.until_ended("client_reset", 4).await;
+    fixture.proxy.until_ended("client_reset", 4).await;
 }
 
 #[tokio::test]
 async fn a_backends_reset_is_connect_error_on_http2() {
-    let rig = Rig::start("").await;
-    let (mut client, mut server) = rig.pair(Way::Http2).await;
+    let fixture = Fixture::start("").await;
+    let (mut client, mut server) = fixture.pair(Way::Http2).await;
     assert_alive(&mut client, &mut server).await;
     server.reset();
-    assert!(client.rx.is_reset().await.to_string().contains("CONNECT_ERROR"));
+    assert!(client.rx.expect_reset().await.to_string().contains("CONNECT_ERROR"));
 }

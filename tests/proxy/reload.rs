@@ -38,7 +38,7 @@ async fn streams_on_every_way_in_survive_a_thousand_changes() {
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
         }
         peer.tx.finish().unwrap();
-        peer.rx.ends().await;
+        peer.rx.expect_end().await;
     });
     tokio::join!(churn, futures::future::join_all(streams));
     proxy.until_ended("client_closed", 4).await;
@@ -76,23 +76,23 @@ async fn a_rename_an_edit_and_a_symlink_swap_are_all_noticed() {
 
 #[tokio::test]
 async fn a_broken_empty_or_missing_file_leaves_the_last_good_routes() {
-    let rig = crate::Rig::start("").await;
+    let fixture = crate::Fixture::start("").await;
     for (text, cause) in [
         (Some("routes:\n  - name: a\n    bakends: []\n"), "line 3"),
         (Some(""), "it is empty"),
         (None, "cannot read routes.yaml"),
     ] {
         text.map_or_else(
-            || fs::remove_file(rig.proxy.path()),
-            |text| fs::write(rig.proxy.path(), text),
+            || fs::remove_file(fixture.proxy.path()),
+            |text| fs::write(fixture.proxy.path(), text),
         )
         .unwrap();
-        rig.proxy.process.says(cause).await;
-        rig.assert_neighbour_is_served().await;
-        assert_eq!(get(rig.proxy.health, "/readyz").await.unwrap().0, 200);
+        fixture.proxy.process.until_output(cause).await;
+        fixture.assert_neighbour_is_served().await;
+        assert_eq!(get(fixture.proxy.health, "/readyz").await.unwrap().0, 200);
     }
-    rig.proxy.set_file("routes: []").await;
-    assert_eq!(rig.proxy.metric("seedgate_routes").await, 0);
+    fixture.proxy.set_file("routes: []").await;
+    assert_eq!(fixture.proxy.metric("seedgate_routes").await, 0);
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use seedgate_harness::traffic::{
 };
 use seedgate_harness::wait;
 
-use crate::{Rig, assert_alive};
+use crate::{Fixture, assert_alive};
 
 #[tokio::test]
 async fn each_family_of_client_reaches_each_family_of_backend() {
@@ -45,55 +45,57 @@ async fn names_match_in_any_case_and_wildcards_at_any_depth() {
 
 #[tokio::test]
 async fn a_hello_in_any_segments_and_records_reaches_the_backend_as_it_was_sent() {
-    let rig = Rig::start("").await;
-    let message = padded_hello(&rig.route.host(), 1500).split_off(5);
+    let fixture = Fixture::start("").await;
+    let message = padded_hello(&fixture.route.host(), 1500).split_off(5);
     for (record, segment) in [(9999, 1), (1, 9999), (7, 11), (1200, 1400)] {
         let framed =
             |part: &[u8]| [&[22, 3, 1], &(part.len() as u16).to_be_bytes()[..], part].concat();
         let mut bytes: Vec<u8> = message.chunks(record).flat_map(framed).collect();
         bytes.extend(b"early data");
-        let mut client = Peer::tcp(rig.client.dial(rig.proxy.sni).await.unwrap());
+        let mut client = Peer::tcp(fixture.client.dial(fixture.proxy.sni).await.unwrap());
         for piece in bytes.chunks(segment) {
             client.tx.send(piece).await.unwrap();
             tokio::task::yield_now().await;
         }
-        let mut server = rig.backend.accept().await;
+        let mut server = fixture.backend.accept().await;
         assert_eq!(server.rx.exact(bytes.len()).await.unwrap(), bytes);
     }
 }
 
 #[tokio::test]
 async fn a_hello_and_a_fin_in_one_go_both_arrive() {
-    let rig = Rig::start("").await;
-    let (mut client, hello) =
-        (Peer::tcp(rig.client.dial(rig.proxy.sni).await.unwrap()), hello(&rig.route.host()));
+    let fixture = Fixture::start("").await;
+    let (mut client, hello) = (
+        Peer::tcp(fixture.client.dial(fixture.proxy.sni).await.unwrap()),
+        hello(&fixture.route.host()),
+    );
     client.tx.send(&hello).await.unwrap();
     client.tx.finish().unwrap();
-    let mut server = rig.backend.accept().await;
+    let mut server = fixture.backend.accept().await;
     assert_eq!(server.rx.exact(hello.len()).await.unwrap(), hello);
-    server.rx.ends().await;
+    server.rx.expect_end().await;
 }
 
 #[tokio::test]
 async fn connect_goes_by_its_target_and_keeps_data_sent_before_the_reply() {
-    let rig = Rig::start("").await;
+    let fixture = Fixture::start("").await;
     for version in ["1.0", "1.1"] {
-        let (target, host) = (rig.route.target(), rig.neighbour.target());
+        let (target, host) = (fixture.route.target(), fixture.neighbour.target());
         let request =
             format!("CONNECT {target} HTTP/{version}\r\nHost: {host}\r\n\r\n{}", "e".repeat(9000));
-        let mut client = rig.client.request(request.as_bytes()).await.unwrap();
-        let mut server = rig.backend.accept().await;
+        let mut client = fixture.client.request(request.as_bytes()).await.unwrap();
+        let mut server = fixture.backend.accept().await;
         assert_eq!(server.rx.exact(9000).await.unwrap(), [b'e'; 9000]);
         assert_alive(&mut client, &mut server).await;
     }
 
-    let mut requests = rig.client.http2().await.unwrap().requests.clone();
-    let request = http::Request::connect(rig.route.target()).body(()).unwrap();
+    let mut requests = fixture.client.http2().await.unwrap().requests.clone();
+    let request = http::Request::connect(fixture.route.target()).body(()).unwrap();
     let (_response, mut send) = requests.send_request(request, false).unwrap();
     send.send_data("early".into(), true).unwrap();
-    let mut server = rig.backend.accept().await;
+    let mut server = fixture.backend.accept().await;
     assert_eq!(server.rx.exact(5).await.unwrap(), b"early");
-    server.rx.ends().await;
+    server.rx.expect_end().await;
 }
 
 #[tokio::test]
@@ -116,16 +118,16 @@ async fn a_routes_listener_follows_the_table_and_outlasts_its_backends() {
 
 #[tokio::test]
 async fn a_port_in_use_stays_its_routes_problem_and_is_retried() {
-    let rig = Rig::start("").await;
-    let route = Route::new("late", &rig.neighbour.backends);
-    let squatter = TcpListener::bind((Ipv4Addr::LOCALHOST, route.port)).unwrap();
-    rig.proxy.set_routes(&[&route, &rig.neighbour]).await;
-    rig.proxy.process.says(&format!("cannot listen on port {}", route.port)).await;
-    assert_eq!(get(rig.proxy.health, "/readyz").await.unwrap().0, 200);
-    assert!(rig.client.answer(Way::Sni, &route).await.is_ok());
-    rig.assert_neighbour_is_served().await;
+    let fixture = Fixture::start("").await;
+    let route = Route::new("late", &fixture.neighbour.backends);
+    let other_listener = TcpListener::bind((Ipv4Addr::LOCALHOST, route.port)).unwrap();
+    fixture.proxy.set_routes(&[&route, &fixture.neighbour]).await;
+    fixture.proxy.process.until_output(&format!("cannot listen on port {}", route.port)).await;
+    assert_eq!(get(fixture.proxy.health, "/readyz").await.unwrap().0, 200);
+    assert!(fixture.client.answer(Way::Sni, &route).await.is_ok());
+    fixture.assert_neighbour_is_served().await;
 
-    drop(squatter);
-    let served = async || rig.client.answer(Way::Port, &route).await != Err(Refused::Closed);
+    drop(other_listener);
+    let served = async || fixture.client.answer(Way::Port, &route).await != Err(Refused::Closed);
     wait::until("the port is bound", served).await;
 }

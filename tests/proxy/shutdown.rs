@@ -1,77 +1,80 @@
 //! Signals.
 
-use std::time::Instant;
-
 use futures::future::join_all;
 use rustix::process::Signal;
 use seedgate_harness::proxy::get;
 use seedgate_harness::traffic::{Refused, WAYS, Way};
 use seedgate_harness::wait;
+use tokio::time::Instant;
 
-use crate::{MIB, Rig, assert_alive};
+use crate::{Fixture, MIB, assert_alive};
 
-async fn until_closed(rig: &Rig) {
-    wait::until("the listeners close", async || rig.client.dial(rig.proxy.sni).await.is_err())
-        .await;
+async fn until_closed(fixture: &Fixture) {
+    wait::until("the listeners close", async || {
+        fixture.client.dial(fixture.proxy.sni).await.is_err()
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn sigterm_makes_it_unready_but_accepting_and_a_second_signal_resets_all() {
-    let mut rig = Rig::start("--term-delay=1h").await;
-    rig.proxy.process.signal(Signal::TERM);
+    let mut fixture = Fixture::start("--term-delay=1h").await;
+    fixture.proxy.process.signal(Signal::TERM);
     let unready =
-        async || get(rig.proxy.health, "/readyz").await == Some((503, "draining\n".into()));
+        async || get(fixture.proxy.health, "/readyz").await == Some((503, "draining\n".into()));
     wait::until("it is unready", unready).await;
-    assert_eq!(get(rig.proxy.health, "/livez").await.unwrap().0, 200);
+    assert_eq!(get(fixture.proxy.health, "/livez").await.unwrap().0, 200);
     let mut pairs = Vec::new();
     for way in WAYS {
-        pairs.push(rig.pair(way).await);
+        pairs.push(fixture.pair(way).await);
     }
 
-    rig.proxy.process.signal(Signal::TERM);
-    assert!(rig.proxy.process.exit().await.success());
+    fixture.proxy.process.signal(Signal::TERM);
+    assert!(fixture.proxy.process.exit().await.success());
     for (client, server) in &mut pairs {
-        tokio::join!(client.rx.is_reset(), server.rx.is_reset());
+        tokio::join!(client.rx.expect_reset(), server.rx.expect_reset());
     }
-    assert!(rig.proxy.access_log(4).await.iter().all(|line| line["reason"] == "drained"));
+    assert!(fixture.proxy.access_log(4).await.iter().all(|line| line["reason"] == "drained"));
 }
 
 #[tokio::test]
 async fn transfers_finish_during_the_drain_and_then_it_exits() {
-    let mut rig = Rig::start("--term-delay=1h --drain-timeout=100h").await;
+    let mut fixture = Fixture::start("--term-delay=1h --drain-timeout=100h").await;
     let mut pairs = Vec::new();
     for way in WAYS {
-        pairs.push(rig.pair(way).await);
+        pairs.push(fixture.pair(way).await);
     }
     // Ctrl-C skips the delay.
-    rig.proxy.process.signal(Signal::INT);
-    until_closed(&rig).await;
-    let goaway =
-        async || rig.client.open(Way::Http2, &rig.neighbour).await.err() == Some(Refused::Closed);
+    fixture.proxy.process.signal(Signal::INT);
+    until_closed(&fixture).await;
+    let goaway = async || {
+        fixture.client.open(Way::Http2, &fixture.neighbour).await.err() == Some(Refused::Closed)
+    };
     wait::until("GOAWAY stops new tunnels", goaway).await;
 
     join_all(pairs.iter_mut().map(async |(client, server)| {
         assert_alive(client, server).await;
         client.tx.finish().unwrap();
-        let reply = async { server.tx.pour(1, 4 * MIB).await.and_then(|()| server.tx.finish()) };
-        tokio::try_join!(reply, client.rx.expect(1, 4 * MIB)).unwrap();
-        client.rx.ends().await;
+        let reply =
+            async { server.tx.send_pattern(1, 4 * MIB).await.and_then(|()| server.tx.finish()) };
+        tokio::try_join!(reply, client.rx.expect_pattern(1, 4 * MIB)).unwrap();
+        client.rx.expect_end().await;
     }))
     .await;
-    assert!(rig.proxy.process.exit().await.success());
+    assert!(fixture.proxy.process.exit().await.success());
 }
 
 #[tokio::test]
 async fn the_closes_are_spread_over_the_drain_time_oldest_first() {
-    let mut rig = Rig::start("--term-delay=0s --drain-timeout=5s").await;
+    let mut fixture = Fixture::start("--term-delay=0s --drain-timeout=5s").await;
     let mut pairs = Vec::new();
     for way in WAYS.into_iter().cycle().take(40) {
-        pairs.push(rig.pair(way).await);
+        pairs.push(fixture.pair(way).await);
     }
     let signalled = Instant::now();
-    rig.proxy.process.signal(Signal::TERM);
+    fixture.proxy.process.signal(Signal::TERM);
     let lasted = join_all(pairs.iter_mut().map(async |(client, server)| {
-        tokio::join!(client.rx.is_reset(), server.rx.is_reset());
+        tokio::join!(client.rx.expect_reset(), server.rx.expect_reset());
         signalled.elapsed().as_secs_f64()
     }))
     .await;
@@ -81,16 +84,16 @@ async fn the_closes_are_spread_over_the_drain_time_oldest_first() {
         assert!(*lasted >= 4.5 * index as f64 / 40.0, "number {index} went after {lasted} s");
     }
     assert!(lasted[39] - lasted[0] > 2.0, "{lasted:?}");
-    assert!(rig.proxy.process.exit().await.success());
+    assert!(fixture.proxy.process.exit().await.success());
 }
 
 #[tokio::test]
 async fn without_connections_it_exits_after_the_delay() {
-    let mut rig = Rig::start("--term-delay=500ms --drain-timeout=1h").await;
-    let idle_agent = rig.client.answer(Way::Http2, &rig.neighbour).await;
+    let mut fixture = Fixture::start("--term-delay=500ms --drain-timeout=1h").await;
+    let idle_agent = fixture.client.answer(Way::Http2, &fixture.neighbour).await;
     assert!(idle_agent.is_ok());
     let signalled = Instant::now();
-    rig.proxy.process.signal(Signal::TERM);
-    assert!(rig.proxy.process.exit().await.success());
+    fixture.proxy.process.signal(Signal::TERM);
+    assert!(fixture.proxy.process.exit().await.success());
     assert!(signalled.elapsed().as_millis() >= 500);
 }

@@ -3,9 +3,9 @@
 use std::fs;
 
 use futures::FutureExt;
-use seedgate_harness::cluster::{Access, Cluster, Options, User};
 use seedgate_harness::net::{self, Host};
 use seedgate_harness::{process, tools, wait};
+use seedgate_kube_harness::cluster::{Access, Cluster, Options, User};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -21,11 +21,11 @@ fn a_registered_cluster_is_published_followed_and_withdrawn() {
             &["edge.test", "alias.test", "edge.default.svc.cluster.local", "api.moving.test"];
         let options = Options { host: Some(&host), names, ..Options::default() };
         let (mut seed, mut remote) = tokio::join!(Seed::start(None), Cluster::start_with(options));
-        remote.kubectl("create namespace landmark").await;
+        remote.kubectl("create namespace marker").await;
 
         kubectl_reaches_it_by_sni_and_by_proxy_url(&seed, &remote).await;
         odd_managed_fields_hold_up_nobody(&seed).await;
-        a_restart_writes_nothing_and_drift_is_mended(&mut seed).await;
+        a_restart_writes_nothing_and_drift_is_undone(&mut seed).await;
         a_bad_secret_is_reported_and_takes_nothing_from_users(&seed, &remote).await;
         denied_addresses_are_never_dialled(&seed, &remote).await;
         a_server_that_is_the_load_balancer_is_refused(&seed, &remote).await;
@@ -50,7 +50,7 @@ async fn kubectl_reaches_it_by_sni_and_by_proxy_url(seed: &Seed, remote: &Cluste
         "hostnames": ["edge.test", "alias.test"],
         "kubeconfigSecretRef": { "name": "edge" },
     });
-    seed.declare(EDGE, spec).await;
+    seed.apply_resource(EDGE, spec).await;
     seed.reports(EDGE, "Ready", "SecretNotFound").await;
     // A user without any role is enough for the probes.
     seed.put_secret("edge", &[("kubeconfig", &remote.user("probe").kubeconfig())]).await;
@@ -64,25 +64,25 @@ async fn kubectl_reaches_it_by_sni_and_by_proxy_url(seed: &Seed, remote: &Cluste
         by_sni(remote.admin(), "alias.test"),
         by_connect(remote.admin(), "edge"),
     ] {
-        seed.kubectl_reaches(&access, "landmark").await;
+        seed.kubectl_reaches(&access, "marker").await;
     }
     let standard_name = Some("kubernetes.default.svc".into());
     seed.kubectl_reaches(
         &Access { tls_server_name: standard_name, ..by_connect(remote.admin(), "edge") },
-        "landmark",
+        "marker",
     )
     .await;
 
-    let fence =
+    let restrict =
         r#"patch remotecluster edge --type=merge -p {"spec":{"allowFrom":["192.0.2.0/24"]}}"#;
-    seed.kubectl(fence).await;
+    seed.kubectl(restrict).await;
     let access = by_connect(remote.admin(), "edge");
     wait::until("others are kept out", async || {
         seed.try_kubectl(&access, "get --raw /api").await.stderr.contains("Forbidden")
     })
     .await;
     seed.kubectl(r#"patch remotecluster edge --type=merge -p {"spec":{"allowFrom":null}}"#).await;
-    seed.kubectl_reaches(&access, "landmark").await;
+    seed.kubectl_reaches(&access, "marker").await;
 }
 
 /// The operator watches these objects, and the restart that follows has to list them.
@@ -106,7 +106,7 @@ async fn odd_managed_fields_hold_up_nobody(seed: &Seed) {
     }
 }
 
-async fn a_restart_writes_nothing_and_drift_is_mended(seed: &mut Seed) {
+async fn a_restart_writes_nothing_and_drift_is_undone(seed: &mut Seed) {
     seed.reports(EDGE, "Ready", "Reachable").await;
     seed.is_at_rest().await;
 
@@ -137,7 +137,7 @@ async fn a_bad_secret_is_reported_and_takes_nothing_from_users(seed: &Seed, remo
         assert_eq!(status["addresses"], json!([remote.address]));
     }
     assert!(trace.exists(), "the kubeconfig's program has run");
-    seed.kubectl_reaches(&by_sni(remote.admin(), "edge.test"), "landmark").await;
+    seed.kubectl_reaches(&by_sni(remote.admin(), "edge.test"), "marker").await;
     seed.put_secret("edge", &[("kubeconfig", &remote.admin().kubeconfig())]).await;
     seed.reports(EDGE, "Ready", "Reachable").await;
 }
@@ -160,13 +160,13 @@ async fn denied_addresses_are_never_dialled(seed: &Seed, remote: &Cluster) {
 async fn a_server_that_is_the_load_balancer_is_refused(seed: &Seed, remote: &Cluster) {
     let status = json!({ "status": { "loadBalancer": { "ingress": [{ "ip": net::LOCAL }] } } });
     seed.kubectl(&format!(
-        "patch -nseed service door --subresource=status --type=merge -p {status}"
+        "patch -nseed service public --subresource=status --type=merge -p {status}"
     ))
     .await;
-    until(seed, "Proxy seed/door", |found| found["status"]["address"].is_string()).await;
+    until(seed, "Proxy seed/public", |found| found["status"]["address"].is_string()).await;
     seed.register("loop", &by_sni(remote.admin(), "edge.test")).await;
     let (message, _) = seed.reports("RemoteCluster loop", "Ready", "AddressDenied").await;
-    assert!(message.contains("the load balancer of the Proxy seed/door"), "{message}");
+    assert!(message.contains("the load balancer of the Proxy seed/public"), "{message}");
     assert_eq!(seed.endpoints("loop").await, [""; 0]);
 }
 

@@ -20,7 +20,7 @@ async fn both_ends_finish_their_connections_after_sigterm() {
 
         let stopping = if hub_stops { &mut tunnel.hub } else { &mut tunnel.agent };
         stopping.signal(Signal::TERM);
-        stopping.says("draining").await;
+        stopping.until_output("draining").await;
         client.shutdown().await.unwrap();
         tokio::spawn(async move { server.write_all(&vec![7; 4 << 20]).await });
         assert_eq!(
@@ -58,7 +58,7 @@ async fn the_folders_are_followed_and_readiness_follows_the_tunnel() {
     .await;
 
     fs::write(hub.join("clusters.json"), "{").unwrap();
-    tunnel.hub.says("clusters.json: EOF while parsing").await;
+    tunnel.hub.until_output("clusters.json: EOF while parsing").await;
     answers(0, "/metrics", 200, r#"seedgate_hub_agents{cluster="cluster"} 1"#).await;
     fs::write(hub.join("clusters.json"), r#"{"clusters": []}"#).unwrap();
     answers(1, "/readyz", 503, "").await;

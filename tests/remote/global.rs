@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::TcpListener;
 
-use seedgate_harness::cluster::{Cluster, Options};
 use seedgate_harness::net::{self, Host, LOCAL};
 use seedgate_harness::wait;
+use seedgate_kube_harness::cluster::{Cluster, Options};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -32,7 +32,7 @@ fn a_global_service_answers_from_both_members_and_fails_over() {
             "service": { "namespace": "default", "name": "front" },
             "ports": [{ "port": 80, "hostnames": ["shop.test"] }, { "port": 81 }],
         });
-        seed.declare(SHOP, spec).await;
+        seed.apply_resource(SHOP, spec).await;
         seed.reports(SHOP, "Ready", "NoMembers").await;
 
         // Members come live, and need only the permissions that the docs name.

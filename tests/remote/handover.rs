@@ -1,7 +1,7 @@
 //! An operator that stops between two writes, and a successor that can't read the cluster.
 
-use seedgate_harness::cluster::Access;
 use seedgate_harness::{net, wait};
+use seedgate_kube_harness::cluster::Access;
 use serde_json::json;
 
 use crate::seed::{Seed, forward};
@@ -42,7 +42,7 @@ fn a_successor_never_goes_back_to_older_addresses() {
         seed.kubectl("create service loadbalancer front --tcp=80").await;
         let service = json!({ "namespace": "default", "name": "front" });
         let spec = json!({ "clusterSelector": {}, "service": service, "ports": [{ "port": 80 }] });
-        seed.declare(SHOP, spec).await;
+        seed.apply_resource(SHOP, spec).await;
 
         settle_at(&seed, "10.250.0.7").await;
         interrupt_a_move(&mut seed, "10.250.0.8", &STATUSES).await;
@@ -86,9 +86,9 @@ async fn interrupt_a_move(seed: &mut Seed, ip: &str, freeze: &Freeze) {
     seed.apply(&freeze.policy()).await;
     wait::until("the policy is in force", async || freeze.holds(seed).await).await;
     move_the_api(seed, ip).await;
-    seed.operator.says(freeze.edge).await;
+    seed.operator.until_output(freeze.edge).await;
     move_the_balancer(seed, ip).await;
-    seed.operator.says(freeze.shop).await;
+    seed.operator.until_output(freeze.shop).await;
     seed.stop_operator().await;
     seed.kubectl("delete secret/edge validatingadmissionpolicybinding/frozen").await;
     wait::until("the policy is lifted", async || !freeze.holds(seed).await).await;

@@ -1,16 +1,16 @@
 //! A cluster that accepts no connection, and a seed whose hubs run on hosts of their own.
 
-use seedgate_harness::cluster::{Access, Cluster, Options};
 use seedgate_harness::net::{Host, LOCAL};
 use seedgate_harness::process::{self, Output, Process};
 use seedgate_harness::{proxy, tools, wait};
+use seedgate_kube_harness::cluster::{Access, Cluster, Options};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
 use crate::seed::{self, SEEDGATE, Seed, by_sni, seedgate, until, without_proxies};
 
 pub(crate) const EDGE: &str = "RemoteCluster edge";
-pub(crate) const DOOR: &str = "Proxy seed/door";
+pub(crate) const PROXY: &str = "Proxy seed/public";
 
 pub(crate) struct Nat {
     pub(crate) seed: Seed,
@@ -33,7 +33,7 @@ impl Nat {
         let (seed, remote) =
             tokio::join!(Seed::start(Some("endpointslice")), Cluster::start_with(options));
         seed.apply(r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}}"#).await;
-        remote.kubectl("create namespace landmark").await;
+        remote.kubectl("create namespace marker").await;
 
         let firewall = "table inet nat { chain input { type filter hook input priority 0; \
             iif eth0 tcp flags & (syn | ack) == syn reject with tcp reset; }; }";
@@ -48,18 +48,19 @@ impl Nat {
         let hub =
             json!({ "hostname": "hub.test", "address": address, "certificates": certificates });
         let patch = json!([{ "op": "add", "path": "/spec/hub", "value": hub }]);
-        self.seed.kubectl(&format!("-n seed patch proxy door --type=json -p {patch}")).await;
+        self.seed.kubectl(&format!("-n seed patch proxy public --type=json -p {patch}")).await;
     }
 
     pub(crate) async fn start_hub(&self, number: u8) -> HubPod {
         let (host, name) = (Host::start(10 + number).await, format!("hub-{number}"));
-        let mut template = until(&self.seed, "Deployment seed/door-hub", |found| !found.is_null())
-            .await["spec"]["template"]
-            .take();
+        let mut template =
+            until(&self.seed, "Deployment seed/public-hub", |found| !found.is_null()).await["spec"]
+                ["template"]
+                .take();
         let mut command = without_proxies(host.command(SEEDGATE));
         command.env("POD_NAME", &name);
-        let process = seed::pod(&self.seed, "seed/door-hub", command, &["--term-delay=2s"]).await;
-        process.says("the hub has started").await;
+        let process = seed::pod(&self.seed, "seed/public-hub", command, &["--term-delay=2s"]).await;
+        process.until_output("the hub has started").await;
 
         (template["apiVersion"], template["kind"]) = ("v1".into(), "Pod".into());
         (template["metadata"]["name"], template["metadata"]["namespace"]) =
@@ -101,7 +102,7 @@ impl Nat {
             -o jsonpath={.spec.template.spec.containers[0].args[*]}";
         let arguments = self.remote_kubectl(words, "").await;
         let token = self.remote_kubectl("-n seedgate-agent create token seedgate-agent", "").await;
-        let user = seedgate_harness::cluster::User::Token(token.trim().into());
+        let user = seedgate_kube_harness::cluster::User::Token(token.trim().into());
         let account = Access { namespace: "seedgate-agent".into(), user, ..self.remote.admin() };
 
         let mut command = without_proxies(self.host.command(SEEDGATE));

@@ -8,10 +8,10 @@ use std::time::Duration;
 use k8s_openapi::ByteString;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use rustix::process::Signal;
-use seedgate_harness::cluster::{Access, Cluster, Options, Write};
 use seedgate_harness::net::LOCAL;
 use seedgate_harness::process::{self, Output, Process};
 use seedgate_harness::{tools, wait};
+use seedgate_kube_harness::cluster::{Access, Cluster, Options, Write};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
@@ -21,7 +21,7 @@ pub(crate) const SEEDGATE: &str = env!("CARGO_BIN_EXE_seedgate");
 /// Stands for the seed's own network. It is a part of the test's.
 pub(crate) const DENIED: &str = "10.250.0.128/25";
 
-/// The Proxy `seed/door`. Tenants' objects are in the namespace `default`.
+/// The Proxy `seed/public`. Tenants' objects are in the namespace `default`.
 pub(crate) struct Seed {
     pub(crate) operator: Process,
     _proxy: Process,
@@ -35,7 +35,7 @@ impl Seed {
         let mut helm = tools::command("helm");
         helm.env("KUBECONFIG", cluster.kubeconfig()).args([
             "install",
-            "door",
+            "public",
             "-nseed",
             "--create-namespace",
         ]);
@@ -43,8 +43,8 @@ impl Seed {
         process::run(helm.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart"))).await;
 
         let operator = operator(&cluster).await;
-        until(&cluster, "Deployment seed/door", |found| !found.is_null()).await;
-        let proxy = pod(&cluster, "seed/door", seedgate(), &["--access-log=off"]).await;
+        until(&cluster, "Deployment seed/public", |found| !found.is_null()).await;
+        let proxy = pod(&cluster, "seed/public", seedgate(), &["--access-log=off"]).await;
         Self { operator, _proxy: proxy, cluster }
     }
 
@@ -62,14 +62,14 @@ impl Seed {
         self.stop_operator().await;
         let before = self.operator_writes();
         self.start_operator().await;
-        self.operator.says("following remote clusters").await;
+        self.operator.until_output("following remote clusters").await;
         // Several rounds of probes.
         tokio::time::sleep(Duration::from_secs(2)).await;
         assert_eq!(self.operator_writes()[before.len()..], []);
     }
 
     /// Applies a seedgate.io resource such as `RemoteCluster edge`.
-    pub(crate) async fn declare(&self, object: &str, spec: Value) {
+    pub(crate) async fn apply_resource(&self, object: &str, spec: Value) {
         self.apply(&resource(object, spec).to_string()).await;
     }
 
@@ -90,7 +90,7 @@ impl Seed {
         self.put_secret(name, &[("kubeconfig", &access.kubeconfig())]).await;
         let hostname = format!("{name}.test");
         let spec = json!({ "hostnames": [hostname], "kubeconfigSecretRef": { "name": name } });
-        self.declare(&format!("RemoteCluster {name}"), spec).await;
+        self.apply_resource(&format!("RemoteCluster {name}"), spec).await;
     }
 
     /// Waits until a condition of `object` has this reason, and returns its message and the status.
@@ -123,7 +123,7 @@ impl Seed {
     /// The operator's requests to change anything but its Lease.
     pub(crate) fn operator_writes(&self) -> Vec<Write> {
         let mut writes = self.writes();
-        writes.retain(|it| it.user.ends_with(":door-operator") && it.resource != "leases");
+        writes.retain(|it| it.user.ends_with(":public-operator") && it.resource != "leases");
         writes
     }
 
@@ -133,12 +133,12 @@ impl Seed {
             .await
     }
 
-    /// Waits until kubectl can list the namespaces with `access`, and sees `landmark` among them.
-    pub(crate) async fn kubectl_reaches(&self, access: &Access, landmark: &str) {
+    /// Waits until kubectl can list the namespaces with `access`, and sees `marker` among them.
+    pub(crate) async fn kubectl_reaches(&self, access: &Access, marker: &str) {
         let lists = async || {
-            self.try_kubectl(access, "get namespaces -o name").await.stdout.contains(landmark)
+            self.try_kubectl(access, "get namespaces -o name").await.stdout.contains(marker)
         };
-        wait::until(&format!("kubectl sees {landmark}"), lists).await;
+        wait::until(&format!("kubectl sees {marker}"), lists).await;
     }
 }
 
@@ -191,7 +191,7 @@ pub(crate) fn resource(object: &str, spec: Value) -> Value {
     json!({ "apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec })
 }
 
-/// An object such as `Secret seed/door-hub` or `Service edge`, or null if there is none.
+/// An object such as `Secret seed/public-hub` or `Service edge`, or null if there is none.
 pub(crate) async fn get(cluster: &Cluster, object: &str) -> Value {
     let (kind, namespace, name) = parts(object);
     let (group, version) = match kind {
@@ -243,7 +243,7 @@ pub(crate) async fn pod(
 async fn operator(cluster: &Cluster) -> Process {
     // It shares its network with the proxy, whose health port has the same number.
     let more = ["--probe-interval=500ms", "--health-port=0"];
-    pod(cluster, "seed/door-operator", seedgate(), &more).await
+    pod(cluster, "seed/public-operator", seedgate(), &more).await
 }
 
 fn parts(object: &str) -> (&str, &str, &str) {

@@ -2,22 +2,23 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use seedgate_harness::net::{self, LOCAL};
 use seedgate_harness::process::{self, Process};
 use seedgate_harness::{tools, wait};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::time::Instant;
 
-use crate::nat::{DOOR, EDGE, HubPod, Nat};
+use crate::nat::{EDGE, HubPod, Nat, PROXY};
 use crate::seed::{by_connect, get, resource, secret_text, seedgate, until};
 
 #[test]
 fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
     net::isolated(async {
         let mut nat = Nat::start().await;
-        nat.seed.declare(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
+        nat.seed.apply_resource(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
         nat.seed.reports(EDGE, "Ready", "NoHub").await;
         for (words, cause) in
             [("edge --timeout=0s", "no Proxy has spec.hub"), ("other", "no such RemoteCluster")]
@@ -29,10 +30,10 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
             );
         }
         nat.set_hub(json!({})).await;
-        nat.seed.reports(DOOR, "CertificatesReady", "Issued").await;
-        nat.seed.reports(DOOR, "HubReady", "Unavailable").await;
+        nat.seed.reports(PROXY, "CertificatesReady", "Issued").await;
+        nat.seed.reports(PROXY, "HubReady", "Unavailable").await;
         let (mut first, second) = (nat.start_hub(1).await, nat.start_hub(2).await);
-        nat.seed.reports(DOOR, "HubReady", "Available").await;
+        nat.seed.reports(PROXY, "HubReady", "Available").await;
         nat.seed.reports(EDGE, "Ready", "NoAgent").await;
         the_hub_may_touch_only_its_own_two_objects(&nat).await;
 
@@ -42,8 +43,8 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
             hub.counts(r#"seedgate_hub_agents{cluster="default/edge"} 2"#).await;
         }
         let port = is_held_by(&nat, &[&first, &second]).await;
-        nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
-        nat.seed.kubectl_reaches(&by_connect(nat.remote.admin(), "edge"), "landmark").await;
+        nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
+        nat.seed.kubectl_reaches(&by_connect(nat.remote.admin(), "edge"), "marker").await;
         sees_a_new_namespace(&nat, &watch(&nat).await, "watched").await;
         until(&nat.seed, EDGE, |edge| edge["status"]["tunnel"]["agents"] == 2).await;
         nat.seed.is_at_rest().await;
@@ -54,7 +55,7 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         no_connection_fails_after_five_seconds(&nat).await;
         nat.seed.kubectl(&format!("-n seed delete pod {} --force", first.name)).await;
         is_held_by(&nat, &[&second]).await;
-        until(&nat.seed, "ConfigMap seed/door-hub", |reports| {
+        until(&nat.seed, "ConfigMap seed/public-hub", |reports| {
             reports["data"].get(&first.name).is_none()
         })
         .await;
@@ -68,26 +69,28 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         let mut watching = watch(&nat).await;
         nat.seed.stop_operator().await;
         nat.seed.kubectl("delete remotecluster edge").await;
-        nat.seed.declare(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
+        nat.seed.apply_resource(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
         nat.seed.start_operator().await;
         watching.exit().await;
         let (_, status) = nat.seed.reports(EDGE, "Ready", "NoAgent").await;
         assert_ne!(status["tunnel"]["port"], port);
-        agents[1].says("join again").await;
+        agents[1].until_output("join again").await;
         assert!(!nat.is_reachable().await);
 
         // The agent that is running takes the new key from its Secret.
         nat.join().await;
-        nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
+        nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
 
         a_burst_of_clusters_takes_few_writes(&nat).await;
         // By now the tunnel to the hub that vanished has been given up.
-        agents[1].says("silent for 30s").await;
+        agents[1].until_output("silent for 30s").await;
 
-        nat.seed.kubectl(r#"-n seed patch proxy door --type=merge -p {"spec":{"hub":null}}"#).await;
+        nat.seed
+            .kubectl(r#"-n seed patch proxy public --type=merge -p {"spec":{"hub":null}}"#)
+            .await;
         nat.seed.reports(EDGE, "Ready", "NoHub").await;
-        until(&nat.seed, "Deployment seed/door-hub", Value::is_null).await;
-        until(&nat.seed, DOOR, |proxy| !proxy["status"].to_string().contains("HubReady")).await;
+        until(&nat.seed, "Deployment seed/public-hub", Value::is_null).await;
+        until(&nat.seed, PROXY, |proxy| !proxy["status"].to_string().contains("HubReady")).await;
         nat.seed.kubectl("delete remotecluster edge").await;
         until(&nat.seed, "Secret edge-agent", Value::is_null).await;
     });
@@ -98,15 +101,15 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
     net::isolated(async {
         let nat = Nat::start().await;
         nat.set_hub(json!({ "additionalSANs": ["other.test", LOCAL] })).await;
-        nat.seed.declare(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
+        nat.seed.apply_resource(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
         let (hub, ()) = tokio::join!(nat.start_hub(1), nat.join());
         let mut agent = nat.start_agent().await;
-        nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
+        nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
         let watching = watch(&nat).await;
 
         let text = openssl(
             "x509 -noout -ext subjectAltName",
-            &stored(&nat, "Secret seed/door-hub", "tls.crt").await,
+            &stored(&nat, "Secret seed/public-hub", "tls.crt").await,
         )
         .await;
         assert!(
@@ -149,8 +152,8 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
         );
         let _agent = nat.start_agent().await;
         hub.counts("expired_certificate").await;
-        late.says("expired").await;
-        nat.seed.kubectl_reaches(&nat.outside(), "landmark").await;
+        late.until_output("expired").await;
+        nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
         hub.counts(r#"seedgate_hub_agents{cluster="default/edge"} 1"#).await;
 
         // A new key is the way to revoke a leaked one.
@@ -170,7 +173,7 @@ async fn a_users_ca_takes_over(nat: &Nat) -> (TempDir, jiff::Timestamp) {
         "caSecretRef": { "name": "ours" },
     });
     nat.set_hub(with_ca).await;
-    nat.seed.reports(DOOR, "CertificatesReady", "SecretNotFound").await;
+    nat.seed.reports(PROXY, "CertificatesReady", "SecretNotFound").await;
     let key = openssl("genrsa -traditional 2048", "").await;
     let request = format!(
         "req -x509 -subj /O=Example/CN=Ours -key {}",
@@ -178,9 +181,9 @@ async fn a_users_ca_takes_over(nat: &Nat) -> (TempDir, jiff::Timestamp) {
     );
     let ca = openssl(&request, "").await;
     nat.seed.put_secret("seed/ours", &[("tls.crt", &ca), ("tls.key", "")]).await;
-    nat.seed.reports(DOOR, "CertificatesReady", "InvalidCA").await;
+    nat.seed.reports(PROXY, "CertificatesReady", "InvalidCA").await;
     nat.seed.put_secret("seed/ours", &[("tls.crt", &ca), ("tls.key", &key)]).await;
-    nat.seed.reports(DOOR, "CertificatesReady", "Issued").await;
+    nat.seed.reports(PROXY, "CertificatesReady", "Issued").await;
 
     let secret = until(&nat.seed, "Secret edge-agent", |secret| {
         secret_text(secret, "ca.crt").starts_with(&ca)
@@ -199,11 +202,11 @@ async fn a_users_ca_takes_over(nat: &Nat) -> (TempDir, jiff::Timestamp) {
 }
 
 async fn the_hub_may_touch_only_its_own_two_objects(nat: &Nat) {
-    let hub = nat.seed.service_account("seed", "door-hub").await;
+    let hub = nat.seed.service_account("seed", "public-hub").await;
     for (request, answer) in [
-        ("get secret/door-hub", "yes"),
-        ("patch secret/door-hub", "no"),
-        ("get secret/door-hub-ca", "no"),
+        ("get secret/public-hub", "yes"),
+        ("patch secret/public-hub", "no"),
+        ("get secret/public-hub-ca", "no"),
         ("list secrets", "no"),
         ("get secret/edge-agent -n default", "no"),
         ("create endpointslices", "no"),
@@ -261,13 +264,13 @@ async fn no_connection_fails_after_five_seconds(nat: &Nat) {
 async fn watch(nat: &Nat) -> Process {
     let mut command = nat.seed.kubectl_with(&nat.seed.save(&nat.outside()));
     let watching = Process::start(command.args(["get", "namespaces", "--watch", "-oname"]));
-    watching.says("namespace/landmark").await;
+    watching.until_output("namespace/marker").await;
     watching
 }
 
 async fn sees_a_new_namespace(nat: &Nat, watching: &Process, name: &str) {
     nat.remote_kubectl(&format!("create namespace {name}"), "").await;
-    watching.says(&format!("namespace/{name}")).await;
+    watching.until_output(&format!("namespace/{name}")).await;
 }
 
 async fn stored(nat: &Nat, secret: &str, key: &str) -> String {

@@ -1,9 +1,9 @@
 //! What the tests of this suite share.
 
-mod gate;
+mod api_proxy;
 mod objects;
 mod proxy;
 
-pub(crate) use gate::{Gate, Request};
+pub(crate) use api_proxy::{ApiProxy, Request};
 pub(crate) use objects::*;
 pub(crate) use proxy::*;

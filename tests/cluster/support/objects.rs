@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use http::{Method, Request};
-use seedgate_harness::cluster::{Cluster, Write};
 use seedgate_harness::wait;
+use seedgate_kube_harness::cluster::{Cluster, Write};
 use serde_json::{Value, json};
 
 pub(crate) const EXPOSE: &str = "nodeport-proxy.k8s.io/expose";

@@ -30,7 +30,7 @@ pub(crate) enum Way<'a> {
 }
 
 /// A connection that has reached a backend.
-pub(crate) struct Link {
+pub(crate) struct Connection {
     pub(crate) backend: String,
     pub(crate) stream: BufReader<TcpStream>,
 }
@@ -83,8 +83,8 @@ impl Replica {
         wait::until(&format!("{selector} is from {:?}", wanted.start_bound()), reached).await;
     }
 
-    /// `None` if the connection reaches no [`greeter`].
-    pub(crate) async fn link_from(&self, source: Ipv4Addr, way: Way<'_>) -> Option<Link> {
+    /// `None` if the connection reaches no [`echo_backend`].
+    pub(crate) async fn connect_from(&self, source: Ipv4Addr, way: Way<'_>) -> Option<Connection> {
         let (port, opening) = match way {
             Way::Port(port) => (port, Vec::new()),
             Way::Sni(host) => (6443, hello(host)),
@@ -99,24 +99,25 @@ impl Replica {
             let read = wait::within("a backend or the proxy answers", stream.read_line(&mut line));
             read.await.ok().filter(|&count| count > 0)?;
             if let Some(name) = line.strip_prefix("I am ") {
-                return Some(Link { backend: name.trim().into(), stream });
+                return Some(Connection { backend: name.trim().into(), stream });
             }
         }
     }
 
-    pub(crate) async fn link(&self, way: Way<'_>) -> Option<Link> {
-        self.link_from(LOCAL, way).await
+    pub(crate) async fn connect(&self, way: Way<'_>) -> Option<Connection> {
+        self.connect_from(LOCAL, way).await
     }
 
     /// The name of the backend that one connection reaches.
     pub(crate) async fn answer(&self, way: Way<'_>) -> Option<String> {
-        self.link(way).await.map(|link| link.backend)
+        self.connect(way).await.map(|connection| connection.backend)
     }
 
     /// Waits until `way` leads to `backend`.
-    pub(crate) async fn reaches(&self, way: Way<'_>, backend: &str) -> Link {
-        let linked = async || self.link(way).await.filter(|link| link.backend == backend);
-        wait::until_some(&format!("{way:?} reaches {backend}"), linked).await
+    pub(crate) async fn reaches(&self, way: Way<'_>, backend: &str) -> Connection {
+        let connected =
+            async || self.connect(way).await.filter(|connection| connection.backend == backend);
+        wait::until_some(&format!("{way:?} reaches {backend}"), connected).await
     }
 
     /// Waits until `way` has led to each of `backends`, and checks that it leads to no other.
@@ -132,11 +133,11 @@ impl Replica {
 
     /// Waits until `way` leads nowhere.
     pub(crate) async fn loses(&self, way: Way<'_>) {
-        wait::until(&format!("{way:?} is gone"), async || self.link(way).await.is_none()).await;
+        wait::until(&format!("{way:?} is gone"), async || self.connect(way).await.is_none()).await;
     }
 }
 
-impl Link {
+impl Connection {
     /// Checks that bytes still travel both ways, and returns all that was echoed before them.
     pub(crate) async fn echoes(&mut self) -> Vec<u8> {
         let (word, mut echo) = (format!("{:032x}", fastrand::u128(..)), Vec::new());
@@ -155,20 +156,20 @@ pub(crate) fn target(id: &str) -> String {
 }
 
 /// Starts a backend that says its name and then echoes.
-pub(crate) async fn greeter(name: &str) -> SocketAddr {
-    greeter_at(LOCAL.into(), name).await
+pub(crate) async fn echo_backend(name: &str) -> SocketAddr {
+    echo_backend_at(LOCAL.into(), name).await
 }
 
-pub(crate) async fn greeter_at(address: IpAddr, name: &str) -> SocketAddr {
-    greeter_on((address, ports::free()).into(), name).await
+pub(crate) async fn echo_backend_at(address: IpAddr, name: &str) -> SocketAddr {
+    echo_backend_on((address, ports::free()).into(), name).await
 }
 
-pub(crate) async fn greeter_on(address: SocketAddr, name: &str) -> SocketAddr {
+pub(crate) async fn echo_backend_on(address: SocketAddr, name: &str) -> SocketAddr {
     let listener = TcpListener::bind(address).await.unwrap();
-    let (address, greeting) = (listener.local_addr().unwrap(), format!("I am {name}\n"));
+    let (address, banner) = (listener.local_addr().unwrap(), format!("I am {name}\n"));
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {
-            _ = stream.write_all(greeting.as_bytes()).await;
+            _ = stream.write_all(banner.as_bytes()).await;
             tokio::spawn(async move {
                 let (mut from, mut to) = stream.split();
                 tokio::io::copy(&mut from, &mut to).await

@@ -2,17 +2,14 @@
 //!
 //! Everything here panics on failure, with a message that says what was expected.
 
-pub mod cluster;
 pub mod envoy;
 pub mod hostile;
 pub mod net;
-pub mod node;
 pub mod pki;
 pub mod ports;
 pub mod process;
 pub mod proxy;
 pub mod stats;
-pub mod stranger;
 pub mod tools;
 pub mod traffic;
 pub mod tunnel;

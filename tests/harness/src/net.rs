@@ -30,12 +30,12 @@ pub fn isolated(test: impl Future<Output = ()>) {
 }
 
 /// Like [`isolated`], but without a user namespace, so that the test may run other users' processes.
-pub(crate) fn isolated_as_root(test: impl Future<Output = ()>) {
+pub fn isolated_as_root(test: impl Future<Output = ()>) {
     isolated_with(&[], test);
 }
 
 /// Whether this is the run inside the namespaces.
-pub(crate) fn is_inside() -> bool {
+pub fn is_inside() -> bool {
     env::var_os(INSIDE).is_some()
 }
 

@@ -51,7 +51,7 @@ impl Process {
     }
 
     /// Waits until `text` appears on either stream.
-    pub async fn says(&self, text: &str) {
+    pub async fn until_output(&self, text: &str) {
         let said = async || self.stderr().contains(text) || self.stdout().contains(text);
         wait::until(&format!("{} says {text:?}", self.name), said).await;
     }
@@ -85,7 +85,7 @@ impl Drop for Process {
         for output in [self.stdout(), self.stderr()].iter().filter(|output| !output.is_empty()) {
             let lines: Vec<&str> = output.lines().collect();
             let tail = lines[lines.len().saturating_sub(20)..].join("\n");
-            eprintln!("--- last words of {}\n{tail}", self.name);
+            eprintln!("--- last output of {}\n{tail}", self.name);
         }
     }
 }

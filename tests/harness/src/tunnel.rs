@@ -19,7 +19,7 @@ pub struct Hub {
     /// The process.
     pub process: Process,
     /// The port that agents dial.
-    pub door: SocketAddr,
+    pub address: SocketAddr,
     /// The port of `/livez` and `/metrics`.
     pub health: u16,
     /// Its clusters, in the order in which they were named.
@@ -78,11 +78,11 @@ impl Hub {
         let registry = json!({ "clusters": entries.collect::<Vec<_>>() });
         fs::write(folder.path().join("clusters.json"), registry.to_string()).unwrap();
 
-        let (door, health) = (local(), ports::free());
-        let words = format!("hub --port={} --term-delay=0s {flags}", door.port());
+        let (address, health) = (local(), ports::free());
+        let words = format!("hub --port={} --term-delay=0s {flags}", address.port());
         let process = start(seedgate, &words, health, &folder);
-        process.says("the hub has started").await;
-        Self { process, door, health, clusters, ca, folder }
+        process.until_output("the hub has started").await;
+        Self { process, address, health, clusters, ca, folder }
     }
 
     /// Starts an agent of one of its clusters, and waits until that cluster's port is open.
@@ -90,7 +90,7 @@ impl Hub {
         let opened = || self.process.stderr().matches("agents connected").count();
         let (before, health) = (opened(), ports::free());
         let folder = folder(&self.ca, &self.clusters[cluster].identity);
-        let words = format!("agent --hub={} --target={target}", self.door);
+        let words = format!("agent --hub={} --target={target}", self.address);
         let process = start(seedgate, &words, health, &folder);
         wait::until("the agent is connected", async || opened() > before).await;
         Agent { process, health, folder }

@@ -1,13 +1,15 @@
 //! Waiting on conditions, with deadlines.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 /// Long enough for a machine that is busy with other tests. A passing test never waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Awaits `future`, or panics after [`PATIENCE`].
+/// Awaits `future`, or panics after [`TIMEOUT`].
 pub async fn within<T>(what: &str, future: impl Future<Output = T>) -> T {
-    let result = tokio::time::timeout(PATIENCE, future).await;
+    let result = tokio::time::timeout(TIMEOUT, future).await;
     result.unwrap_or_else(|_| panic!("timed out waiting until {what}"))
 }
 

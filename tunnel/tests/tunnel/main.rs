@@ -1,6 +1,6 @@
 //! Hubs and agents in one process, over real sockets.
 
 mod failover;
-mod rig;
+mod fixture;
 mod streams;
 mod trust;

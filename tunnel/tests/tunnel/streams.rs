@@ -10,13 +10,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::rig::{Rig, counts, echo, is_reset, listen, name, round_trip};
+use crate::fixture::{Fixture, echo, expect_reset, listen, name, round_trip, until_metric};
 
 #[tokio::test]
 async fn many_streams_carry_every_byte_both_ways() {
-    let rig = Rig::to(&[echo(b'a').await]).await;
+    let fixture = Fixture::to(&[echo(b'a').await]).await;
     let streams = (0..24).map(async |number| {
-        let mut client = rig.guest.connect().await;
+        let mut client = fixture.cluster.connect().await;
         assert_eq!(name(&mut client).await, b'a');
         round_trip(&mut client, 1 + number * 40_000).await;
         client.shutdown().await.unwrap();
@@ -24,20 +24,24 @@ async fn many_streams_carry_every_byte_both_ways() {
     });
     join_all(streams).await;
     wait::until("both ends have let go", async || {
-        rig.hub.connections() + rig.agent.connections() == 0
+        fixture.hub.connections() + fixture.agent.connections() == 0
     })
     .await;
-    counts(|| rig.hub.metrics(), &["connections_total", r#"cluster="a",outcome="opened"} 24"#])
+    until_metric(
+        || fixture.hub.metrics(),
+        &["connections_total", r#"cluster="a",outcome="opened"} 24"#],
+    )
+    .await;
+    until_metric(|| fixture.agent.metrics(), &[r#"closed_connections_total{outcome="clean"} 24"#])
         .await;
-    counts(|| rig.agent.metrics(), &[r#"closed_connections_total{outcome="clean"} 24"#]).await;
 }
 
 #[tokio::test]
 async fn a_reply_follows_a_half_close_and_a_reset_stays_a_reset() {
     let (listener, target) = listen().await;
-    let rig = Rig::to(&[target]).await;
+    let fixture = Fixture::to(&[target]).await;
     let pair = async || {
-        let client = rig.guest.connect().await;
+        let client = fixture.cluster.connect().await;
         (client, wait::within("the agent dials", listener.accept()).await.unwrap().0)
     };
 
@@ -52,35 +56,36 @@ async fn a_reply_follows_a_half_close_and_a_reset_stays_a_reset() {
 
     for client_resets in [true, false] {
         let (client, server) = pair().await;
-        let (mut rude, mut other) = if client_resets { (client, server) } else { (server, client) };
-        rude.write_u8(1).await.unwrap();
+        let (mut resetting, mut other) =
+            if client_resets { (client, server) } else { (server, client) };
+        resetting.write_u8(1).await.unwrap();
         other.read_u8().await.unwrap();
-        rude.set_zero_linger().unwrap();
-        drop(rude);
-        is_reset(&mut other).await;
+        resetting.set_zero_linger().unwrap();
+        drop(resetting);
+        expect_reset(&mut other).await;
     }
 }
 
 #[tokio::test]
 async fn stalled_streams_delay_no_other_and_lose_nothing() {
-    let rig = Rig::to(&[echo(b'a').await]).await;
+    let fixture = Fixture::to(&[echo(b'a').await]).await;
     // A client that doesn't read its echo stalls its stream in both directions.
     let stalling = (0..8).map(async |_| {
-        let mut client = rig.guest.connect().await;
+        let mut client = fixture.cluster.connect().await;
         name(&mut client).await;
         let sent = fill(&mut client).await;
         (client, sent)
     });
     let mut stalled = join_all(stalling).await;
 
-    let mut lively = rig.guest.connect().await;
-    name(&mut lively).await;
-    round_trip(&mut lively, 4 << 20).await;
+    let mut active = fixture.cluster.connect().await;
+    name(&mut active).await;
+    round_trip(&mut active, 4 << 20).await;
     for _ in 0..100 {
-        round_trip(&mut lively, 100).await;
+        round_trip(&mut active, 100).await;
     }
 
-    assert_eq!(rig.agent.connections(), 9);
+    assert_eq!(fixture.agent.connections(), 9);
     let (client, sent) = &mut stalled[0];
     client.shutdown().await.unwrap();
     let echoed =
@@ -92,13 +97,13 @@ async fn stalled_streams_delay_no_other_and_lose_nothing() {
 #[tokio::test]
 async fn a_dead_target_is_passed_over_and_with_none_left_the_client_is_reset() {
     let dead = (Ipv4Addr::LOCALHOST, ports::free()).into();
-    let rig = Rig::to(&[dead, echo(b'b').await]).await;
-    assert_eq!(name(&mut rig.guest.connect().await).await, b'b');
+    let fixture = Fixture::to(&[dead, echo(b'b').await]).await;
+    assert_eq!(name(&mut fixture.cluster.connect().await).await, b'b');
 
-    let rig = Rig::to(&[dead]).await;
-    assert_resets(rig.guest.address()).await;
-    counts(|| rig.hub.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
-    counts(|| rig.agent.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
+    let fixture = Fixture::to(&[dead]).await;
+    assert_resets(fixture.cluster.address()).await;
+    until_metric(|| fixture.hub.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
+    until_metric(|| fixture.agent.metrics(), &[r#"outcome="target_unreachable"} 1"#]).await;
 }
 
 /// Writes until the socket takes no more, and returns how much it took.

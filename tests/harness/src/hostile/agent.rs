@@ -24,14 +24,14 @@ const ACK: u8 = 1;
 pub struct Agent(TlsStream<TcpStream>);
 
 impl Agent {
-    /// Dials the hub at `door`, sends these `settings`, and accepts the hub's greeting.
+    /// Dials the `hub`, sends these `settings`, and accepts the hub's greeting.
     pub async fn dial(
-        door: SocketAddr,
+        hub: SocketAddr,
         tls: &Arc<ClientConfig>,
         settings: &[u8],
     ) -> io::Result<Self> {
         let connector = TlsConnector::from(Arc::clone(tls));
-        let mut agent = Self(connector.connect(door.ip().into(), connect(door).await?).await?);
+        let mut agent = Self(connector.connect(hub.ip().into(), connect(hub).await?).await?);
         agent.0.read_exact(&mut [0; 24]).await?;
         agent.send(&frame(kind::SETTINGS, 0, 0, settings)).await?;
         let greeting = agent.next(kind::HEADERS).await?;
@@ -94,7 +94,7 @@ impl Agent {
 
     /// Four agents misbehave in turn in each way, `rounds` times. `port` is the cluster's port.
     pub fn flood(
-        door: SocketAddr,
+        hub: SocketAddr,
         tls: &Arc<ClientConfig>,
         port: SocketAddr,
         rounds: usize,
@@ -103,10 +103,10 @@ impl Agent {
             let tls = Arc::clone(tls);
             async move {
                 for round in 0..rounds {
-                    let misdeed = Self::misbehave(door, &tls, port, round);
+                    let attempt = Self::misbehave(hub, &tls, port, round);
                     let limit = std::time::Duration::from_millis(500);
                     let pause = tokio::time::sleep(limit / 5);
-                    _ = tokio::join!(tokio::time::timeout(limit, misdeed), pause);
+                    _ = tokio::join!(tokio::time::timeout(limit, attempt), pause);
                 }
                 Ok(())
             }
@@ -114,12 +114,12 @@ impl Agent {
     }
 
     async fn misbehave(
-        door: SocketAddr,
+        hub: SocketAddr,
         tls: &Arc<ClientConfig>,
         port: SocketAddr,
         round: usize,
     ) -> io::Result<()> {
-        let mut agent = Self::dial(door, tls, &[]).await?;
+        let mut agent = Self::dial(hub, tls, &[]).await?;
         // The hub's answer to a ping shows that it has read the greeting's reply.
         agent.send(&frame(kind::PING, 0, 0, &[0; 8])).await?;
         agent.next(kind::PING).await?;

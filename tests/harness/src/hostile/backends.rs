@@ -18,7 +18,7 @@ pub struct Sink {
 
 impl Sink {
     /// It reads nothing and sends nothing.
-    pub fn deaf() -> Self {
+    pub fn not_reading() -> Self {
         Self::start(local(), |socket| async move { until_reset(&socket).await })
     }
 
@@ -33,12 +33,12 @@ impl Sink {
     }
 
     /// It reads nothing, and sends 16 MiB.
-    pub fn loud() -> Self {
-        Self::loud_at(local())
+    pub fn sending() -> Self {
+        Self::sending_at(local())
     }
 
-    /// Like [`Self::loud`], at this address instead of a free port of 127.0.0.1.
-    pub fn loud_at(address: SocketAddr) -> Self {
+    /// Like [`Self::sending`], at this address instead of a free port of 127.0.0.1.
+    pub fn sending_at(address: SocketAddr) -> Self {
         Self::start(address, |mut socket| async move {
             socket.write_all(&ZEROS).await?;
             until_reset(&socket).await

@@ -55,12 +55,12 @@ impl Backend {
 
     /// Turns it into an echo.
     pub fn echo(self, name: &str) -> Echo {
-        let (address, greeting) = (self.address, format!("{name}\n"));
+        let (address, banner) = (self.address, format!("{name}\n"));
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
                 let (stream, _) = self.listener.accept().await.unwrap();
-                connections.spawn(echo(stream, greeting.clone()));
+                connections.spawn(echo(stream, banner.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
@@ -87,11 +87,11 @@ impl Drop for Echo {
     }
 }
 
-async fn echo(stream: tokio::net::TcpStream, greeting: String) -> std::io::Result<()> {
+async fn echo(stream: tokio::net::TcpStream, banner: String) -> std::io::Result<()> {
     stream.set_zero_linger()?;
     let Peer { mut tx, mut rx } = Peer::tcp(stream);
-    tx.send(greeting.as_bytes()).await?;
-    while let Some(bytes) = rx.recv_patiently().await? {
+    tx.send(banner.as_bytes()).await?;
+    while let Some(bytes) = rx.recv_without_timeout().await? {
         tx.send(&bytes).await?;
     }
     if let super::Sender::Tcp(stream) = &tx {

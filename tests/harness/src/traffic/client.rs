@@ -72,7 +72,7 @@ pub fn padded_hello(host: &str, padding: usize) -> Vec<u8> {
 pub async fn assert_resets(address: impl Into<SocketAddr>) {
     // The reset can be there before the client has looked at its connect's result.
     match wait::within("it accepts", TcpStream::connect(address.into())).await {
-        Ok(stream) => _ = Peer::tcp(stream).rx.is_reset().await,
+        Ok(stream) => _ = Peer::tcp(stream).rx.expect_reset().await,
         Err(error) => assert_eq!(error.kind(), io::ErrorKind::ConnectionReset),
     }
 }

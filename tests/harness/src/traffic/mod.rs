@@ -4,6 +4,7 @@ mod backend;
 mod client;
 mod pattern;
 mod peer;
+mod unknown_name;
 
 use std::net::SocketAddr;
 
@@ -13,6 +14,7 @@ pub use backend::{Backend, Echo};
 pub use client::{Client, Http2, Refused, assert_resets, hello, padded_hello};
 pub use pattern::Pattern;
 pub use peer::{Peer, Receiver, Sender};
+pub use unknown_name::request_unknown_name;
 
 use crate::ports;
 

@@ -63,7 +63,8 @@ impl Peer {
     /// Sends `length` bytes to an echo, and checks them as they come back.
     pub async fn echoes(&mut self, length: usize) -> io::Result<()> {
         let seed = fastrand::u64(..);
-        tokio::try_join!(self.tx.pour(seed, length), self.rx.expect(seed, length)).map(drop)
+        tokio::try_join!(self.tx.send_pattern(seed, length), self.rx.expect_pattern(seed, length))
+            .map(drop)
     }
 }
 
@@ -77,12 +78,16 @@ impl Sender {
     }
 
     /// Sends the first `length` bytes of the pattern for `seed`.
-    pub async fn pour(&mut self, seed: u64, length: usize) -> io::Result<()> {
-        self.pour_on(&mut Pattern::new(seed), length).await
+    pub async fn send_pattern(&mut self, seed: u64, length: usize) -> io::Result<()> {
+        self.send_pattern_up_to(&mut Pattern::new(seed), length).await
     }
 
     /// Sends `pattern` from where it stands up to the position `end`.
-    pub async fn pour_on(&mut self, pattern: &mut Pattern, end: usize) -> io::Result<()> {
+    pub async fn send_pattern_up_to(
+        &mut self,
+        pattern: &mut Pattern,
+        end: usize,
+    ) -> io::Result<()> {
         while pattern.position < end {
             self.send(pattern.take(end - pattern.position)).await?;
         }
@@ -152,7 +157,7 @@ impl Receiver {
     }
 
     /// The next bytes, however long they take.
-    pub(super) async fn recv_patiently(&mut self) -> io::Result<Option<Bytes>> {
+    pub(super) async fn recv_without_timeout(&mut self) -> io::Result<Option<Bytes>> {
         self.source.next(usize::MAX).await
     }
 
@@ -168,7 +173,7 @@ impl Receiver {
     }
 
     /// Reads and checks the first `length` bytes of the pattern for `seed`.
-    pub async fn expect(&mut self, seed: u64, length: usize) -> io::Result<()> {
+    pub async fn expect_pattern(&mut self, seed: u64, length: usize) -> io::Result<()> {
         let mut pattern = Pattern::new(seed);
         while pattern.position < length {
             let bytes = self.recv(length - pattern.position).await?;
@@ -178,7 +183,7 @@ impl Receiver {
     }
 
     /// Checks the pattern for `seed` to the stream's end. Returns its length and how it ended.
-    pub async fn drain(&mut self, seed: u64) -> (usize, io::Result<()>) {
+    pub async fn read_to_end(&mut self, seed: u64) -> (usize, io::Result<()>) {
         let mut pattern = Pattern::new(seed);
         loop {
             match self.recv(usize::MAX).await {
@@ -189,12 +194,12 @@ impl Receiver {
     }
 
     /// Panics unless the clean end comes next.
-    pub async fn ends(&mut self) {
+    pub async fn expect_end(&mut self) {
         assert_eq!(self.recv(64).await.expect("a clean end"), None);
     }
 
     /// Panics unless a reset comes next, and returns it.
-    pub async fn is_reset(&mut self) -> io::Error {
+    pub async fn expect_reset(&mut self) -> io::Error {
         let error = self.recv(64).await.expect_err("a reset");
         assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
         error

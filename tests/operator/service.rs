@@ -21,9 +21,9 @@ fn the_service_is_made_once_and_outlives_the_release() {
 
 async fn settings_follow_the_proxy_and_ports_do_not(seed: &Seed) {
     let tenant = json!([{ "name": "cluster-a-apiserver-30443", "port": 30443 }]);
-    seed.patch("service/door", json!({ "spec": { "ports": tenant } })).await;
-    seed.run("annotate service/door cloud.example.com/id=7").await;
-    let before = seed.get("service/door").await;
+    seed.patch("service/public", json!({ "spec": { "ports": tenant } })).await;
+    seed.run("annotate service/public cloud.example.com/id=7").await;
+    let before = seed.get("service/public").await;
     assert!(before["metadata"]["ownerReferences"].is_null());
 
     let settings = json!({
@@ -33,22 +33,22 @@ async fn settings_follow_the_proxy_and_ports_do_not(seed: &Seed) {
         "ipFamilies": ["IPv4"],
         "ipFamilyPolicy": "PreferDualStack",
     });
-    seed.propose("door", json!({ "service": settings, "serve": { "sniPort": 443 } })).await;
-    let set = seed.get("service/door").await;
+    seed.apply_proxy("public", json!({ "service": settings, "serve": { "sniPort": 443 } })).await;
+    let set = seed.get("service/public").await;
     assert_eq!(set["metadata"]["annotations"]["example.com/type"], "nlb");
     assert_eq!(set["spec"]["externalTrafficPolicy"], "Local");
     assert_eq!(set["spec"]["ipFamilyPolicy"], "PreferDualStack");
 
-    seed.run("set selector service/door app=other").await;
-    seed.until("service/door", |now| now["spec"] == set["spec"]).await;
+    seed.run("set selector service/public app=other").await;
+    seed.until("service/public", |now| now["spec"] == set["spec"]).await;
 
-    seed.propose("door", json!({ "service": { "annotations": {} } })).await;
-    let unset = seed.get("service/door").await;
+    seed.apply_proxy("public", json!({ "service": { "annotations": {} } })).await;
+    let unset = seed.get("service/public").await;
     assert_eq!(unset["metadata"]["annotations"], before["metadata"]["annotations"]);
     assert_eq!(unset["spec"]["loadBalancerSourceRanges"], json!(["192.0.2.0/24"]));
 
-    seed.propose("door", json!({ "service": { "sourceRanges": [] } })).await;
-    let after = seed.get("service/door").await;
+    seed.apply_proxy("public", json!({ "service": { "sourceRanges": [] } })).await;
+    let after = seed.get("service/public").await;
     assert!(after["spec"]["loadBalancerSourceRanges"].is_null());
     assert_eq!(after["spec"]["ports"], before["spec"]["ports"]);
     assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
@@ -56,12 +56,12 @@ async fn settings_follow_the_proxy_and_ports_do_not(seed: &Seed) {
 
 async fn anothers_service_is_used_only_when_adopted(seed: &Seed) {
     let adopting = json!({ "service": { "name": "stock", "adopt": true } });
-    seed.propose("early", adopting.clone()).await;
+    seed.apply_proxy("early", adopting.clone()).await;
     seed.reports("early", "ServiceReady", "ServiceMissing").await;
     seed.run("create service loadbalancer stock --tcp=8002").await;
     seed.reports("early", "ServiceReady", "NotSelected").await;
 
-    seed.propose("rash", json!({ "service": { "name": "stock" } })).await;
+    seed.apply_proxy("rash", json!({ "service": { "name": "stock" } })).await;
     seed.reports("rash", "Ready", "NameTaken").await;
     assert!(seed.get("deployment/rash").await.is_null());
 
@@ -71,10 +71,10 @@ async fn anothers_service_is_used_only_when_adopted(seed: &Seed) {
 }
 
 async fn a_deleted_service_is_not_made_again_unasked(seed: &Seed) {
-    seed.propose("lost", json!({})).await;
+    seed.apply_proxy("lost", json!({})).await;
     seed.run("delete service lost").await;
     seed.reports("lost", "ServiceReady", "ServiceDeleted").await;
-    seed.propose("lost", json!({ "replicas": 1 })).await;
+    seed.apply_proxy("lost", json!({ "replicas": 1 })).await;
     assert!(seed.get("service/lost").await.is_null());
 
     seed.patch("proxy/lost", json!({ "status": { "service": null } })).await;
@@ -82,20 +82,20 @@ async fn a_deleted_service_is_not_made_again_unasked(seed: &Seed) {
 }
 
 async fn an_uninstall_leaves_only_the_service(seed: &mut Seed) {
-    let before = seed.get("service/door").await;
-    let upgrade = ["upgrade", "door", &format!("{DEPLOY}/chart"), "--set=proxy.spec.replicas=2"];
+    let before = seed.get("service/public").await;
+    let upgrade = ["upgrade", "public", &format!("{DEPLOY}/chart"), "--set=proxy.spec.replicas=2"];
     process::run(helm(seed).args(upgrade)).await;
-    seed.until("deployment/door", |now| now["spec"]["replicas"] == 2).await;
+    seed.until("deployment/public", |now| now["spec"]["replicas"] == 2).await;
 
     // An uninstall doesn't wait for the operator, so nothing may depend on it.
     seed.operator.kill().await;
-    process::run(helm(seed).args(["uninstall", "door"])).await;
+    process::run(helm(seed).args(["uninstall", "public"])).await;
     for kind in ["proxy", "deployment", "role"] {
-        seed.until(&format!("{kind}/door"), Value::is_null).await;
+        seed.until(&format!("{kind}/public"), Value::is_null).await;
     }
     for kind in ["clusterrole", "clusterrolebinding"] {
-        seed.until(&format!("{kind}/seedgate:seed:door"), Value::is_null).await;
+        seed.until(&format!("{kind}/seedgate:seed:public"), Value::is_null).await;
     }
-    assert_eq!(seed.get("service/door").await, before);
+    assert_eq!(seed.get("service/public").await, before);
     assert!(seed.get("clusterrole/seedgate:seed:lost").await.is_object(), "not the release's");
 }

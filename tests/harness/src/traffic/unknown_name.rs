@@ -4,7 +4,7 @@ use crate::proxy::Proxy;
 use crate::traffic::{Client, Peer, hello};
 
 /// Sends a ClientHello whose server name is any text, and waits for the alert that refuses it.
-pub async fn ask_for(proxy: &Proxy, name: &str) {
+pub async fn request_unknown_name(proxy: &Proxy, name: &str) {
     // rustls writes only valid names, so this one takes the place of another as long.
     let stand_in = "x".repeat(name.len());
     let mut bytes = hello(&stand_in);

@@ -1,32 +1,33 @@
 //! Stands between the proxy and a real apiserver, to stall chosen requests.
 //!
-//! `kubectl proxy` takes the TLS off, so that the gate can read each request's first line.
+//! `kubectl proxy` takes the TLS off, so that the API proxy can read each request's first line.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use seedgate_harness::cluster::Cluster;
 use seedgate_harness::process::Process;
 use seedgate_harness::{ports, wait};
+use seedgate_kube_harness::cluster::Cluster;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
-pub(crate) struct Gate {
-    /// Leads through the gate, as the user that it was started for.
+pub(crate) struct ApiProxy {
+    /// Leads through the API proxy, as the user that it was started for.
     pub(crate) kubeconfig: PathBuf,
     shared: Arc<Shared>,
     _kubectl: Process,
 }
 
-/// One request that came to the gate.
+/// One request that came to the API proxy.
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     pub(crate) line: String,
-    pub(crate) came: Instant,
+    pub(crate) arrived: Instant,
 }
 
 type Filter = Box<dyn Fn(&Request) -> bool + Send + Sync>;
@@ -38,21 +39,21 @@ struct Shared {
     gone: Mutex<bool>,
 }
 
-impl Gate {
+impl ApiProxy {
     pub(crate) async fn start(cluster: &Cluster, user: &str) -> Self {
         let inner = SocketAddr::from((Ipv4Addr::LOCALHOST, ports::free()));
         let mut command = cluster.kubectl_with(&super::login(cluster, user));
         let kubectl = Process::start(command.args(["proxy", "--port", &inner.port().to_string()]));
-        kubectl.says("Starting to serve").await;
+        kubectl.until_output("Starting to serve").await;
 
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let server = format!("http://{}", listener.local_addr().unwrap());
         let config = json!({
-            "clusters": [{ "name": "gate", "cluster": { "server": server } }],
-            "contexts": [{ "name": "gate", "context": { "cluster": "gate" } }],
-            "current-context": "gate",
+            "clusters": [{ "name": "test", "cluster": { "server": server } }],
+            "contexts": [{ "name": "test", "context": { "cluster": "test" } }],
+            "current-context": "test",
         });
-        let kubeconfig = cluster.file(&format!("gate-{}", inner.port()), &config.to_string());
+        let kubeconfig = cluster.file(&format!("api-proxy-{}", inner.port()), &config.to_string());
         let stalled = watch::Sender::<Filter>::new(Box::new(|_| false));
         let shared = Arc::new(Shared { stalled, requests: <_>::default(), gone: <_>::default() });
         tokio::spawn(accept(listener, inner, Arc::clone(&shared)));
@@ -72,7 +73,8 @@ impl Gate {
     /// The requests since `start` whose line has all of `words`.
     pub(crate) fn requests(&self, start: Instant, words: &[&str]) -> Vec<Request> {
         let mut requests = self.shared.requests.lock().unwrap().clone();
-        requests.retain(|it| it.came >= start && words.iter().all(|word| it.line.contains(word)));
+        requests
+            .retain(|it| it.arrived >= start && words.iter().all(|word| it.line.contains(word)));
         requests
     }
 
@@ -124,7 +126,7 @@ impl Shared {
             let count = from.read(&mut buffer).await?;
             let text = String::from_utf8_lossy(&buffer[..count]);
             if let Some(line) = text.lines().next().filter(|line| line.ends_with(" HTTP/1.1")) {
-                let request = Request { line: line.into(), came: Instant::now() };
+                let request = Request { line: line.into(), arrived: Instant::now() };
                 self.requests.lock().unwrap().push(request.clone());
                 *latest.lock().unwrap() = Some(request);
             }

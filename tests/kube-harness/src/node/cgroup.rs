@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, io, thread};
 
-use crate::wait::PATIENCE;
+use seedgate_harness::wait::TIMEOUT;
+use tokio::time::Instant;
 
 pub(super) const NAME: &str = "seedgate-test";
 
@@ -61,7 +62,7 @@ fn remove_all() -> io::Result<()> {
         let mut present =
             hierarchies().into_iter().map(|root| root.join(NAME)).filter(|it| it.exists());
         match present.try_for_each(|cgroup| remove(&cgroup)) {
-            Err(_) if started.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(100)),
+            Err(_) if started.elapsed() < TIMEOUT => thread::sleep(Duration::from_millis(100)),
             done => return done,
         }
     }

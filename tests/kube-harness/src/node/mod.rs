@@ -9,14 +9,14 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use seedgate_harness::net::{self, LOCAL};
+use seedgate_harness::process::{self, Process};
+use seedgate_harness::{tools, wait};
 use serde_json::json;
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster::{Cluster, Options};
-use crate::net::{self, LOCAL};
-use crate::process::{self, Process};
-use crate::{tools, wait};
 
 const PODS: &str = "10.244.0.0/24";
 

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use k8s_openapi::ByteString;
 use kube::config::Kubeconfig;
 use kube::{Client, Config};
+use seedgate_harness::pki::{Ca, Identity};
+use seedgate_harness::{process, tools, wait};
 use serde_json::json;
 use tokio::process::Command;
 
 use super::{ADMIN_KUBECONFIG, Cluster, admin_identity};
-use crate::pki::{Ca, Identity};
-use crate::{process, tools, wait};
 
 /// What a kubeconfig says. Change its fields to reach the cluster another way.
 #[derive(Clone, Debug)]

@@ -1,10 +1,10 @@
 //! The apiserver authorizes from a cache, so a change to RBAC takes effect a moment after its write.
 
 use http::Request;
+use seedgate_harness::wait;
 use serde_json::{Value, json};
 
 use super::Cluster;
-use crate::wait;
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";

@@ -10,16 +10,15 @@ use std::fs;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use kube::Client;
-use tempfile::TempDir;
-use tokio::process::Command;
-
-use crate::net::{self, Host};
-use crate::pki::Ca;
-use crate::process::Process;
-use crate::{ports, tools, wait};
 pub use access::{Access, User};
 pub use audit::Write;
+use kube::Client;
+use seedgate_harness::net::{self, Host};
+use seedgate_harness::pki::Ca;
+use seedgate_harness::process::Process;
+use seedgate_harness::{ports, tools, wait};
+use tempfile::TempDir;
+use tokio::process::Command;
 pub use watchers::Watchers;
 
 /// How a [`Cluster`] differs from the plainest one.
@@ -154,7 +153,7 @@ impl Cluster {
 
 const ADMIN_KUBECONFIG: &str = "admin.kubeconfig";
 
-fn admin_identity(ca: &Ca) -> crate::pki::Identity {
+fn admin_identity(ca: &Ca) -> seedgate_harness::pki::Identity {
     ca.client("admin", Some("system:masters"))
 }
 

@@ -5,23 +5,24 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
+use tokio::time::Instant;
 
-use crate::seed::{FRONT, HOST_NAME, NODE_PORT, Seed, TUNNEL_HOST};
+use crate::seed::{HOST_NAME, LOAD_BALANCER, NODE_PORT, Seed, TUNNEL_HOST};
 
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// Allows for a busy machine. A connection that was sent to a pod that has gone never completes.
 const DEADLINE: Duration = Duration::from_secs(15);
 
-pub(crate) struct Steady {
+pub(crate) struct Traffic {
     stop: Arc<AtomicBool>,
     client: JoinHandle<(usize, Vec<String>)>,
 }
 
-impl Steady {
+impl Traffic {
     pub(crate) fn start(seed: &Seed) -> Self {
         let (tls, stop) = (seed.ca.client_config(), Arc::new(AtomicBool::new(false)));
         let (stopped, started) = (Arc::clone(&stop), Instant::now());
@@ -52,7 +53,7 @@ impl Steady {
 
 /// One connection, with one request to the apiserver.
 fn request(port: u16, tls: &Arc<ClientConfig>) -> io::Result<()> {
-    let mut socket = TcpStream::connect_timeout(&(FRONT, port).into(), DEADLINE)?;
+    let mut socket = TcpStream::connect_timeout(&(LOAD_BALANCER, port).into(), DEADLINE)?;
     socket.set_read_timeout(Some(DEADLINE))?;
     socket.set_nodelay(true)?;
     if port == 8088 {

@@ -19,17 +19,17 @@ pub(crate) struct Ca(CertifiedIssuer<'static, KeyPair>);
 
 /// A registered cluster, with the files of its agents.
 #[derive(Clone)]
-pub(crate) struct Guest {
+pub(crate) struct Registration {
     pub(crate) entry: Cluster,
     pub(crate) files: Files,
 }
 
 /// One cluster with one agent on one hub.
-pub(crate) struct Rig {
+pub(crate) struct Fixture {
     pub(crate) ca: Ca,
-    pub(crate) guest: Guest,
+    pub(crate) cluster: Registration,
     pub(crate) hub: Hub,
-    pub(crate) door: SocketAddr,
+    pub(crate) hub_address: SocketAddr,
     pub(crate) agent: Agent,
 }
 
@@ -67,31 +67,37 @@ impl Ca {
         files.map(|(name, text)| (name.into(), text)).into()
     }
 
-    pub(crate) fn guest(&self, name: &str) -> Guest {
+    pub(crate) fn cluster(&self, name: &str) -> Registration {
         let (files, id) = (self.files(name), fastrand::u64(..).to_string());
         let certificate = files[CERTIFICATE].clone();
-        Guest { entry: Cluster { id, name: name.into(), port: ports::free(), certificate }, files }
+        Registration {
+            entry: Cluster { id, name: name.into(), port: ports::free(), certificate },
+            files,
+        }
     }
 
-    pub(crate) fn hub_files(&self, hubs: u8, guests: &[&Guest]) -> Files {
-        let registry =
-            Registry { hubs, clusters: guests.iter().map(|guest| guest.entry.clone()).collect() };
+    pub(crate) fn hub_files(&self, hubs: u8, clusters: &[&Registration]) -> Files {
+        let registry = Registry {
+            hubs,
+            clusters: clusters.iter().map(|cluster| cluster.entry.clone()).collect(),
+        };
         with(&self.files(HUB_NAME), REGISTRY, serde_json::to_string(&registry).unwrap())
     }
 }
 
-impl Rig {
+impl Fixture {
     pub(crate) async fn to(targets: &[SocketAddr]) -> Self {
         let ca = Ca::new();
-        let guest = ca.guest("a");
-        let (hub, door) = start_hub(&ca.hub_files(1, &[&guest]), Ipv4Addr::LOCALHOST).await;
-        let agent = Agent::start(settings(door, targets), guest.files.clone()).unwrap();
-        has_agents(&hub, &guest, 1).await;
-        Self { ca, guest, hub, door, agent }
+        let cluster = ca.cluster("a");
+        let (hub, hub_address) =
+            start_hub(&ca.hub_files(1, &[&cluster]), Ipv4Addr::LOCALHOST).await;
+        let agent = Agent::start(settings(hub_address, targets), cluster.files.clone()).unwrap();
+        until_agents(&hub, &cluster, 1).await;
+        Self { ca, cluster, hub, hub_address, agent }
     }
 }
 
-impl Guest {
+impl Registration {
     pub(crate) fn address(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.entry.port).into()
     }
@@ -113,9 +119,9 @@ pub(crate) async fn listen() -> (TcpListener, SocketAddr) {
 
 pub(crate) async fn start_hub(files: &Files, bind: Ipv4Addr) -> (Hub, SocketAddr) {
     let hub = Hub::new(files, Some(bind.into())).unwrap();
-    let (listener, door) = listen().await;
+    let (listener, hub_address) = listen().await;
     hub.listen(listener);
-    (hub, door)
+    (hub, hub_address)
 }
 
 pub(crate) fn settings(hub: SocketAddr, targets: &[SocketAddr]) -> AgentSettings {
@@ -129,15 +135,15 @@ pub(crate) fn settings(hub: SocketAddr, targets: &[SocketAddr]) -> AgentSettings
     }
 }
 
-pub(crate) async fn has_agents(hub: &Hub, guest: &Guest, count: u32) {
+pub(crate) async fn until_agents(hub: &Hub, cluster: &Registration, count: u32) {
     let mut connected = hub.connected();
     let counted = connected
-        .wait_for(|connected| connected.get(&guest.entry.id).copied().unwrap_or(0) == count);
-    wait::within(&format!("{} has {count} agents", guest.entry.name), counted).await.unwrap();
+        .wait_for(|connected| connected.get(&cluster.entry.id).copied().unwrap_or(0) == count);
+    wait::within(&format!("{} has {count} agents", cluster.entry.name), counted).await.unwrap();
 }
 
 /// Waits until a line of `metrics` has all of `parts`.
-pub(crate) async fn counts(metrics: impl Fn() -> String, parts: &[&str]) {
+pub(crate) async fn until_metric(metrics: impl Fn() -> String, parts: &[&str]) {
     let found = async || metrics().lines().any(|line| parts.iter().all(|part| line.contains(part)));
     wait::until(&format!("the metrics have {parts:?}"), found).await;
 }
@@ -172,7 +178,7 @@ pub(crate) async fn round_trip(socket: &mut TcpStream, length: usize) {
     assert!(sent == received, "the echo differs");
 }
 
-pub(crate) async fn is_reset(socket: &mut TcpStream) {
+pub(crate) async fn expect_reset(socket: &mut TcpStream) {
     let ended = wait::within("the connection ends", socket.read_to_end(&mut Vec::new())).await;
     assert_eq!(ended.map_err(|error| error.kind()), Err(std::io::ErrorKind::ConnectionReset));
 }

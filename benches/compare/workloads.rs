@@ -2,10 +2,10 @@
 
 use crate::contenders::Kind::{self, Bare, Direct, Envoy, HaProxy, Nginx, Seedgate};
 use crate::contenders::configs::Tuning;
-use crate::runs::{Bench, Entrance};
+use crate::runs::{Bench, Topology};
 use Target::{AtMost, Ratio};
 
-pub(crate) struct Work {
+pub(crate) struct Workload {
     pub(crate) name: &'static str,
     /// One for each figure that `run` returns.
     pub(crate) titles: &'static [&'static str],
@@ -26,7 +26,7 @@ const AND_BARE: &[Kind] = &[Seedgate, Envoy, HaProxy, Nginx, Bare];
 const AND_DIRECT: &[Kind] = &[Seedgate, Envoy, HaProxy, Nginx, Direct];
 const HTTP2: &[Kind] = &[Seedgate, Envoy];
 
-const PLAIN: Work = Work {
+const PLAIN: Workload = Workload {
     name: "",
     titles: &[],
     contenders: PROXIES,
@@ -35,24 +35,24 @@ const PLAIN: Work = Work {
     run: |_, _| unreachable!(),
 };
 
-pub(crate) const WORKS: [Work; 20] = [
-    Work {
+pub(crate) const WORKLOADS: [Workload; 20] = [
+    Workload {
         name: "bulk",
         titles: &["SNI bulk, 4 connections: CPU ms/GiB"],
         contenders: AND_BARE,
         targets: &[Ratio(1.15, Bare), Ratio(0.45, Envoy), Ratio(0.65, HaProxy)],
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Sni, Tuning::Plain, false)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Topology::Sni, Tuning::Plain, false)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "trips",
         titles: &["SNI 512-byte round trips, 64 connections: CPU µs"],
         contenders: AND_BARE,
         targets: &[Ratio(1.15, Bare), Ratio(0.75, Envoy), Ratio(1.0, HaProxy)],
-        run: |bench, kind| Box::pin(bench.round_trips(kind, Entrance::Sni, Tuning::Plain)),
+        run: |bench, kind| Box::pin(bench.round_trips(kind, Topology::Sni, Tuning::Plain)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "new",
         titles: &["New connection: CPU µs"],
         contenders: AND_BARE,
@@ -60,7 +60,7 @@ pub(crate) const WORKS: [Work; 20] = [
         run: |bench, kind| Box::pin(bench.new_connections(kind, Tuning::Plain)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "logged",
         titles: &["New connection with the JSON access log: times the CPU without"],
         contenders: &[Seedgate],
@@ -72,15 +72,15 @@ pub(crate) const WORKS: [Work; 20] = [
         },
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "idle",
         titles: &["Idle connection, of 5,000: KiB"],
         targets: &[Ratio(0.11, Envoy), Ratio(0.6, HaProxy)],
         steady: true,
-        run: |bench, kind| Box::pin(bench.idle(kind, Entrance::Sni)),
+        run: |bench, kind| Box::pin(bench.idle(kind, Topology::Sni)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "routes",
         titles: &["2,000 routes of 3 backends: MiB"],
         targets: &[Ratio(0.1, Envoy), Ratio(0.9, Nginx)],
@@ -88,7 +88,7 @@ pub(crate) const WORKS: [Work; 20] = [
         run: |bench, kind| Box::pin(bench.many_routes(kind)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "silent",
         titles: &["6,000 hellos to a silent backend: MiB added"],
         targets: &[AtMost(24.0)],
@@ -96,45 +96,45 @@ pub(crate) const WORKS: [Work; 20] = [
         run: |bench, kind| Box::pin(bench.silent_backend(kind)),
         ..PLAIN
     },
-    Work {
-        name: "strangers",
-        titles: &["5,000 strangers with half a hello: MiB added"],
+    Workload {
+        name: "pending",
+        titles: &["5,000 pending connections with half a hello: MiB added"],
         steady: true,
-        run: |bench, kind| Box::pin(bench.strangers(kind)),
+        run: |bench, kind| Box::pin(bench.pending(kind)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "h2-bulk",
         titles: &["HTTP/2 CONNECT bulk: CPU ms/GiB"],
         contenders: HTTP2,
         targets: &[Ratio(0.75, Envoy)],
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Agent, Tuning::Plain, false)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Topology::Agent, Tuning::Plain, false)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "h2-upload",
         titles: &["HTTP/2 CONNECT bulk upload: CPU ms/GiB"],
         contenders: HTTP2,
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Agent, Tuning::Plain, true)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Topology::Agent, Tuning::Plain, true)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "h2-trips",
         titles: &["HTTP/2 CONNECT round trips: CPU µs"],
         contenders: HTTP2,
         targets: &[Ratio(0.7, Envoy)],
-        run: |bench, kind| Box::pin(bench.round_trips(kind, Entrance::Agent, Tuning::Plain)),
+        run: |bench, kind| Box::pin(bench.round_trips(kind, Topology::Agent, Tuning::Plain)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "h2-idle",
         titles: &["HTTP/2 CONNECT idle tunnel, of 5,000: KiB"],
         contenders: HTTP2,
         targets: &[Ratio(0.2, Envoy)],
         steady: true,
-        run: |bench, kind| Box::pin(bench.idle(kind, Entrance::Agent)),
+        run: |bench, kind| Box::pin(bench.idle(kind, Topology::Agent)),
     },
-    Work {
+    Workload {
         name: "tuned",
         titles: &[
             "Tuned peers, SNI bulk: CPU ms/GiB",
@@ -144,34 +144,34 @@ pub(crate) const WORKS: [Work; 20] = [
         contenders: &[Seedgate, HaProxy, Nginx],
         run: |bench, kind| {
             Box::pin(async move {
-                let bulk = bench.bulk(kind, Entrance::Sni, Tuning::Tuned, false).await;
-                let trips = bench.round_trips(kind, Entrance::Sni, Tuning::Tuned).await;
+                let bulk = bench.bulk(kind, Topology::Sni, Tuning::Tuned, false).await;
+                let trips = bench.round_trips(kind, Topology::Sni, Tuning::Tuned).await;
                 [bulk, trips, bench.new_connections(kind, Tuning::Tuned).await].concat()
             })
         },
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "veth",
         titles: &["Tuned peers, SNI bulk across veth pairs, MTU 1,500: CPU ms/GiB"],
         contenders: AND_BARE,
-        run: |bench, kind| Box::pin(bench.bulk(kind, Entrance::Veth, Tuning::Tuned, false)),
+        run: |bench, kind| Box::pin(bench.bulk(kind, Topology::Veth, Tuning::Tuned, false)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "long",
         titles: &["One SNI download with a round trip of 50 ms: s/GiB"],
         run: |bench, kind| Box::pin(bench.long_download(kind)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "mixed",
         titles: &["Round trip beside a bulk transfer: p99 µs"],
         contenders: AND_DIRECT,
         run: |bench, kind| Box::pin(bench.beside_bulk(kind)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "wrk",
         titles: &[
             "wrk, keep-alive: CPU µs/request",
@@ -182,7 +182,7 @@ pub(crate) const WORKS: [Work; 20] = [
         run: |bench, kind| Box::pin(bench.https(kind, Some("keep-alive"))),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "wrk-close",
         titles: &[
             "wrk, connection per request: CPU µs/request",
@@ -193,14 +193,14 @@ pub(crate) const WORKS: [Work; 20] = [
         run: |bench, kind| Box::pin(bench.https(kind, Some("close"))),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "h2load",
         titles: &["h2load: CPU µs/request", "h2load: p50 µs", "h2load: p99 µs"],
         contenders: AND_DIRECT,
         run: |bench, kind| Box::pin(bench.https(kind, None)),
         ..PLAIN
     },
-    Work {
+    Workload {
         name: "tunnel",
         titles: &[
             "Reverse tunnel bulk, hub and agent together: CPU ms/GiB",

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::{Access, Cluster};
-use crate::envoy::Agent;
-use crate::process::{self, Process};
-use crate::proxy::Proxy;
-use crate::traffic::Route;
+use seedgate_harness::envoy::Agent;
+use seedgate_harness::process::{self, Process};
+use seedgate_harness::proxy::Proxy;
+use seedgate_harness::traffic::Route;
 
 /// One watch through each way in, open until this is dropped.
 pub struct Watchers<'a> {
@@ -44,7 +44,7 @@ impl<'a> Watchers<'a> {
         let name = format!("n{:x}", fastrand::u64(..));
         self.cluster.kubectl(&format!("create namespace {name}")).await;
         for (kubeconfig, watch) in self.kubeconfigs.iter().zip(&self.watches) {
-            watch.says(&name).await;
+            watch.until_output(&name).await;
             let mut list = self.cluster.kubectl_with(kubeconfig);
             assert!(process::run(list.args(["get", "namespaces"])).await.contains(&name));
         }
