@@ -165,3 +165,84 @@ fn problem(table: &Table, listener: &ListenerConfig, error: &OpenError) -> Probl
     };
     Problem { subject, reason: "PortUnavailable", message: error.to_string() }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+    use super::*;
+    use crate::config::{Protocol, RouteConfig};
+    use crate::limits::Capacity;
+    use crate::testing::{config, route};
+
+    /// An address of loopback that no other test listens on, so that its ports can be chosen.
+    fn own_address() -> IpAddr {
+        [127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255)].into()
+    }
+
+    fn open(address: IpAddr, initial: &[ListenerConfig]) -> (Listeners, Accepted) {
+        let (sender, accepted) = unbounded_channel();
+        let acceptor = Acceptor {
+            address: Some(address),
+            keepalive: Keepalive::default(),
+            runtime: Handle::current(),
+            limits: Limits::new(&Capacity::default()),
+            stats: Arc::default(),
+            handler: Box::new(move |_, _, listener| sender.send(listener).unwrap()),
+        };
+        (Listeners::open(acceptor, initial).unwrap(), accepted)
+    }
+
+    type Accepted = UnboundedReceiver<ListenerConfig>;
+
+    fn table(listeners: &[ListenerConfig], route_ports: &[u16]) -> Table {
+        let on_port =
+            |&port: &u16| RouteConfig { port: Some(port), ..route(&format!("r{port}"), &[]) };
+        let mut config = config(route_ports.iter().map(on_port));
+        config.listeners = listeners.to_vec();
+        Table::default().next(config).unwrap_or_default()
+    }
+
+    /// The protocol of the listener that takes a connection to `port`, if one does.
+    async fn protocol_on(address: IpAddr, port: u16, accepted: &mut Accepted) -> Option<Protocol> {
+        let _client = TcpStream::connect((address, port)).await.ok()?;
+        Some(accepted.recv().await.unwrap().protocol)
+    }
+
+    #[tokio::test]
+    async fn initial_listeners_and_routes_ports_open_and_close_alike() {
+        let address = own_address();
+        let tls = ListenerConfig::new(Protocol::Tls, 7001);
+        let connect = ListenerConfig::new(Protocol::Connect, 7002);
+        let (mut listeners, mut accepted) = open(address, &[tls]);
+        for (table, expected) in [
+            (table(&[tls], &[7002]), [Some(Protocol::Tls), Some(Protocol::Tcp)]),
+            (table(&[connect], &[7001]), [Some(Protocol::Tcp), Some(Protocol::Connect)]),
+            (table(&[], &[]), [None, None]),
+        ] {
+            listeners.reconcile(&table);
+            assert!(!listeners.has_failures());
+            for (port, expected) in [7001, 7002].into_iter().zip(expected) {
+                assert_eq!(protocol_on(address, port, &mut accepted).await, expected, "{port}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_port_that_is_taken_is_reported_and_opened_once_it_is_free() {
+        let address = own_address();
+        let taken = [7001, 7002].map(|port| bind(Some(address), port).unwrap());
+        let table = table(&[ListenerConfig::new(Protocol::Tls, 7001)], &[7002, 7003]);
+        let (mut listeners, mut accepted) = open(address, &[]);
+        listeners.reconcile(&table);
+        let failures = listeners.failures().borrow().clone();
+        let subjects: Vec<_> = failures.iter().map(|problem| problem.subject.as_str()).collect();
+        assert_eq!(subjects, ["port 7001", "r7002"]);
+        assert_eq!(protocol_on(address, 7003, &mut accepted).await, Some(Protocol::Tcp));
+
+        drop(taken);
+        listeners.reconcile(&table);
+        assert!(!listeners.has_failures());
+        assert_eq!(protocol_on(address, 7001, &mut accepted).await, Some(Protocol::Tls));
+    }
+}

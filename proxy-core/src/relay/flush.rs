@@ -60,7 +60,10 @@ pub(super) async fn flush(
             last_progress = progress;
             deadline = Instant::now() + STALLED_FLUSH_TIMEOUT;
         }
-        let Some(left) = deadline.checked_duration_since(Instant::now()) else { return };
+        let left = deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            return;
+        }
         interval = (2 * interval).min(LONGEST_INTERVAL).min(left.max(FIRST_INTERVAL));
     }
 }

@@ -127,14 +127,14 @@ impl<'a> Timer<'a> {
             }
         }
 
-        let until_idle = self.timeouts.idle.checked_sub(silence).ok_or(End::IdleTimeout)?;
+        let until_idle = time_left(self.timeouts.idle, silence).ok_or(End::IdleTimeout)?;
         let until_half_close = self.check_half_close(silence, is_all_delivered)?;
         Ok(wait.min(until_idle).min(until_half_close))
     }
 
     fn check_half_close(&self, silence: Duration, is_all_delivered: bool) -> Result<Duration, End> {
         let timeout = self.timeouts.half_closed;
-        let left = timeout.checked_sub(silence).ok_or(End::HalfCloseTimeout);
+        let left = time_left(timeout, silence).ok_or(End::HalfCloseTimeout);
         match self.finished_sides {
             0 => Ok(NEVER),
             // A reader that has paused may take the rest at any time.
@@ -151,10 +151,15 @@ impl<'a> Timer<'a> {
 
 /// When to look at a peer again, or `None` if it has vanished.
 pub(crate) fn next_peer_check(delivery: &Delivery, keepalive: &Keepalive) -> Option<Duration> {
-    match keepalive.deadline().checked_sub(delivery.silence) {
+    match time_left(keepalive.deadline(), delivery.silence) {
         Some(left) => Some(left.max(RECHECK)),
         None if delivery.unanswered => None,
         // Probes of a closed window come up to two minutes apart; this peer answered the last.
         None => Some(keepalive.interval),
     }
+}
+
+/// What is left of `timeout` after `elapsed`, or `None` if it has run out.
+fn time_left(timeout: Duration, elapsed: Duration) -> Option<Duration> {
+    (elapsed < timeout).then(|| timeout - elapsed)
 }

@@ -145,28 +145,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    fn sized(width: usize, body: &[u8]) -> Vec<u8> {
-        [&body.len().to_be_bytes()[8 - width..], body].concat()
-    }
-
-    fn names(names: &[&[u8]]) -> Vec<u8> {
-        let entries: Vec<_> = names.iter().map(|name| [vec![0], sized(2, name)].concat()).collect();
-        [vec![0, 0], sized(2, &sized(2, &entries.concat()))].concat()
-    }
-
-    fn padding(size: usize) -> Vec<u8> {
-        [vec![0, 21], sized(2, &vec![0; size])].concat()
-    }
-
-    fn message(extensions: &[Vec<u8>]) -> Vec<u8> {
-        let fields = [&[3, 3][..], &[7; 32], &[0, 0, 2, 0x13, 1, 1, 0]].concat();
-        [vec![1], sized(3, &[fields, sized(2, &extensions.concat())].concat())].concat()
-    }
-
-    fn records(message: &[u8], size: usize) -> Vec<u8> {
-        message.chunks(size).flat_map(|part| [vec![22, 3, 1], sized(2, part)].concat()).collect()
-    }
+    use crate::testing::tls::{message, names, padding, records};
 
     fn refusal(bytes: &[u8]) -> End {
         Sniffer::default().sniff(bytes).unwrap_err().end

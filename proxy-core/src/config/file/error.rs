@@ -5,8 +5,8 @@ use std::fmt;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error as YamlError, UserMessageFormatter};
 
+use super::YamlLimits;
 use super::read::TooLarge;
-use super::{MAX_NODES, MAX_TEXT};
 use crate::config::{ServerName, Target};
 
 /// A line that is longer than this is not quoted in an error.
@@ -23,12 +23,12 @@ pub(super) enum Cause {
     TooLarge(TooLarge),
     #[error("line {line} is not {encoding} text: save the file as UTF-8")]
     NotText { line: usize, encoding: &'static str },
-    #[error("with its aliases written out, it has more than {MAX_NODES} keys and values")]
-    TooManyNodes,
-    #[error("with its aliases written out, it has more than {} MiB of text", MAX_TEXT >> 20)]
-    TooMuchText,
-    #[error("with its aliases written out, it has more than {limit} repeated keys and values")]
-    TooManyRepeats { limit: usize },
+    #[error("with its aliases written out, it has more than {0} keys and values")]
+    TooManyNodes(usize),
+    #[error("with its aliases written out, it has more than {0} MiB of text")]
+    TooMuchText(usize),
+    #[error("with its aliases written out, it has more than {0} repeated keys and values")]
+    TooManyRepeats(usize),
     /// The YAML parser's own message.
     #[error("{0}")]
     Yaml(String),
@@ -55,8 +55,8 @@ impl Cause {
     /// Explains an `error` in `text`.
     ///
     /// The line is quoted, which also shows what an editor hides, such as a no-break space.
-    pub(super) fn from_yaml(error: &YamlError, text: &str) -> Self {
-        if let Some(cause) = exceeded_limit(error) {
+    pub(super) fn from_yaml(error: &YamlError, text: &str, limits: YamlLimits) -> Self {
+        if let Some(cause) = exceeded_limit(error, limits) {
             return cause;
         }
         let message = error.render_with_formatter(&UserMessageFormatter);
@@ -78,16 +78,16 @@ impl fmt::Display for UniqueKey {
     }
 }
 
-fn exceeded_limit(error: &YamlError) -> Option<Cause> {
+fn exceeded_limit(error: &YamlError, limits: YamlLimits) -> Option<Cause> {
     match error {
-        YamlError::AliasError { error, .. } => exceeded_limit(error),
-        YamlError::Budget { breach: BudgetBreach::Nodes { .. }, .. } => Some(Cause::TooManyNodes),
+        YamlError::AliasError { error, .. } => exceeded_limit(error, limits),
+        YamlError::Budget { breach: BudgetBreach::Nodes { .. }, .. } => {
+            Some(Cause::TooManyNodes(limits.nodes))
+        }
         YamlError::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
-            Some(Cause::TooMuchText)
+            Some(Cause::TooMuchText(limits.text_mebibytes))
         }
-        YamlError::AliasReplayLimitExceeded { max_total_replayed_events, .. } => {
-            Some(Cause::TooManyRepeats { limit: *max_total_replayed_events })
-        }
+        YamlError::AliasReplayLimitExceeded { .. } => Some(Cause::TooManyRepeats(limits.repeats)),
         _ => None,
     }
 }

@@ -23,12 +23,8 @@ use super::route::RouteConfig;
 /// The most bytes of a routes file. One with 10,000 routes has about 3 MiB.
 pub const MAX_SIZE: usize = 16 << 20;
 
-/// The most keys, values and lists of a routes file, with each alias written out. A route has about
-/// 16. The parser holds some 400 bytes for each one that stands under a merge key.
-const MAX_NODES: usize = 2_000_000;
-
-/// The most bytes of those keys and values.
-const MAX_TEXT: usize = 64 << 20;
+/// A route has about 16 nodes. The parser holds some 400 bytes for each that is under a merge key.
+const LIMITS: YamlLimits = YamlLimits { nodes: 2_000_000, text_mebibytes: 64, repeats: 1_000_000 };
 
 /// One route of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,12 +36,23 @@ pub struct FileRoute {
     pub named_backends: Vec<String>,
 }
 
+/// Limits on a file with each of its aliases written out.
+#[derive(Clone, Copy)]
+struct YamlLimits {
+    /// The keys, values and lists.
+    nodes: usize,
+    /// The text of the keys and values.
+    text_mebibytes: usize,
+    /// The keys and values that aliases repeat.
+    repeats: usize,
+}
+
 /// Reads a routes file. Any error in it refuses all of it.
 pub fn parse(bytes: &[u8]) -> Result<Vec<FileRoute>, BadFile> {
     if bytes.len() > MAX_SIZE {
         return Err(Cause::TooLarge(TooLarge { limit: MAX_SIZE }).into());
     }
-    let document = parse_document(&decode(bytes)?)?;
+    let document = parse_document(&decode(bytes)?, LIMITS)?;
     // A file that is being rewritten is empty for a moment, which must not clear the table.
     let entries = document.routes.ok_or(Cause::Empty)?;
 
@@ -88,19 +95,21 @@ impl FileRoute {
     }
 }
 
-fn parse_document(text: &str) -> Result<DocumentIn, Cause> {
+fn parse_document(text: &str, limits: YamlLimits) -> Result<DocumentIn, Cause> {
     // The parser's default limits stop at about 15,000 routes, and at one anchor that many share.
     let budget = serde_saphyr::budget! {
-        max_nodes: MAX_NODES,
-        max_total_scalar_bytes: MAX_TEXT,
+        max_nodes: limits.nodes,
+        max_total_scalar_bytes: limits.text_mebibytes << 20,
         max_events: 20_000_000,
         max_aliases: 1_000_000,
         max_merge_keys: 1_000_000,
         enforce_alias_anchor_ratio: false,
     };
-    let options = serde_saphyr::options! { budget: budget, with_snippet: false };
+    let alias_limits = serde_saphyr::alias_limits! { max_total_replayed_events: limits.repeats };
+    let options =
+        serde_saphyr::options! { budget: budget, alias_limits: alias_limits, with_snippet: false };
     let mut documents: Vec<DocumentIn> = serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| Cause::from_yaml(&error, text))?;
+        .map_err(|error| Cause::from_yaml(&error, text, limits))?;
     if documents.len() > 1 {
         return Err(Cause::SeveralDocuments);
     }

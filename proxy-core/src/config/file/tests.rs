@@ -129,13 +129,15 @@ fn a_file_past_a_limit_is_refused_with_that_limit() {
         first + &"- {name: b, backends: [], allowFrom: *a}\n".repeat(aliases)
     };
     let list = |count: usize| format!("[{}]", "'',".repeat(count));
+    let limits = YamlLimits { nodes: 2000, text_mebibytes: 1, repeats: 1000 };
     for (text, limit) in [
-        (" ".repeat(MAX_SIZE + 1), "16 MiB"),
-        (shared(format!("'{}::1'", "\u{3000}".repeat(1 << 20)), 22), "64 MiB of text"),
-        (shared(list(10_000), 101), "1000000 repeated keys and values"),
-        (format!("routes: [{{allowFrom: {}}}]", list(MAX_NODES)), "2000000 keys and values"),
+        (shared(format!("'{}::1'", "\u{3000}".repeat(1 << 14)), 22), "1 MiB of text"),
+        (shared(list(100), 11), "1000 repeated keys and values"),
+        (format!("routes: [{{allowFrom: {}}}]", list(2000)), "2000 keys and values"),
     ] {
-        let error = parse(text.as_bytes()).unwrap_err().to_string();
-        assert!(error.contains(limit), "{limit}: {error}");
+        let error = parse_document(&text, limits).err().expect(limit).to_string();
+        assert_eq!(error, format!("with its aliases written out, it has more than {limit}"));
     }
+    let error = parse(&vec![b' '; MAX_SIZE + 1]).unwrap_err().to_string();
+    assert_eq!(error, "it is larger than the limit of 16 MiB");
 }

@@ -1,5 +1,7 @@
 //! What the unit tests of several modules need.
 
+pub(crate) mod tls;
+
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::pin;
