@@ -21,6 +21,9 @@ pub(super) fn file(path: &str) -> Option<Reply> {
         "/icon.svg" => ("image/svg+xml", include_str!("icon.svg")),
         "/main.js" => (SCRIPT, include_str!("main.js")),
         "/views.js" => (SCRIPT, include_str!("views.js")),
+        "/routes.js" => (SCRIPT, include_str!("routes.js")),
+        "/widgets.js" => (SCRIPT, include_str!("widgets.js")),
+        "/format.js" => (SCRIPT, include_str!("format.js")),
         "/dom.js" => (SCRIPT, include_str!("dom.js")),
         _ => return None,
     };
