@@ -28,7 +28,7 @@ pub mod lease {
 /// The released paths of all that serves remote clusters.
 pub mod remote {
     pub use crate::api::{GlobalService, HubSpec, RemoteCluster};
-    pub use crate::controllers::{Settings, run};
+    pub use crate::controllers::remote::{Settings, run};
     pub use crate::tunnel::{Join, JoinError, SecretError, SecretFiles, report};
 }
 

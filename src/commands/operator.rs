@@ -72,7 +72,7 @@ async fn operate(args: Args) -> anyhow::Result<()> {
         server::spawn(None, args.health_port, MAX_PROBE_CONNECTIONS, answer_probe)
             .context("--health-port")?;
     }
-    let settings = controllers::Settings {
+    let settings = controllers::remote::Settings {
         denied: args.deny_cidr.into_iter().collect(),
         probe_interval: args.probe_interval,
         expose_annotation_key: args.expose_annotation_key,
@@ -80,7 +80,7 @@ async fn operate(args: Args) -> anyhow::Result<()> {
     };
     let work = || async {
         let proxies = controllers::proxy::run(client.clone(), args.default_image.clone());
-        tokio::join!(proxies, controllers::run(client.clone(), settings.clone()));
+        tokio::join!(proxies, controllers::remote::run(client.clone(), settings.clone()));
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator has started");
 

@@ -1,14 +1,19 @@
-//! The resources that users write.
+//! The types of the resources that users write. They import nothing else of this crate.
+//!
+//! The doc comments of their fields become the descriptions in the CustomResourceDefinitions.
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
 
+mod conditions;
 mod global_service;
 mod hub;
+pub(crate) mod json;
 pub mod proxy;
 mod remote_cluster;
 
+pub(crate) use conditions::{ConditionType, Reason};
 pub use global_service::GlobalService;
-pub(crate) use global_service::{GlobalServiceStatus, MemberStatus, ServiceRef};
+pub(crate) use global_service::{MemberStatus, ServiceRef};
 pub use hub::HubSpec;
 pub use remote_cluster::RemoteCluster;
 pub(crate) use remote_cluster::{KubeconfigRef, RemoteClusterStatus, TunnelStatus};

@@ -1,37 +1,62 @@
-//! Clusters that are hosted elsewhere.
+//! The controllers of seedgate's own resources. They run in `seedgate operator`.
 //!
-//! Each becomes an ordinary Service with EndpointSlices, so the proxy knows nothing of them.
+//! [`proxy`] installs each Proxy. [`remote`] runs the controllers for clusters that are hosted
+//! elsewhere: `hub`, `remote_cluster` and `global_service`. The other modules serve those three.
 
+mod access;
+mod context;
 mod global_service;
-mod guard;
-pub(crate) mod hub;
-mod kubeconfig;
-mod member;
-mod observer;
-mod probe;
+mod hub;
+mod monitor;
 pub mod proxy;
 mod publish;
+pub mod remote;
 mod remote_cluster;
-mod world;
 
-use std::time::Duration;
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
 
-use seedgate_core::spec::AllowList;
+    use super::{proxy, remote};
+    use crate::kube::fake_api::{FakeApi, Reply, secs};
 
-/// The operator's settings for remote clusters.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// Networks that no kubeconfig and no member may point into: the seed's own.
-    pub denied: AllowList,
-    /// How often each cluster is probed, and each name resolved again.
-    pub probe_interval: Duration,
-    /// The annotation by which the proxy picks up the published Services.
-    pub expose_annotation_key: String,
-    /// The image of a Proxy that names none, which is then the agents' too.
-    pub default_image: String,
-}
+    /// On a partial view, a controller would delete the objects whose owners it can't see.
+    #[tokio::test(start_paused = true)]
+    async fn nothing_is_written_while_the_owners_cannot_be_listed() {
+        let api = FakeApi::new(|request| {
+            if request.uri.contains("/seedgate.io/") {
+                return Reply::error(403);
+            }
+            if request.uri.contains("watch=true") {
+                return Reply::Watch { events: Vec::new(), ends_at: Some(20) };
+            }
+            Reply::ok(serde_json::json!({
+                "metadata": { "resourceVersion": "1" },
+                "items": [{ "addressType": "IPv4", "endpoints": [], "metadata": {
+                    "namespace": "ns",
+                    "name": "a",
+                    "ownerReferences": [{
+                        "apiVersion": "seedgate.io/v1alpha1",
+                        "kind": "RemoteCluster",
+                        "name": "a",
+                        "uid": "1",
+                        "controller": true,
+                    }],
+                }}],
+            }))
+        });
+        let settings = remote::Settings {
+            denied: Default::default(),
+            probe_interval: Duration::from_secs(15),
+            expose_annotation_key: "expose".into(),
+            default_image: "image".into(),
+        };
+        tokio::spawn(proxy::run(api.client.clone(), "image".into()));
+        tokio::spawn(remote::run(api.client.clone(), settings));
+        tokio::time::sleep(secs(60)).await;
 
-/// Reconciles RemoteClusters, GlobalServices and hubs until it is dropped. Only the leader may.
-pub async fn run(client: kube::Client, settings: Settings) {
-    world::World::watch(client, settings).run().await
+        let requests = api.requests();
+        assert!(requests.iter().any(|request| request.uri.contains("secrets?&watch=true")));
+        assert!(requests.iter().all(|request| request.method == http::Method::GET));
+    }
 }

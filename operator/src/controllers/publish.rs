@@ -1,29 +1,34 @@
-//! What the proxy routes to: a selectorless Service and its EndpointSlices.
+//! Publishes a RemoteCluster or a GlobalService as what the proxy routes to: a Service without a
+//! selector, and its EndpointSlices.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::world::World;
-use crate::api::Hostname;
+use super::context::Context;
 use crate::api::proxy::Cidr;
-use crate::kube::apply::{self as owned, NAME_TAKEN};
-use crate::kube::cache::Kind;
-use crate::kube::conditions::Fault;
+use crate::api::{Hostname, Reason};
+use crate::kube::cache::{Cache, Kind};
+use crate::kube::conditions::Cause;
+use crate::kube::owned::is_controlled_by;
 use crate::routes::services::{ALLOW_FROM, PORT_MAPPING};
 
-pub(super) const SERVICE_NAME: &str = "kubernetes.io/service-name";
+/// On an EndpointSlice, it names the Service.
+pub(super) const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
-/// All that is published for one resource, under its name.
-pub(super) struct Publication<'a> {
+const MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
+
+/// All that is to be published for one resource, under its name.
+pub(super) struct DesiredService<'a> {
     pub(super) ports: Vec<Port<'a>>,
     pub(super) allow_from: Option<&'a [Cidr]>,
-    pub(super) groups: Vec<Group>,
+    pub(super) groups: Vec<EndpointGroup>,
 }
 
 pub(super) struct Port<'a> {
@@ -33,85 +38,58 @@ pub(super) struct Port<'a> {
 }
 
 /// Endpoints with the same ports.
-pub(super) struct Group {
-    /// Unique in a publication, and a DNS label.
+pub(super) struct EndpointGroup {
+    /// A DNS label that is unique within the Service.
     pub(super) name: String,
-    /// From the name of the Service's port to the endpoints' port.
+    /// The name of each of the Service's ports, with the number that it has on the endpoints.
     pub(super) ports: Vec<(String, u16)>,
     pub(super) endpoints: Vec<Endpoint>,
 }
 
-impl Publication<'_> {
-    /// No slice changes until `record` has put the addresses into the owner's status.
+impl DesiredService<'_> {
+    /// Writes the Service, then the status that `record_addresses` gives `owner`, then the slices.
+    /// `owner` is left as it is stored.
     ///
-    /// While a cluster can't be read, its addresses are taken from there. A status that lagged
+    /// While a cluster can't be read, its addresses are taken from the status. A status that lagged
     /// behind the slices would withdraw live addresses and bring back dead ones.
-    pub(super) async fn write(
+    pub(super) async fn publish<K: Kind>(
         &self,
-        world: &World,
-        owner: &impl Kind,
-        record: impl Future<Output = Result<(), Fault>>,
-    ) -> Result<(), Fault> {
+        context: &Context,
+        owners: &Cache<K>,
+        owner: &mut Arc<K>,
+        record_addresses: impl FnOnce(&mut K),
+    ) -> Result<(), Cause> {
         let name = owner.name_any();
-        let key = &world.settings.expose_annotation_key;
-        let service = world.services.put(owner, &name, |service| self.shape(service, key)).await;
-        // A slice joins any Service of its name, so none may stay beside another's Service.
-        let taken = service.as_ref().is_err_and(|fault| fault.reason == NAME_TAKEN);
-        let wanted =
-            if taken { BTreeMap::new() } else { record.await.map(|()| self.slices(&name))? };
+        let expose_key = &context.settings.expose_annotation_key;
+        let edit = |service: &mut Service| self.edit_service(service, expose_key);
+        let mut outcome = context.services.apply(&**owner, &name, edit).await.map(drop);
 
-        let mut outcome = service.map(drop);
+        // A slice joins any Service of its name, so none may stay beside somebody else's Service.
+        let is_taken = outcome.as_ref().is_err_and(|cause| cause.reason == Reason::NameTaken);
+        let mut slices = BTreeMap::new();
+        if !is_taken {
+            *owner = owners.update_status(owner, record_addresses).await?;
+            slices = self.slices(&name);
+        }
         if outcome.is_ok() {
-            for (slice_name, slice) in &wanted {
-                let written = world.slices.put(owner, slice_name, |present| {
-                    present.labels_mut().extend(slice.labels().clone());
-                    *present =
-                        EndpointSlice { metadata: present.metadata.clone(), ..slice.clone() };
-                });
-                outcome = outcome.and(written.await.map(drop));
-            }
+            outcome = apply_slices(context, &**owner, &slices).await;
         }
-        for slice in
-            world.slices.starting_with(&owner.namespace().unwrap_or_default(), &format!("{name}."))
-        {
-            if owned::controller(&*slice) == Some(owned::uid(owner))
-                && !wanted.contains_key(&slice.name_any())
-            {
-                outcome = outcome.and(world.slices.delete(&slice).await);
-            }
-        }
-        outcome
+        let pruned = prune_slices(context, &**owner, &slices).await;
+        outcome.and(pruned)
     }
 
-    fn shape(&self, service: &mut Service, expose_key: &str) {
-        let named = self.ports.iter().filter_map(|port| match port.hostnames {
-            [] => None,
-            [only] => Some((port.name.clone(), json!(only))),
-            several => Some((port.name.clone(), json!(several))),
-        });
-        let mapping: serde_json::Map<_, _> = named.collect();
-        let ways = if mapping.is_empty() { "Tunneling" } else { "SNI,Tunneling" };
-        for (key, value) in [
-            (expose_key, Some(ways.into())),
-            (PORT_MAPPING, (!mapping.is_empty()).then(|| Value::Object(mapping).to_string())),
-            (
-                ALLOW_FROM,
-                self.allow_from.map(|networks| {
-                    networks.iter().map(|cidr| &*cidr.0).collect::<Vec<_>>().join(",")
-                }),
-            ),
-        ] {
-            match value {
-                Some(value) => service.annotations_mut().insert(key.into(), value),
-                None => service.annotations_mut().remove(key),
-            };
-        }
+    fn edit_service(&self, service: &mut Service, expose_key: &str) {
+        let mapping = self.port_mapping();
+        let expose = if mapping.is_some() { "SNI,Tunneling" } else { "Tunneling" };
+        set_annotation(service, expose_key, Some(expose.into()));
+        set_annotation(service, PORT_MAPPING, mapping);
+        set_annotation(service, ALLOW_FROM, self.allow_from.map(comma_list));
 
         let spec = service.spec.get_or_insert_default();
         spec.type_ = Some("ClusterIP".into());
         spec.ip_family_policy = Some("PreferDualStack".into());
         spec.selector = None;
-        // Each default is spelled out, or the stored Service would never equal the wanted one.
+        // Each default is spelled out, or the stored Service would never equal the desired one.
         let ports = self.ports.iter().map(|port| ServicePort {
             name: Some(port.name.clone()),
             port: port.number.into(),
@@ -122,17 +100,28 @@ impl Publication<'_> {
         spec.ports = Some(ports.collect());
     }
 
-    /// One slice for each group and address family. No Service has a dot in its name, so those of
-    /// different Services never collide.
+    /// `None` if no port has a host name.
+    fn port_mapping(&self) -> Option<String> {
+        let mut mapping = Map::new();
+        for port in &self.ports {
+            let hostnames = match port.hostnames {
+                [] => continue,
+                [only] => json!(only),
+                several => json!(several),
+            };
+            mapping.insert(port.name.clone(), hostnames);
+        }
+        if mapping.is_empty() { None } else { Some(Value::Object(mapping).to_string()) }
+    }
+
+    /// One slice for each group and address family, by its name. No Service has a dot in its name,
+    /// so the slices of different Services never collide.
     fn slices(&self, service: &str) -> BTreeMap<String, EndpointSlice> {
         let mut slices = BTreeMap::new();
         for group in &self.groups {
             for endpoint in &group.endpoints {
-                let family = if endpoint.addresses.iter().any(|ip| ip.contains(':')) {
-                    "IPv6"
-                } else {
-                    "IPv4"
-                };
+                let is_ipv6 = endpoint.addresses.iter().any(|ip| ip.contains(':'));
+                let family = if is_ipv6 { "IPv6" } else { "IPv4" };
                 let name = format!("{service}.{}.{}", group.name, family.to_lowercase());
                 let slice =
                     slices.entry(name).or_insert_with(|| group.empty_slice(service, family));
@@ -143,7 +132,7 @@ impl Publication<'_> {
     }
 }
 
-impl Group {
+impl EndpointGroup {
     fn empty_slice(&self, service: &str, family: &str) -> EndpointSlice {
         let ports = self.ports.iter().map(|(name, number)| EndpointPort {
             name: Some(name.clone()),
@@ -156,10 +145,8 @@ impl Group {
             ports: Some(ports.collect()),
             ..EndpointSlice::default()
         };
-        slice.labels_mut().insert(SERVICE_NAME.into(), service.into());
-        slice
-            .labels_mut()
-            .insert("endpointslice.kubernetes.io/managed-by".into(), "seedgate.io".into());
+        slice.labels_mut().insert(SERVICE_NAME_LABEL.into(), service.into());
+        slice.labels_mut().insert(MANAGER_LABEL.into(), "seedgate.io".into());
         slice
     }
 }
@@ -171,4 +158,51 @@ pub(super) fn ready_endpoint(address: IpAddr) -> Endpoint {
         conditions: Some(conditions),
         ..Endpoint::default()
     }
+}
+
+/// Tries all slices, and returns the first failure.
+async fn apply_slices(
+    context: &Context,
+    owner: &impl Kind,
+    slices: &BTreeMap<String, EndpointSlice>,
+) -> Result<(), Cause> {
+    let mut outcome = Ok(());
+    for (name, desired) in slices {
+        let edit = |slice: &mut EndpointSlice| {
+            slice.labels_mut().extend(desired.labels().clone());
+            *slice = EndpointSlice { metadata: slice.metadata.clone(), ..desired.clone() };
+        };
+        let applied = context.slices.apply(owner, name, edit).await;
+        outcome = outcome.and(applied.map(drop));
+    }
+    outcome
+}
+
+/// Deletes the owner's slices that are not `desired`. It tries all, and returns the first failure.
+async fn prune_slices(
+    context: &Context,
+    owner: &impl Kind,
+    desired: &BTreeMap<String, EndpointSlice>,
+) -> Result<(), Cause> {
+    let namespace = owner.namespace().unwrap_or_default();
+    let prefix = format!("{}.", owner.name_any());
+    let mut outcome = Ok(());
+    for slice in context.slices.starting_with(&namespace, &prefix) {
+        if is_controlled_by(&*slice, owner) && !desired.contains_key(&slice.name_any()) {
+            let deleted = context.slices.delete(&slice).await;
+            outcome = outcome.and(deleted);
+        }
+    }
+    outcome
+}
+
+fn set_annotation(service: &mut Service, key: &str, value: Option<String>) {
+    match value {
+        Some(value) => service.annotations_mut().insert(key.into(), value),
+        None => service.annotations_mut().remove(key),
+    };
+}
+
+fn comma_list(networks: &[Cidr]) -> String {
+    networks.iter().map(|cidr| cidr.0.as_str()).collect::<Vec<_>>().join(",")
 }

@@ -1,154 +1,254 @@
-//! Writes. The operator changes and deletes only objects that name one of its resources as their
-//! controller, and writes nothing that is already right.
+//! Brings one stored object to the state that a controller wants. All controllers write here.
+//!
+//! The controller gives a pure function from the stored object to a [`Plan`]. Every update carries
+//! the `resourceVersion` that the plan was made from, so it never overwrites an unseen change.
 
-use std::collections::HashSet;
+use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{DeleteParams, PostParams, Preconditions};
-use kube::{Resource, ResourceExt};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::kube::cache::{Cache, Kind};
-use crate::kube::client::{REQUEST_DEADLINE, within};
-use crate::kube::conditions::Fault;
+use super::cache::Kind;
+use super::client::{RequestError, send};
+use super::conditions::Cause;
+use super::lean::Lean;
+use crate::api::Reason;
 
-/// Marks the objects that are written here, so that only they need to be watched.
-pub(crate) const LABEL: &str = "seedgate.io/remote";
+/// How often [`Writer::apply`] reads and writes before it gives up on conflicts.
+const ATTEMPTS: usize = 4;
 
-/// Another's object has the name.
-pub(crate) const NAME_TAKEN: &str = "NameTaken";
+/// Reads and writes the object of one name.
+pub(crate) struct Writer<'a, K> {
+    api: Api<Lean<K>>,
+    kind: String,
+    name: &'a str,
+    field_manager: Option<&'a str>,
+    after_dry_run: Option<&'a AfterDryRun<'a, K>>,
+}
 
-/// The cache was behind, which the next pass mends. It is not worth a place in a status.
-pub(crate) const STALE: &str = "Stale";
+/// Changes the object that is to be written, given what the API server would store for it.
+pub(crate) type AfterDryRun<'a, K> = dyn Fn(&mut K, &K) + Sync + 'a;
 
-impl<K: Kind> Cache<K> {
-    /// Makes the object `name` in `owner`'s namespace as `edit` leaves it.
-    pub(crate) async fn put(
-        &self,
-        owner: &impl Kind,
-        name: &str,
-        edit: impl FnOnce(&mut K),
-    ) -> Result<Arc<K>, Fault>
-    where
-        K: Default,
-    {
-        let namespace = owner.namespace().unwrap_or_default();
-        let api = self.api(&namespace);
-        let cached = self.get(&namespace, name);
-        let present = match &cached {
-            Some(cached) => Some(Arc::clone(cached)),
-            None => call::<K, _>("read", name, api.get_opt(name)).await?.map(Arc::new),
-        };
-        let mut object = match &present {
-            Some(present) if controller(&**present) == owner.meta().uid.as_deref() => {
-                K::clone(present)
-            }
-            Some(_) => {
-                let message = format!(
-                    "the {} {name} exists, and was not made for this resource",
-                    K::kind(&())
-                );
-                return Err(Fault::new(NAME_TAKEN, message));
-            }
-            None => blank(owner, name),
-        };
-        object.labels_mut().insert(LABEL.into(), "true".into());
-        edit(&mut object);
+/// What to do about an object.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Plan<K> {
+    /// The stored object is right as it is.
+    Keep(Arc<K>),
+    Create(K),
+    Update(K),
+}
 
-        let options = PostParams::default();
-        let mut written = match present {
-            Some(present) if *present == object => return Ok(present),
-            Some(_) => call::<K, _>("update", name, api.replace(name, &options, &object)).await?,
-            None => call::<K, _>("create", name, api.create(&options, &object)).await?,
-        };
-        written.meta_mut().managed_fields = None;
-        tracing::debug!(kind = %K::kind(&()), namespace, name, "written");
-        let written = Arc::new(written);
-        self.remember(cached.as_deref(), &written);
-        Ok(written)
+/// The object as it is stored after a plan was carried out.
+pub(crate) struct Applied<K> {
+    pub(crate) object: Arc<K>,
+    /// `None` if nothing had to be written.
+    pub(crate) written_by: Option<Verb>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ApplyError {
+    /// The controller's function has made no plan, as for an object that is somebody else's.
+    #[error(transparent)]
+    Refused(#[from] Cause),
+    #[error(transparent)]
+    Failed(#[from] WriteError),
+}
+
+/// One of a [`Writer`]'s requests failed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {verb} the {kind} {name}: {source}")]
+pub(crate) struct WriteError {
+    verb: Verb,
+    kind: String,
+    name: String,
+    pub(crate) source: RequestError,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Verb {
+    Read,
+    Create,
+    Update,
+    UpdateStatus,
+    Patch,
+    Delete,
+}
+
+impl<'a, K: Kind> Writer<'a, K> {
+    pub(crate) fn namespaced(client: &Client, namespace: &str, name: &'a str) -> Self {
+        Self::new(Api::namespaced(client.clone(), namespace), &K::kind(&()), name)
+    }
+}
+
+impl<'a, K: Clone + Debug + Serialize + DeserializeOwned> Writer<'a, K> {
+    pub(crate) fn new(api: Api<Lean<K>>, kind: &str, name: &'a str) -> Self {
+        Self { api, kind: kind.into(), name, field_manager: None, after_dry_run: None }
     }
 
-    /// Writes the status that `edit` leaves, and returns the object as it is stored.
-    pub(crate) async fn put_status(
+    pub(crate) fn with_field_manager(self, name: &'a str) -> Self {
+        Self { field_manager: Some(name), ..self }
+    }
+
+    /// Tries each creation and update as a dry run first, and shows the result to `amend`.
+    pub(crate) fn with_dry_run(self, amend: &'a AfterDryRun<'a, K>) -> Self {
+        Self { after_dry_run: Some(amend), ..self }
+    }
+
+    /// Reads the object, plans and writes. It starts over if another writer came in between.
+    pub(crate) async fn apply(
         &self,
-        present: &K,
-        edit: impl FnOnce(&mut K),
-    ) -> Result<Arc<K>, Fault> {
-        let mut object = present.clone();
-        edit(&mut object);
-        if object == *present {
-            return Ok(Arc::new(object));
+        plan: impl Fn(Option<Arc<K>>) -> Result<Plan<K>, Cause>,
+    ) -> Result<Applied<K>, ApplyError> {
+        let mut attempt = 1;
+        loop {
+            let stored = self.read().await?;
+            match self.carry_out(plan(stored)?).await {
+                Err(error) if error.source.is_conflict() && attempt < ATTEMPTS => attempt += 1,
+                outcome => return Ok(outcome?),
+            }
         }
-        let (api, name) = (self.api(&present.namespace().unwrap_or_default()), present.name_any());
-        let options = PostParams::default();
-        let write = api.replace_status(&name, &options, &object);
-        let written = Arc::new(call::<K, _>("update the status of", &name, write).await?);
-        self.remember(Some(present), &written);
-        Ok(written)
     }
 
-    pub(crate) async fn delete(&self, object: &K) -> Result<(), Fault> {
-        let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
-        // The version too: the object may have been released from its owner meanwhile.
-        let only = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
-        let (api, options) = (self.api(&namespace), DeleteParams::default().preconditions(only));
-        let deletion = async {
-            match api.delete(&name, &options).await {
-                Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-                other => other.map(drop),
-            }
+    pub(crate) async fn read(&self) -> Result<Option<Arc<K>>, WriteError> {
+        let found = self.request(Verb::Read, self.api.get_opt(self.name)).await?;
+        Ok(found.map(|Lean(object)| Arc::new(object)))
+    }
+
+    /// The second half of [`Self::apply`], for a caller that has planned from its cache.
+    pub(crate) async fn carry_out(&self, plan: Plan<K>) -> Result<Applied<K>, WriteError> {
+        let (verb, object) = match plan {
+            Plan::Keep(object) => return Ok(Applied { object, written_by: None }),
+            Plan::Create(object) => (Verb::Create, object),
+            Plan::Update(object) => (Verb::Update, object),
         };
-        call::<K, _>("delete", &name, deletion).await?;
-        tracing::info!(kind = %K::kind(&()), namespace, name, "deleted");
-        self.forget(object);
+        let mut object = Lean(object);
+        let field_manager = self.field_manager.map(String::from);
+        let params = PostParams { dry_run: false, field_manager };
+        if let Some(amend) = self.after_dry_run {
+            let dry_run = PostParams { dry_run: true, ..params.clone() };
+            let would_be_stored = self.store(verb, &dry_run, &object).await?;
+            amend(&mut object.0, &would_be_stored);
+        }
+        let stored = self.store(verb, &params, &object).await?;
+        Ok(Applied { object: Arc::new(stored), written_by: Some(verb) })
+    }
+
+    pub(crate) async fn update_status(&self, object: K) -> Result<Arc<K>, WriteError> {
+        let params = PostParams::default();
+        let object = Lean(object);
+        let request = self.api.replace_status(self.name, &params, &object);
+        let Lean(stored) = self.request(Verb::UpdateStatus, request).await?;
+        Ok(Arc::new(stored))
+    }
+
+    /// Sends a merge patch. It needs no permission to read the object.
+    pub(crate) async fn patch(&self, patch: impl Serialize + Debug) -> Result<(), WriteError> {
+        let params = PatchParams::default();
+        let patch = Patch::Merge(patch);
+        self.request(Verb::Patch, self.api.patch_metadata(self.name, &params, &patch)).await?;
         Ok(())
     }
 
-    /// Deletes the objects whose owners are not among `owners`.
-    ///
-    /// The garbage collector would, in time. But a successor of the same name is waiting, and an
-    /// owner may also live on and no longer want its object.
-    pub(crate) async fn sweep(&self, owners: &HashSet<&str>) -> Result<(), Fault> {
-        let mut outcome = Ok(());
-        for object in self.list() {
-            if controller(&*object).is_some_and(|owner| !owners.contains(owner)) {
-                outcome = outcome.and(self.delete(&object).await);
-            }
-        }
-        outcome
+    /// Deletes the object if it meets `preconditions`. One that is already gone is no error.
+    pub(crate) async fn delete(&self, preconditions: Preconditions) -> Result<(), WriteError> {
+        let params = DeleteParams::background().preconditions(preconditions);
+        self.request(Verb::Delete, self.api.delete_opt(self.name, &params)).await?;
+        Ok(())
+    }
+
+    async fn store(
+        &self,
+        verb: Verb,
+        params: &PostParams,
+        object: &Lean<K>,
+    ) -> Result<K, WriteError> {
+        let Lean(stored) = if verb == Verb::Create {
+            self.request(verb, self.api.create(params, object)).await?
+        } else {
+            self.request(verb, self.api.replace(self.name, params, object)).await?
+        };
+        Ok(stored)
+    }
+
+    async fn request<T>(
+        &self,
+        verb: Verb,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, WriteError> {
+        let failed =
+            |source| WriteError { verb, kind: self.kind.clone(), name: self.name.into(), source };
+        send(request).await.map_err(failed)
     }
 }
 
-pub(crate) fn uid(object: &impl Resource) -> &str {
-    object.meta().uid.as_deref().unwrap_or_default()
+impl From<WriteError> for Cause {
+    fn from(error: WriteError) -> Self {
+        let reason = match error.source.code() {
+            Some(404 | 409) => Reason::Stale,
+            _ => Reason::WriteFailed,
+        };
+        Self::new(reason, error.to_string())
+    }
 }
 
-/// The UID of the seedgate resource that controls `object`.
-pub(crate) fn controller(object: &impl Resource) -> Option<&str> {
-    let ours = |owner: &&OwnerReference| {
-        owner.controller == Some(true) && owner.api_version.starts_with("seedgate.io/")
-    };
-    object.owner_references().iter().find(ours).map(|owner| owner.uid.as_str())
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Read => "read",
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::UpdateStatus => "update the status of",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        })
+    }
 }
 
-fn blank<K: Kind + Default>(owner: &impl Kind, name: &str) -> K {
-    let mut object = K::default();
-    object.meta_mut().name = Some(name.into());
-    // Blocking the owner's deletion would take a further permission, for no gain.
-    let reference = owner
-        .controller_owner_ref(&())
-        .map(|owner| OwnerReference { block_owner_deletion: None, ..owner });
-    object.owner_references_mut().extend(reference);
-    object
-}
+#[cfg(test)]
+mod tests {
+    use http::Method;
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::json;
 
-pub(crate) async fn call<K: Kind, T>(
-    verb: &str,
-    name: &str,
-    request: impl Future<Output = kube::Result<T>>,
-) -> Result<T, Fault> {
-    within(REQUEST_DEADLINE, request).await.map_err(|error| {
-        let reason = if matches!(error.code(), Some(404 | 409)) { STALE } else { "WriteFailed" };
-        Fault::new(reason, format!("cannot {verb} the {} {name}: {error}", K::kind(&())))
-    })
+    use super::*;
+    use crate::kube::fake_api::{FakeApi, Reply};
+
+    fn stored(version: &str) -> Reply {
+        Reply::ok(json!({ "metadata": { "name": "a", "resourceVersion": version } }))
+    }
+
+    async fn update(api: &FakeApi) -> Result<Applied<ConfigMap>, ApplyError> {
+        let plan = |stored: Option<Arc<ConfigMap>>| Ok(Plan::Update((*stored.unwrap()).clone()));
+        Writer::namespaced(&api.client, "ns", "a").apply(plan).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_conflict_leads_to_a_new_plan_from_the_new_version() {
+        let api = FakeApi::scripted([stored("1"), Reply::error(409), stored("2"), stored("3")]);
+        assert_eq!(update(&api).await.unwrap().written_by, Some(Verb::Update));
+        assert_eq!(api.requests()[3].body["metadata"]["resourceVersion"], "2");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn endless_conflicts_end_in_an_error() {
+        let api = FakeApi::new(|request| match request.method {
+            Method::GET => stored("1"),
+            _ => Reply::error(409),
+        });
+        let error = update(&api).await.err().unwrap();
+        assert_eq!(error.to_string(), "cannot update the ConfigMap a: Conflict");
+        assert_eq!(api.requests().len(), 2 * ATTEMPTS);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_without_an_answer_fails_at_its_deadline() {
+        let api = FakeApi::scripted([stored("1"), Reply::Never]);
+        let Err(ApplyError::Failed(error)) = update(&api).await else {
+            panic!("it has not failed")
+        };
+        assert_eq!(Cause::from(error).reason, Reason::WriteFailed);
+    }
 }

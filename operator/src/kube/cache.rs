@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ApiResource;
-use kube::{Api, Client, Resource};
+use kube::{Client, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
@@ -114,15 +114,15 @@ impl<K: Kind> Cache<K> {
         found
     }
 
-    pub(crate) fn api(&self, namespace: &str) -> Api<K> {
-        Api::namespaced(self.client.clone(), namespace)
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
     }
 
     /// Takes the reply to a write, so that the write isn't repeated before the watch reports it.
     ///
     /// `before` is what the cache held before the write. If the watch has changed the entry since,
     /// the entry may be newer than the reply, and stays.
-    pub(crate) fn remember(&self, before: Option<&K>, written: &Arc<K>) {
+    pub(super) fn remember(&self, before: Option<&K>, written: &Arc<K>) {
         let key = Key::of(&**written);
         let objects = &mut self.state.lock().unwrap().objects;
         let cached_version = objects.get(&key).map(|cached| &cached.meta().resource_version);
@@ -132,7 +132,7 @@ impl<K: Kind> Cache<K> {
     }
 
     /// Drops an object that has been deleted, but not a newer one of the same name.
-    pub(crate) fn forget(&self, deleted: &K) {
+    pub(super) fn forget(&self, deleted: &K) {
         let key = Key::of(deleted);
         let objects = &mut self.state.lock().unwrap().objects;
         if objects.get(&key).is_some_and(|cached| cached.meta().uid == deleted.meta().uid) {

@@ -8,10 +8,12 @@ use std::borrow::Cow;
 use kube::Resource;
 use kube::api::ObjectMeta;
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-#[derive(Clone, Debug)]
+/// An update without `managedFields` leaves the stored ones as they are.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
 pub(crate) struct Lean<K>(pub(crate) K);
 
 #[derive(Deserialize)]

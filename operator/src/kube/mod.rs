@@ -1,4 +1,8 @@
-//! Reading and writing the Kubernetes API, for the routes and the controllers alike.
+//! Reads and writes the Kubernetes API, for the routes and the controllers alike.
+//!
+//! Each job has one module: `watch` reads, `apply` writes, `conditions` fills a status, `reconcile`
+//! schedules a controller's work, and `lease` elects the replica that may write. `cache` and
+//! `owned` are built on `watch` and `apply`.
 
 pub(crate) mod apply;
 pub(crate) mod cache;
@@ -10,5 +14,7 @@ mod kubeconfig;
 pub(crate) mod lean;
 pub mod lease;
 pub(crate) mod object;
+pub(crate) mod owned;
+pub(crate) mod reconcile;
 pub(crate) mod secret;
 pub mod watch;

@@ -1,4 +1,4 @@
-//! Reading and writing the keys of Secrets.
+//! Reads and writes the keys of Secrets.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -7,21 +7,25 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use seedgate_core::file::decode;
 
-use crate::kube::cache::Cache;
-use crate::kube::conditions::Fault;
+use super::cache::Cache;
+use super::conditions::Cause;
+use crate::api::Reason;
 
-/// The Secret that `secrets` follows. Call it once the cache has told of a change.
+/// The Secret that `secrets` watches. Call it once the cache has notified of a change.
 pub(crate) fn find(
     secrets: &Cache<Secret>,
     namespace: &str,
     name: &str,
-) -> Result<Arc<Secret>, Fault> {
-    secrets.get(namespace, name).ok_or_else(|| {
-        match secrets.outage().filter(|_| !secrets.is_synced()) {
-            Some(outage) => Fault::new("SecretUnreadable", outage.cause),
-            None => Fault::new("SecretNotFound", format!("the Secret {name} does not exist")),
-        }
-    })
+) -> Result<Arc<Secret>, Cause> {
+    if let Some(secret) = secrets.get(namespace, name) {
+        return Ok(secret);
+    }
+    if let Some(outage) = secrets.outage()
+        && !secrets.is_synced()
+    {
+        return Err(Cause::new(Reason::SecretUnreadable, outage.cause));
+    }
+    Err(Cause::new(Reason::SecretNotFound, format!("the Secret {name} does not exist")))
 }
 
 pub(crate) fn bytes<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {

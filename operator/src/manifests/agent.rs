@@ -4,74 +4,99 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use kube::api::DynamicObject;
+use seedgate_core::spec::Target;
 use seedgate_tunnel::files::Files;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::component::Component;
 use super::hub::{DRAIN_TIMEOUT, HEALTH_PORT};
+use super::json::object;
 use super::pod::Pod;
-use super::rbac::{account, grant, named, rule};
-use super::{Part, object, workload};
+use super::rbac::{named, role_and_binding, rule, service_account};
+use super::workload;
 use crate::api::proxy::{Proxy, ProxySpec};
-use crate::tunnel::Join;
 
+pub(crate) const DEFAULT_NAMESPACE: &str = "seedgate-agent";
+
+/// The name of all of the agents' objects.
 const NAME: &str = "seedgate-agent";
 
-/// The URL may hold a password, so it goes into the Secret.
-const PROXY_KEY: &str = "http-proxy";
+/// The Secret's key for the URL of the HTTP proxy, which may hold a password.
+const HTTP_PROXY_KEY: &str = "http-proxy";
 
-pub(crate) fn objects(
-    join: &Join,
-    hub: &str,
-    server_name: &str,
-    image: &str,
-    mut files: Files,
-) -> Vec<DynamicObject> {
-    // The seed's node selector and the like mean nothing in another cluster.
-    let mut plain = Proxy::new(NAME, ProxySpec::default());
-    plain.metadata.namespace = Some(join.namespace.clone());
-    let part = Part { proxy: &plain, name: NAME.into(), component: "agent" };
+/// How the agents of one cluster run.
+pub(crate) struct Agents<'a> {
+    pub(crate) namespace: &'a str,
+    pub(crate) replicas: u8,
+    pub(crate) image: &'a str,
+    /// The `host:port` that they dial.
+    pub(crate) hub: &'a str,
+    pub(crate) server_name: &'a str,
+    pub(crate) targets: &'a [Target],
+    pub(crate) http_proxy: Option<&'a str>,
+}
 
-    let mut args = vec![
-        "agent".into(),
-        format!("--secret={NAME}"),
-        format!("--hub={hub}"),
-        format!("--server-name={server_name}"),
-    ];
-    args.extend(join.targets.iter().map(|target| format!("--target={target}")));
-    let pod = Pod {
-        default_image: image,
-        args,
-        ports: vec![("health", HEALTH_PORT)],
-        metrics_port: HEALTH_PORT,
-        lowest_port: HEALTH_PORT,
-        resources: &plain.spec.resources,
-        stops_within: DRAIN_TIMEOUT,
-    };
-    let mut template = pod.template(&part);
-    if let Some(url) = &join.http_proxy {
-        files.insert(PROXY_KEY.into(), url.clone());
-        let from = json!({ "secretKeyRef": { "name": NAME, "key": PROXY_KEY } });
-        template["spec"]["containers"][0]["env"] =
-            json!([{ "name": "SEEDGATE_HTTP_PROXY", "valueFrom": from }]);
+impl Agents<'_> {
+    /// `files` holds the agents' key and certificates, which go into their Secret.
+    pub(crate) fn objects(&self, files: Files) -> Vec<DynamicObject> {
+        // The seed's node selector and the like mean nothing in another cluster.
+        let mut defaults = Proxy::new(NAME, ProxySpec::default());
+        defaults.metadata.namespace = Some(self.namespace.into());
+        let component = Component { proxy: &defaults, name: NAME.into(), label: "agent" };
+
+        let mut objects = Vec::new();
+        // Another namespace may hold pods that the restricted standard would lock out.
+        if self.namespace == DEFAULT_NAMESPACE {
+            objects.push(restricted_namespace());
+        }
+        objects.push(service_account(&component));
+        // The agents store renewed certificates. Clients of the tunnel bring their own credentials.
+        let rules = [named(rule("", "secrets", "get list watch patch"), NAME)];
+        objects.extend(role_and_binding(&component, Some(self.namespace), NAME, &rules));
+        objects.push(self.secret(&component, files));
+        let template = self.pod_template(&component);
+        objects.extend(workload::deployment(&component, self.replicas.into(), template));
+        objects
     }
-    let data: BTreeMap<_, _> =
-        files.into_iter().map(|(key, text)| (key, ByteString(text.into()))).collect();
 
-    // Another namespace may hold pods that the restricted standard would lock out.
-    let mut objects = Vec::from_iter((join.namespace == Join::NAMESPACE).then(|| {
-        let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
-        let metadata = json!({ "name": join.namespace, "labels": labels });
-        object(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }))
-    }));
-    objects.push(account(&part));
-    // They store renewed certificates. Clients of the tunnel bring their own credentials.
-    objects.extend(grant(
-        &part,
-        Some(&join.namespace),
-        NAME,
-        &[named(rule("", "secrets", "get list watch patch"), NAME)],
-    ));
-    objects.push(part.object("v1", "Secret", json!({ "data": data })));
-    objects.extend(workload::deployment(&part, join.replicas.into(), template));
-    objects
+    fn secret(&self, component: &Component, mut files: Files) -> DynamicObject {
+        if let Some(url) = self.http_proxy {
+            files.insert(HTTP_PROXY_KEY.into(), url.into());
+        }
+        let data: BTreeMap<_, _> =
+            files.into_iter().map(|(key, text)| (key, ByteString(text.into()))).collect();
+        component.object("v1", "Secret", json!({ "data": data }))
+    }
+
+    fn pod_template(&self, component: &Component) -> Value {
+        let mut args = vec![
+            "agent".into(),
+            format!("--secret={NAME}"),
+            format!("--hub={}", self.hub),
+            format!("--server-name={}", self.server_name),
+        ];
+        args.extend(self.targets.iter().map(|target| format!("--target={target}")));
+        let pod = Pod {
+            default_image: self.image,
+            args,
+            ports: vec![("health", HEALTH_PORT)],
+            metrics_port: HEALTH_PORT,
+            lowest_port: HEALTH_PORT,
+            resources: &component.proxy.spec.resources,
+            stops_within: DRAIN_TIMEOUT,
+        };
+        let mut template = pod.template(component);
+        if self.http_proxy.is_some() {
+            let from = json!({ "secretKeyRef": { "name": NAME, "key": HTTP_PROXY_KEY } });
+            template["spec"]["containers"][0]["env"] =
+                json!([{ "name": "SEEDGATE_HTTP_PROXY", "valueFrom": from }]);
+        }
+        template
+    }
+}
+
+fn restricted_namespace() -> DynamicObject {
+    let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+    let metadata = json!({ "name": DEFAULT_NAMESPACE, "labels": labels });
+    object(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }))
 }

@@ -6,14 +6,15 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::json;
 
+use super::component::Component;
 use super::pod::Pod;
-use super::rbac::{account, grant, named, rule};
-use super::{Part, workload};
+use super::rbac::{named, role_and_binding, rule, service_account};
+use super::workload;
 use crate::api::HubSpec;
 use crate::api::proxy::Proxy;
 use crate::routes::services::{DEFAULT_EXPOSE_KEY, PORT_MAPPING};
 
-/// On the hub's Service, from which Kubernetes copies it to the EndpointSlices.
+/// It is on the hub's Service, from which Kubernetes copies it to the EndpointSlices.
 pub(crate) const SERVICE_LABEL: &str = "seedgate.io/hub";
 
 /// The defaults of `seedgate hub` and `seedgate agent`.
@@ -27,15 +28,20 @@ pub(crate) fn name(proxy: &Proxy) -> String {
     format!("{}-hub", proxy.name_any())
 }
 
+/// The Secret, beside a RemoteCluster, in which the operator keeps what its agents need.
+pub(crate) fn agent_secret_name(cluster: &str) -> String {
+    format!("{cluster}-agent")
+}
+
 pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec<DynamicObject> {
-    let part = Part { proxy, name: name(proxy), component: "hub" };
-    // It faces the internet, so it gets two objects, by name.
+    let component = Component { proxy, name: name(proxy), label: "hub" };
+    // The hub faces the internet, so it may use only two objects, which the rules name.
     let rules = [
-        named(rule("", "secrets", "get list watch"), &part.name),
-        named(rule("", "configmaps", "patch"), &part.name),
+        named(rule("", "secrets", "get list watch"), &component.name),
+        named(rule("", "configmaps", "patch"), &component.name),
     ];
     let mut args =
-        vec!["hub".into(), format!("--secret={}", part.name), "--pod=$(POD_NAME)".into()];
+        vec!["hub".into(), format!("--secret={}", component.name), "--pod=$(POD_NAME)".into()];
     if let Some(size) = &spec.max_buffer_memory {
         args.push(format!("--max-buffer-memory={}", size.as_str()));
     }
@@ -48,18 +54,23 @@ pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec
         resources: &spec.resources,
         stops_within: TERM_DELAY + DRAIN_TIMEOUT,
     };
-    let mut template = pod.template(&part);
+    let mut template = pod.template(&component);
     let name = json!({ "fieldRef": { "fieldPath": "metadata.name" } });
     template["spec"]["containers"][0]["env"] = json!([{ "name": "POD_NAME", "valueFrom": name }]);
 
-    let mut objects = vec![account(&part)];
-    objects.extend(grant(&part, Some(proxy.home()), &part.name, &rules));
-    objects.push(service(&part, spec));
-    objects.extend(workload::deployment(&part, spec.replicas.into(), template));
+    let mut objects = vec![service_account(&component)];
+    objects.extend(role_and_binding(
+        &component,
+        Some(proxy.namespace_or_default()),
+        &component.name,
+        &rules,
+    ));
+    objects.push(service(&component, spec));
+    objects.extend(workload::deployment(&component, spec.replicas.into(), template));
     objects
 }
 
-fn service(part: &Part, spec: &HubSpec) -> DynamicObject {
+fn service(component: &Component, spec: &HubSpec) -> DynamicObject {
     let port = json!({
         "name": "agents",
         "protocol": "TCP",
@@ -67,11 +78,11 @@ fn service(part: &Part, spec: &HubSpec) -> DynamicObject {
         "targetPort": AGENTS_PORT,
     });
     let body =
-        json!({ "spec": { "type": "ClusterIP", "selector": part.labels(), "ports": [port] } });
-    let mut service = part.object("v1", "Service", body);
+        json!({ "spec": { "type": "ClusterIP", "selector": component.labels(), "ports": [port] } });
+    let mut service = component.object("v1", "Service", body);
     service.labels_mut().insert(SERVICE_LABEL.into(), "true".into());
     let expose =
-        part.proxy.spec.serve.expose_annotation_key.as_deref().unwrap_or(DEFAULT_EXPOSE_KEY);
+        component.proxy.spec.serve.expose_annotation_key.as_deref().unwrap_or(DEFAULT_EXPOSE_KEY);
     service.annotations_mut().extend([
         (expose.into(), "SNI".into()),
         (PORT_MAPPING.into(), json!({ "agents": spec.hostname }).to_string()),

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Part, unless_empty};
+use super::component::Component;
+use super::json::unless_empty;
 use crate::api::proxy::Resources;
 
 /// The user and group in the image. No account has the number.
@@ -15,27 +16,27 @@ const NOBODY: u32 = 65532;
 const EXIT_MARGIN: Duration = Duration::from_secs(10);
 
 /// What differs from one kind of pod to another.
-pub(crate) struct Pod<'a> {
-    pub(crate) default_image: &'a str,
+pub(super) struct Pod<'a> {
+    pub(super) default_image: &'a str,
     /// The arguments of `seedgate`, the subcommand first.
-    pub(crate) args: Vec<String>,
+    pub(super) args: Vec<String>,
     /// Names and numbers of the ports that others use.
-    pub(crate) ports: Vec<(&'static str, u16)>,
+    pub(super) ports: Vec<(&'static str, u16)>,
     /// Answers `/metrics`, and the kubelet's probes. A proxy's health port answers those too, but
     /// the LoadBalancer publishes it, so a flood from the internet could crowd them out there.
-    pub(crate) metrics_port: u16,
+    pub(super) metrics_port: u16,
     /// The lowest port that the process binds.
-    pub(crate) lowest_port: u16,
-    pub(crate) resources: &'a Resources,
+    pub(super) lowest_port: u16,
+    pub(super) resources: &'a Resources,
     /// The longest that the process takes to stop after SIGTERM.
-    pub(crate) stops_within: Duration,
+    pub(super) stops_within: Duration,
 }
 
 impl Pod<'_> {
-    /// The pod template for a workload of `part`.
-    pub(crate) fn template(&self, part: &Part) -> Value {
-        let spec = &part.proxy.spec;
-        let mut labels = part.labels();
+    /// The pod template for a workload of `component`.
+    pub(super) fn template(&self, component: &Component) -> Value {
+        let spec = &component.proxy.spec;
+        let mut labels = component.labels();
         for (key, value) in &spec.pod_labels {
             if labels.get(key).is_none() {
                 labels[key] = json!(value);
@@ -48,7 +49,7 @@ impl Pod<'_> {
         ]);
         annotations.extend(spec.pod_annotations.clone());
         let pull_secrets = spec.image_pull_secrets.iter().map(|name| json!({ "name": name }));
-        // Opens the low ports without a capability, in the pod's own network namespace.
+        // This opens the low ports without a capability, in the pod's own network namespace.
         let sysctls = (self.lowest_port < 1024).then(|| {
             let start = self.lowest_port.to_string();
             json!([{ "name": "net.ipv4.ip_unprivileged_port_start", "value": start }])
@@ -57,8 +58,8 @@ impl Pod<'_> {
         json!({
             "metadata": { "labels": labels, "annotations": annotations },
             "spec": {
-                "containers": [self.container(part)],
-                "serviceAccountName": part.name,
+                "containers": [self.container(component)],
+                "serviceAccountName": component.name,
                 // A namespace may hold thousands of Services, and a like-named one sets SEEDGATE_*.
                 "enableServiceLinks": false,
                 "terminationGracePeriodSeconds":
@@ -78,11 +79,11 @@ impl Pod<'_> {
         })
     }
 
-    fn container(&self, part: &Part) -> Value {
+    fn container(&self, component: &Component) -> Value {
         let port = |(name, number): &(&str, u16)| json!({ "name": name, "containerPort": number });
         json!({
             "name": "seedgate",
-            "image": part.proxy.spec.image.as_deref().unwrap_or(self.default_image),
+            "image": component.proxy.spec.image.as_deref().unwrap_or(self.default_image),
             "args": self.args,
             "ports": self.ports.iter().map(port).collect::<Vec<_>>(),
             "resources": {

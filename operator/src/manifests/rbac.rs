@@ -4,7 +4,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::DynamicObject;
 use serde_json::json;
 
-use super::Part;
+use super::component::Component;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
@@ -16,6 +16,7 @@ pub fn operator_rules() -> Vec<PolicyRule> {
     let manage = "get list watch create update delete";
     vec![
         rule("seedgate.io", "proxies remoteclusters globalservices", "get list watch"),
+        // The first release patches this status, and a rollback may run it under these rules.
         rule("seedgate.io", "proxies/status", "patch update"),
         rule("seedgate.io", "remoteclusters/status globalservices/status", "update"),
         rule("", "secrets", manage),
@@ -33,23 +34,28 @@ pub fn operator_rules() -> Vec<PolicyRule> {
 }
 
 /// The account of the pods that run `seedgate serve`, and its permissions.
-pub(super) fn for_proxy(part: &Part) -> Vec<DynamicObject> {
-    let (proxy, serve) = (part.proxy, &part.proxy.spec.serve);
+pub(super) fn for_proxy(component: &Component) -> Vec<DynamicObject> {
+    let proxy = component.proxy;
+    let serve = &proxy.spec.serve;
     let watch = [
         rule("", "services", "get list watch"),
         rule("discovery.k8s.io", "endpointslices", "get list watch"),
         rule("", "events", "create"),
     ];
-    let watched: Vec<Option<&str>> = match serve.namespaces.as_slice() {
-        _ if serve.namespaced => vec![Some(proxy.home())],
-        [] => vec![None],
-        listed => listed.iter().map(|namespace| Some(namespace.0.as_str())).collect(),
+    let watched: Vec<Option<&str>> = if serve.namespaced {
+        vec![Some(proxy.namespace_or_default())]
+    } else if serve.namespaces.is_empty() {
+        vec![None]
+    } else {
+        serve.namespaces.iter().map(|namespace| Some(namespace.0.as_str())).collect()
     };
-    // Unique across namespaces, since a Proxy's name and namespace hold no colon.
-    let watch_name = format!("seedgate:{}:{}", proxy.home(), part.name);
+    // The name is unique across namespaces, since a Proxy's name and namespace hold no colon.
+    let watch_name = format!("seedgate:{}:{}", proxy.namespace_or_default(), component.name);
 
-    let mut objects = vec![account(part)];
-    objects.extend(watched.into_iter().flat_map(|scope| grant(part, scope, &watch_name, &watch)));
+    let mut objects = vec![service_account(component)];
+    for namespace in watched {
+        objects.extend(role_and_binding(component, namespace, &watch_name, &watch));
+    }
     if proxy.spec.service.update_ports {
         let service = proxy.service_name();
         let update = [
@@ -59,19 +65,24 @@ pub(super) fn for_proxy(part: &Part) -> Vec<DynamicObject> {
             rule("coordination.k8s.io", "leases", "create"),
             named(rule("coordination.k8s.io", "leases", "get update"), &format!("{service}-ports")),
         ];
-        objects.extend(grant(part, Some(proxy.home()), &part.name, &update));
+        objects.extend(role_and_binding(
+            component,
+            Some(proxy.namespace_or_default()),
+            &component.name,
+            &update,
+        ));
     }
     objects
 }
 
-/// The ServiceAccount of `part`.
-pub(super) fn account(part: &Part) -> DynamicObject {
-    part.object("v1", "ServiceAccount", json!({}))
+/// The ServiceAccount of `component`.
+pub(super) fn service_account(component: &Component) -> DynamicObject {
+    component.object("v1", "ServiceAccount", json!({}))
 }
 
-/// A role and its binding, which give `rules` to `part` in one namespace, or with `None` in all.
-pub(super) fn grant(
-    part: &Part,
+/// A role and its binding, which give `rules` to `component` in one namespace, or with `None` in all.
+pub(super) fn role_and_binding(
+    component: &Component,
     namespace: Option<&str>,
     name: &str,
     rules: &[PolicyRule],
@@ -79,11 +90,11 @@ pub(super) fn grant(
     let role = if namespace.is_some() { "Role" } else { "ClusterRole" };
     let binding = json!({
         "roleRef": { "apiGroup": GROUP, "kind": role, "name": name },
-        "subjects": [{ "kind": "ServiceAccount", "name": part.name, "namespace": part.proxy.home() }],
+        "subjects": [{ "kind": "ServiceAccount", "name": component.name, "namespace": component.proxy.namespace_or_default() }],
     });
     [
-        part.object_at(namespace, name, API_VERSION, role, json!({ "rules": rules })),
-        part.object_at(namespace, name, API_VERSION, &format!("{role}Binding"), binding),
+        component.object_at(namespace, name, API_VERSION, role, json!({ "rules": rules })),
+        component.object_at(namespace, name, API_VERSION, &format!("{role}Binding"), binding),
     ]
 }
 

@@ -3,13 +3,15 @@
 use kube::api::DynamicObject;
 use serde_json::json;
 
-use super::{PART_OF_LABEL, Part, object};
+use super::component::{Component, PART_OF_LABEL};
+use super::json::object;
 
 /// Lists the keys that came from the Proxy, so that the operator can take one away again.
 pub(crate) const MANAGED_ANNOTATIONS: &str = "seedgate.io/managed-annotations";
 
-pub(super) fn load_balancer(part: &Part) -> DynamicObject {
-    let (settings, serve) = (&part.proxy.spec.service, &part.proxy.spec.serve);
+pub(super) fn load_balancer(component: &Component) -> DynamicObject {
+    let settings = &component.proxy.spec.service;
+    let serve = &component.proxy.spec.serve;
     // Tools that might come to manage the Service are told not to delete it.
     let mut annotations = json!({
         "helm.sh/resource-policy": "keep",
@@ -25,7 +27,8 @@ pub(super) fn load_balancer(part: &Part) -> DynamicObject {
         annotations[key] = value.into();
     }
 
-    // Only the fixed ports, without nodePorts: applying this again leaves all others as they are.
+    // Only the fixed ports are listed, and without nodePorts, so that applying this again leaves
+    // all others as they are.
     let ports = [
         ("healthz", Some(serve.health_port)),
         ("sni-listener", serve.sni()),
@@ -39,15 +42,15 @@ pub(super) fn load_balancer(part: &Part) -> DynamicObject {
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": {
-            "name": part.proxy.service_name(),
-            "namespace": part.proxy.home(),
-            // Not the labels of the other objects, so that deleting by those spares the Service.
+            "name": component.proxy.service_name(),
+            "namespace": component.proxy.namespace_or_default(),
+            // The other objects' labels are left out, so that deleting by them spares the Service.
             "labels": { PART_OF_LABEL: "seedgate" },
             "annotations": annotations,
         },
         "spec": {
             "type": "LoadBalancer",
-            "selector": part.labels(),
+            "selector": component.labels(),
             "ports": ports.collect::<Vec<_>>(),
             "loadBalancerSourceRanges": settings.source_ranges,
             "loadBalancerClass": settings.load_balancer_class,

@@ -1,3 +1,6 @@
+use kube::ResourceExt;
+use serde_json::Value;
+
 use super::*;
 
 fn install(spec: &str) -> Installation {
@@ -62,8 +65,8 @@ fn the_grace_period_covers_the_drain() {
 #[test]
 fn settings_become_flags() {
     let serve = "{namespaces: [a, b], splice: false, portIdleTimeout: 'off', extraArgs: [--x]}";
-    let pod = pod(&format!("{{serve: {serve}, service: {{name: front}}}}"));
-    let args = "serve --lb-name=front --admin-port=9001 --drain-timeout=60s --health-port=8002 \
+    let pod = pod(&format!("{{serve: {serve}, service: {{name: public}}}}"));
+    let args = "serve --lb-name=public --admin-port=9001 --drain-timeout=60s --health-port=8002 \
         --metrics-port=9002 --namespace=a --namespace=b --port-idle-timeout=off --splice=false \
         --term-delay=10s --x";
     assert_eq!(pod["spec"]["containers"][0]["args"], json!(args.split(' ').collect::<Vec<_>>()));

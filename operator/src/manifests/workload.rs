@@ -3,7 +3,7 @@
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use super::Part;
+use super::component::Component;
 use super::pod::Pod;
 use crate::api::proxy::Workload;
 
@@ -11,17 +11,22 @@ use crate::api::proxy::Workload;
 const MIN_READY_SECONDS: u32 = 5;
 
 /// The workload that runs `seedgate serve`, and its disruption budget.
-pub(super) fn for_proxy(part: &Part, default_image: &str) -> [DynamicObject; 2] {
-    let (spec, serve) = (&part.proxy.spec, &part.proxy.spec.serve);
+pub(super) fn for_proxy(component: &Component, default_image: &str) -> [DynamicObject; 2] {
+    let spec = &component.proxy.spec;
+    let serve = &spec.serve;
     let mut args = vec!["serve".to_owned()];
     if spec.service.update_ports {
-        args.push(format!("--lb-name={}", part.proxy.service_name()));
+        args.push(format!("--lb-name={}", component.proxy.service_name()));
     }
     // Once there is a rule, every claim needs one, and the hub's Service claims the hub's name.
     if let Some(hub) = &spec.hub
         && !serve.namespace_hosts.is_empty()
     {
-        args.push(format!("--namespace-hosts={}={}", part.proxy.home(), hub.hostname));
+        args.push(format!(
+            "--namespace-hosts={}={}",
+            component.proxy.namespace_or_default(),
+            hub.hostname
+        ));
     }
     args.extend(serve.flags());
     let ports = [
@@ -30,7 +35,7 @@ pub(super) fn for_proxy(part: &Part, default_image: &str) -> [DynamicObject; 2] 
         ("health", Some(serve.health_port)),
         ("metrics", serve.separate_metrics()),
     ];
-    let stop = [&serve.term_delay, &serve.drain_timeout];
+    let shutdown_phases = [&serve.term_delay, &serve.drain_timeout];
     let pod = Pod {
         default_image,
         args,
@@ -38,17 +43,21 @@ pub(super) fn for_proxy(part: &Part, default_image: &str) -> [DynamicObject; 2] 
         metrics_port: serve.metrics_port,
         lowest_port: serve.fixed_ports().into_iter().fold(u16::MAX, u16::min),
         resources: &spec.resources,
-        stops_within: stop.into_iter().filter_map(|phase| phase.get()).sum(),
+        stops_within: shutdown_phases.into_iter().filter_map(|phase| phase.get()).sum(),
     };
     match spec.workload {
-        Workload::Deployment => deployment(part, spec.replicas, pod.template(part)),
-        Workload::DaemonSet => daemon_set(part, pod.template(part)),
+        Workload::Deployment => deployment(component, spec.replicas, pod.template(component)),
+        Workload::DaemonSet => daemon_set(component, pod.template(component)),
     }
 }
 
 /// A Deployment that is spread over hosts and zones, and its disruption budget.
-pub(super) fn deployment(part: &Part, replicas: i32, mut template: Value) -> [DynamicObject; 2] {
-    let selector = json!({ "matchLabels": part.labels() });
+pub(super) fn deployment(
+    component: &Component,
+    replicas: i32,
+    mut template: Value,
+) -> [DynamicObject; 2] {
+    let selector = json!({ "matchLabels": component.labels() });
     // Hosts are not a second spread constraint: the scheduler ignores all of a pod's constraints
     // on a node that lacks the label of one, and many clusters have no zones.
     template["spec"]["affinity"] = json!({ "podAntiAffinity": {
@@ -75,29 +84,36 @@ pub(super) fn deployment(part: &Part, replicas: i32, mut template: Value) -> [Dy
         "minReadySeconds": MIN_READY_SECONDS,
         "template": template,
     });
-    [part.object("apps/v1", "Deployment", json!({ "spec": spec })), budget(part, "maxUnavailable")]
+    [
+        component.object("apps/v1", "Deployment", json!({ "spec": spec })),
+        disruption_budget(component, "maxUnavailable"),
+    ]
 }
 
-fn daemon_set(part: &Part, template: Value) -> [DynamicObject; 2] {
+fn daemon_set(component: &Component, template: Value) -> [DynamicObject; 2] {
     let spec = json!({
-        "selector": { "matchLabels": part.labels() },
+        "selector": { "matchLabels": component.labels() },
         "updateStrategy": surge_first(),
         "minReadySeconds": MIN_READY_SECONDS,
         "template": template,
     });
     // `maxUnavailable` needs a replica count, which a DaemonSet doesn't have.
-    [part.object("apps/v1", "DaemonSet", json!({ "spec": spec })), budget(part, "minAvailable")]
+    [
+        component.object("apps/v1", "DaemonSet", json!({ "spec": spec })),
+        disruption_budget(component, "minAvailable"),
+    ]
 }
 
 fn surge_first() -> Value {
     json!({ "type": "RollingUpdate", "rollingUpdate": { "maxSurge": 1, "maxUnavailable": 0 } })
 }
 
-fn budget(part: &Part, one_pod: &str) -> DynamicObject {
+/// `field` is `minAvailable` or `maxUnavailable`, and is set to one pod.
+fn disruption_budget(component: &Component, field: &str) -> DynamicObject {
     let spec = json!({
-        one_pod: 1,
-        "selector": { "matchLabels": part.labels() },
+        field: 1,
+        "selector": { "matchLabels": component.labels() },
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
     });
-    part.object("policy/v1", "PodDisruptionBudget", json!({ "spec": spec }))
+    component.object("policy/v1", "PodDisruptionBudget", json!({ "spec": spec }))
 }

@@ -1,4 +1,4 @@
-//! Gathers what the agents of a `RemoteCluster` need.
+//! Gathers what the agents of a `RemoteCluster` need, for `seedgate join` to print.
 
 use std::time::Duration;
 
@@ -7,17 +7,19 @@ use kube::api::DynamicObject;
 use kube::{Api, Client};
 use seedgate_core::spec::Target;
 use seedgate_tunnel::files::{CA, CERTIFICATE, Files, KEY};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::api::proxy::Name;
-use crate::api::{RemoteCluster, TunnelStatus};
-use crate::controllers::hub::agent_secret;
-use crate::kube::apply::{controller, uid};
-use crate::kube::client::{REQUEST_DEADLINE, RequestError, within};
+use crate::api::{Reason, RemoteCluster, RemoteClusterStatus, TunnelStatus};
+use crate::kube::client::{RequestError, send};
+use crate::kube::conditions;
+use crate::kube::object::Key;
+use crate::kube::owned::is_controlled_by;
 use crate::kube::secret::text;
-use crate::manifests::agent;
+use crate::manifests::agent::{self, Agents};
+use crate::manifests::hub::agent_secret_name;
 
-const POLL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// How the agents are to run in the remote cluster.
 #[derive(Clone, Debug)]
@@ -38,98 +40,126 @@ pub struct Join {
 
 /// A cluster can't join.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot join {cluster}: {cause}")]
+#[error("cannot join {cluster}: {failure}")]
 pub struct JoinError {
-    cluster: String,
-    cause: String,
+    cluster: Key,
+    failure: Failure,
 }
 
-enum Obstacle {
-    /// The operator may yet remove it.
-    Pending(String),
-    Final(String),
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0:?} {rule}", rule = Name::RULE)]
+    InvalidName(String),
+    /// It holds only the error's text, because kube's errors would cost [`JoinError`] its
+    /// `UnwindSafe`.
+    #[error("{0}")]
+    Request(String),
+    #[error("there is no such RemoteCluster")]
+    NotFound,
+    #[error("it has a kubeconfig, and needs no agent")]
+    NoTunnel,
+    #[error("it has no status yet: is the operator running?")]
+    NoStatus,
+    #[error("{reason}: {message}")]
+    NotReady { reason: String, message: String },
+    #[error("the operator has issued no certificate yet")]
+    NoCertificate,
 }
 
 impl Join {
     /// The agents' default namespace.
-    pub const NAMESPACE: &str = "seedgate-agent";
+    pub const NAMESPACE: &str = agent::DEFAULT_NAMESPACE;
 
     /// The objects to apply for the RemoteCluster `name`. One of them holds the agents' key.
+    ///
+    /// It waits for up to `max_wait` for the operator to issue the agents' certificate.
     pub async fn objects(
         &self,
         client: &Client,
         namespace: &str,
         name: &str,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<Vec<DynamicObject>, JoinError> {
-        let failure = |cause| JoinError { cluster: format!("{namespace}/{name}"), cause };
-        if let Some(bad) =
-            [&self.namespace, namespace, name].into_iter().find(|name| !Name::is_valid(name))
-        {
-            return Err(failure(format!("{bad:?} {}", Name::RULE)));
+        let error = |failure| JoinError { cluster: Key::new(namespace, name), failure };
+        for name in [&self.namespace, namespace, name] {
+            if !Name::is_valid(name) {
+                return Err(error(Failure::InvalidName(name.into())));
+            }
         }
         let started = Instant::now();
         loop {
-            match credentials(client, namespace, name).await {
-                Ok((tunnel, files)) => {
-                    let hub = self.hub.as_ref().map_or(&*tunnel.hub, Target::as_str);
-                    let image = self.image.as_ref().unwrap_or(&tunnel.image);
-                    return Ok(agent::objects(self, hub, &tunnel.server_name, image, files));
+            match read_credentials(client, namespace, name).await {
+                Ok((tunnel, files)) => return Ok(self.agents(&tunnel).objects(files)),
+                Err(failure) if failure.is_temporary() && started.elapsed() < max_wait => {
+                    sleep(POLL_INTERVAL).await;
                 }
-                Err(Obstacle::Pending(_)) if started.elapsed() < patience => {
-                    tokio::time::sleep(POLL).await
-                }
-                Err(Obstacle::Pending(cause) | Obstacle::Final(cause)) => {
-                    return Err(failure(cause));
-                }
+                Err(failure) => return Err(error(failure)),
             }
+        }
+    }
+
+    fn agents<'a>(&'a self, tunnel: &'a TunnelStatus) -> Agents<'a> {
+        Agents {
+            namespace: &self.namespace,
+            replicas: self.replicas,
+            image: self.image.as_ref().unwrap_or(&tunnel.image),
+            hub: self.hub.as_ref().map_or(&tunnel.hub, Target::as_str),
+            server_name: &tunnel.server_name,
+            targets: &self.targets,
+            http_proxy: self.http_proxy.as_deref(),
         }
     }
 }
 
-async fn credentials(
+impl Failure {
+    /// Whether the operator may yet make it go away.
+    fn is_temporary(&self) -> bool {
+        matches!(self, Self::NoStatus | Self::NotReady { .. } | Self::NoCertificate)
+    }
+}
+
+impl From<RequestError> for Failure {
+    fn from(error: RequestError) -> Self {
+        Self::Request(error.to_string())
+    }
+}
+
+async fn read_credentials(
     client: &Client,
     namespace: &str,
     name: &str,
-) -> Result<(TunnelStatus, Files), Obstacle> {
+) -> Result<(TunnelStatus, Files), Failure> {
     let clusters = Api::<RemoteCluster>::namespaced(client.clone(), namespace);
-    let cluster = within(REQUEST_DEADLINE, clusters.get_opt(name)).await?;
-    let cluster =
-        cluster.ok_or_else(|| Obstacle::Final("there is no such RemoteCluster".into()))?;
-    if cluster.spec.tunnel.is_none() {
-        return Err(Obstacle::Final("it has a kubeconfig, and needs no agent".into()));
-    }
-    let status = cluster
-        .status
-        .clone()
-        .filter(|status| status.observed_generation == cluster.metadata.generation);
-    let status = status.ok_or_else(|| {
-        Obstacle::Pending("it has no status yet: is the operator running?".into())
-    })?;
-    let waiting =
-        status.conditions.iter().find(|ready| ready.status != "True" && ready.reason != "NoAgent");
-    if let Some(ready) = waiting {
-        return Err(Obstacle::Pending(format!("{}: {}", ready.reason, ready.message)));
-    }
+    let cluster = send(clusters.get_opt(name)).await?.ok_or(Failure::NotFound)?;
+    let status = status_that_awaits_agents(&cluster)?;
 
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
-    let secret = within(REQUEST_DEADLINE, secrets.get_opt(&agent_secret(name))).await?;
-    // One of a deleted namesake may still be there.
-    let secret =
-        secret.filter(|secret| controller(secret) == Some(uid(&cluster))).unwrap_or_default();
+    let secret = send(secrets.get_opt(&agent_secret_name(name))).await?;
+    // The Secret of a deleted cluster of the same name may still be there.
+    let secret = secret.filter(|secret| is_controlled_by(secret, &cluster)).unwrap_or_default();
     let files: Files =
         [CA, CERTIFICATE, KEY].map(|key| (key.into(), text(&secret, key).into())).into();
-    let tunnel = status.tunnel.filter(|_| !files.values().any(String::is_empty));
-    Ok((
-        tunnel.ok_or_else(|| {
-            Obstacle::Pending("the operator has issued no certificate yet".into())
-        })?,
-        files,
-    ))
+    if files.values().any(String::is_empty) {
+        return Err(Failure::NoCertificate);
+    }
+    let tunnel = status.tunnel.clone().ok_or(Failure::NoCertificate)?;
+    Ok((tunnel, files))
 }
 
-impl From<RequestError> for Obstacle {
-    fn from(error: RequestError) -> Self {
-        Self::Final(error.to_string())
+/// The cluster's status, if it is up to date and nothing but the agents is missing.
+fn status_that_awaits_agents(cluster: &RemoteCluster) -> Result<&RemoteClusterStatus, Failure> {
+    if cluster.spec.tunnel.is_none() {
+        return Err(Failure::NoTunnel);
     }
+    let status = cluster.status.as_ref().ok_or(Failure::NoStatus)?;
+    if status.observed_generation != cluster.metadata.generation {
+        return Err(Failure::NoStatus);
+    }
+    for condition in &status.conditions {
+        if !conditions::is_true(condition) && !conditions::has_reason(condition, Reason::NoAgent) {
+            let reason = condition.reason.clone();
+            return Err(Failure::NotReady { reason, message: condition.message.clone() });
+        }
+    }
+    Ok(status)
 }

@@ -1,7 +1,9 @@
 //! What the `join`, `hub` and `agent` commands need from the Kubernetes API.
 
 mod join;
-mod pod;
+mod report;
+mod secret_files;
 
 pub use join::{Join, JoinError};
-pub use pod::{SecretError, SecretFiles, report};
+pub use report::report;
+pub use secret_files::{SecretError, SecretFiles};

@@ -11,7 +11,7 @@ use super::{
     Cidr, GoDuration, LONGEST_NAME, MemorySize, Name, NamespaceHosts, Proxy, ProxySpec, Resources,
     Serve, ServeSettings, ServiceSettings,
 };
-use crate::manifests::drop_nulls;
+use crate::api::json::drop_nulls;
 
 pub(crate) const PORTS_COLLIDE: &str =
     "two listeners have the same port: only metricsPort and healthPort may be equal";
@@ -59,7 +59,7 @@ impl Proxy {
         let starts_well = name.starts_with(|first: char| first.is_ascii_lowercase());
         let well_named = Name::is_valid(&name) && starts_well && name.len() <= LONGEST_NAME;
         require(well_named, "metadata.name", &name_rule())?;
-        require(Name::is_valid(self.home()), "metadata.namespace", Name::RULE)?;
+        require(Name::is_valid(self.namespace_or_default()), "metadata.namespace", Name::RULE)?;
 
         let ProxySpec { replicas, image, resources, serve, service, .. } = &self.spec;
         require(*replicas >= 0, "spec.replicas", "should be greater than or equal to 0")?;
@@ -76,7 +76,7 @@ impl Proxy {
         require(serve.sni().is_some(), "spec", HUB_WITHOUT_SNI)?;
         // The API server can't check this one: its rules don't see the namespace.
         let watched = serve.namespaces.is_empty()
-            || serve.namespaces.iter().any(|name| name.0 == self.home());
+            || serve.namespaces.iter().any(|name| name.0 == self.namespace_or_default());
         require(
             watched,
             "spec.serve.namespaces",

@@ -221,7 +221,7 @@ impl Proxy {
     }
 
     /// The namespace of the Proxy, its pods and its Service.
-    pub(crate) fn home(&self) -> &str {
+    pub(crate) fn namespace_or_default(&self) -> &str {
         self.metadata.namespace.as_deref().unwrap_or("default")
     }
 

@@ -1,158 +1,136 @@
 //! Keeps each [`Proxy`]'s objects as [`Installation`] describes them.
 //!
-//! A Proxy has no finalizer: `helm uninstall` removes the operator along with it, and a finalizer
-//! would then hang for ever. Kubernetes collects the objects in the Proxy's namespace, and
-//! [`sweep`] the others.
+//! A Proxy has no finalizer. `helm uninstall` removes the operator along with it, and a finalizer
+//! would then hang for ever. Kubernetes collects the objects in the Proxy's namespace, and the
+//! `cleanup` module deletes the others.
 
-mod front;
+mod checksum;
+mod cleanup;
+mod load_balancer;
 mod objects;
-mod seal;
+mod owned;
 mod status;
-mod sweep;
+#[cfg(test)]
+mod tests;
+mod watches;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::Service;
-use kube::runtime::controller::{self, Action, Controller};
-use kube::runtime::reflector::ObjectRef;
-use kube::runtime::watcher;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
+use crate::api::Reason;
 use crate::api::proxy::Proxy;
-use crate::kube::client::{RequestError, send};
-use crate::kube::lean::Lean;
+use crate::kube::apply::{WriteError, Writer};
+use crate::kube::conditions::Cause;
+use crate::kube::object::Key;
+use crate::kube::reconcile::{self, Queue, Requeue};
 use crate::manifests::Installation;
-use objects::Keeper;
-use status::{Finding, Report};
+use cleanup::Cleanup;
+use owned::OwnedObjects;
+use status::StatusBuilder;
 
-/// Changes arrive by watch. This only bounds the harm of one that was missed.
+/// Changes arrive by watch. A pass after this long only bounds the harm of one that was missed.
 const RESYNC: Duration = Duration::from_secs(300);
 
-/// For faults whose end no watch shows, such as a namespace that doesn't exist yet.
-const RETRY: Duration = Duration::from_secs(5);
-
-/// Gathers the bursts of a rollout, and slows a fight with another controller.
-const DEBOUNCE: Duration = Duration::from_millis(250);
-
-/// A watch that has died silently is replaced after this many seconds.
-const WATCH_SECONDS: u32 = 60;
+const QUEUE: reconcile::Config = reconcile::Config {
+    // It gathers the bursts of a rollout, and slows a fight with another controller.
+    debounce: Duration::from_millis(250),
+    // No watch shows the end of some failures, such as a namespace that doesn't exist yet.
+    first_retry: Duration::from_secs(1),
+    longest_retry: Duration::from_secs(5),
+    concurrency: 8,
+};
 
 /// Reconciles all Proxies until it is dropped. Those that name no image get `default_image`.
 pub async fn run(client: Client, default_image: String) {
-    let proxies = Controller::new(Api::<Lean<Proxy>>::all(client.clone()), watch())
-        .with_config(controller::Config::default().debounce(DEBOUNCE).concurrency(8));
-
-    let known = proxies.store();
-    let services = Api::<Lean<Service>>::all(client.clone());
-    let mut proxies = proxies.watches(services, watch(), move |Lean(service)| {
-        let fronted = |proxy: &&Arc<Lean<Proxy>>| {
-            proxy.namespace() == service.namespace() && proxy.0.service_name() == service.name_any()
-        };
-        known
-            .state()
-            .iter()
-            .filter(fronted)
-            .map(|it| ObjectRef::from_obj(&**it))
-            .collect::<Vec<_>>()
-    });
-    for kind in objects::kinds() {
-        let api = Api::all_with(client.clone(), &kind);
-        let ours = watch().labels(&objects::selector(None));
-        proxies = proxies.watches_with(api, kind, ours, |Lean(object)| objects::proxy_of(&object));
+    let controller = Controller { client: &client, default_image: &default_image };
+    let queue = Queue::new(QUEUE);
+    let cleanup = Cleanup::new(&client, QUEUE, RESYNC);
+    tokio::select! {
+        never = watches::run(&client, &queue, &cleanup) => match never {},
+        never = queue.run(|key| controller.reconcile(key)) => match never {},
+        never = cleanup.run() => match never {},
     }
-
-    let context = Arc::new(Context { client: client.clone(), default_image });
-    let passes = proxies.run(reconcile, retry, context).for_each(async |outcome| {
-        if let Err(controller::Error::QueueError(error)) = outcome {
-            tracing::warn!("cannot watch: {error}");
-        }
-    });
-    tokio::join!(passes, sweep::run(client));
 }
 
-struct Context {
-    client: Client,
-    default_image: String,
+struct Controller<'a> {
+    client: &'a Client,
+    default_image: &'a str,
 }
 
-async fn reconcile(seen: Arc<Lean<Proxy>>, context: Arc<Context>) -> Result<Action, RequestError> {
-    // Not from the cache, which may lag behind a deletion or behind the last pass's status.
-    let api = Api::<Lean<Proxy>>::namespaced(context.client.clone(), seen.0.home());
-    let proxy = ask(api.get_opt(&seen.name_any())).await?;
-    let Some(Lean(proxy)) = proxy.filter(|it| it.0.metadata.deletion_timestamp.is_none()) else {
-        return Ok(Action::await_change());
-    };
-
-    let mut report = Report::new(&proxy);
-    let outcome = install(&context, &proxy, &mut report).await;
-    let next = if outcome.is_ok() { RESYNC } else { RETRY };
-    report.write(&api, outcome).await?;
-    Ok(Action::requeue(next))
-}
-
-async fn install(context: &Context, proxy: &Proxy, report: &mut Report<'_>) -> Result<(), Finding> {
-    let wanted = Installation::new(proxy, &context.default_image)
-        .map_err(|error| Finding::new("InvalidSpec", error))?;
-
-    let service = front::keep(&context.client, proxy, wanted.service).await;
-    report.service(&service);
-    // The pods would write the ports of a Service that is somebody else's.
-    if let Err(taken @ Finding { reason: status::NAME_TAKEN, .. }) = service {
-        return Err(taken);
-    }
-
-    let keeper = Keeper::new(&context.client, proxy).await?;
-    let (mut rolled_out, mut fault) = (false, None);
-    for object in &wanted.owned {
-        match keeper.keep(object).await {
-            Ok(live) if objects::is_workload(object) && object.name_any() == proxy.name_any() => {
-                rolled_out = report.workload(&live);
+impl Controller<'_> {
+    async fn reconcile(&self, key: Key) -> Requeue {
+        let (namespace, name) = key.parts();
+        match self.try_reconcile(namespace, name).await {
+            Ok(requeue) => requeue,
+            Err(WriteError { source: error, .. }) => {
+                // A conflict only means that the Proxy has changed during the pass.
+                if !error.is_conflict() {
+                    tracing::warn!(namespace, proxy = name, "cannot reconcile: {error}");
+                }
+                Requeue::WithBackoff
             }
-            Ok(_) => {}
-            // Without its account, a pod would run under one that belongs to somebody else.
-            Err(taken @ Finding { reason: status::NAME_TAKEN, .. }) => return Err(taken),
-            Err(finding) => fault = fault.or(Some(finding)),
         }
     }
-    fault.map_or(Ok(()), Err)?;
-    keeper.prune(&wanted.owned, rolled_out).await?;
-    match service {
-        Err(failed @ Finding { reason: status::REQUEST_FAILED, .. }) => Err(failed),
-        _ => Ok(()),
+
+    async fn try_reconcile(&self, namespace: &str, name: &str) -> Result<Requeue, WriteError> {
+        // A cache could lag behind a deletion, or behind the status that the last pass wrote.
+        let writer = Writer::<Proxy>::namespaced(self.client, namespace, name);
+        let Some(proxy) = writer.read().await? else { return Ok(Requeue::Never) };
+        if proxy.metadata.deletion_timestamp.is_some() {
+            return Ok(Requeue::Never);
+        }
+
+        let mut status = StatusBuilder::new(&proxy);
+        let outcome = self.install(&proxy, &mut status).await;
+        let status = Some(status.finish(&outcome));
+        if status != proxy.status {
+            if let Err(Cause { reason, message }) = &outcome {
+                tracing::warn!(namespace, proxy = name, reason = reason.to_string(), "{message}");
+            }
+            writer.update_status(Proxy { status, ..Proxy::clone(&proxy) }).await?;
+        }
+        Ok(match outcome {
+            Ok(()) => Requeue::After(RESYNC),
+            Err(_) => Requeue::WithBackoff,
+        })
     }
-}
 
-fn retry(proxy: Arc<Lean<Proxy>>, error: &RequestError, _: Arc<Context>) -> Action {
-    if error.code() == Some(409) {
-        return Action::requeue(DEBOUNCE);
-    }
-    tracing::warn!(
-        namespace = proxy.0.home(),
-        proxy = proxy.name_any(),
-        "cannot reconcile: {error}"
-    );
-    Action::requeue(RETRY)
-}
+    async fn install(&self, proxy: &Proxy, status: &mut StatusBuilder<'_>) -> Result<(), Cause> {
+        let desired = Installation::new(proxy, self.default_image)
+            .map_err(|error| Cause::new(Reason::InvalidSpec, error.to_string()))?;
 
-fn watch() -> watcher::Config {
-    watcher::Config::default().timeout(WATCH_SECONDS)
-}
+        let service = load_balancer::apply(self.client, proxy, desired.service.as_ref()).await;
+        status.set_service(service.as_deref());
+        // The pods would write the ports of a Service that is somebody else's.
+        if let Err(cause @ Cause { reason: Reason::NameTaken, .. }) = service {
+            return Err(cause);
+        }
 
-async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, RequestError> {
-    send(request).await
-}
+        let owned = OwnedObjects::new(self.client, proxy).await?;
+        let mut is_rolled_out = false;
+        let mut outcome = Ok(());
+        for object in &desired.owned {
+            match owned.apply(object).await {
+                Ok(stored)
+                    if objects::is_workload(object) && object.name_any() == proxy.name_any() =>
+                {
+                    status.set_workload(&stored);
+                    is_rolled_out = status.is_rolled_out();
+                }
+                Ok(_) => {}
+                // Without its account, a pod would run under one that belongs to somebody else.
+                Err(cause) if cause.reason == Reason::NameTaken => return Err(cause),
+                Err(cause) => outcome = outcome.and(Err(cause)),
+            }
+        }
+        outcome?;
+        owned.prune(&desired.owned, is_rolled_out).await?;
 
-/// Runs a read and the write that depends on it, again if another writer came in between.
-async fn despite_conflicts<T, F: Future<Output = Result<T, RequestError>>>(
-    attempt: impl Fn() -> F,
-) -> Result<T, RequestError> {
-    for _ in 0..3 {
-        match attempt().await {
-            Err(error) if error.code() == Some(409) => {}
-            done => return done,
+        // Any other failure of the Service needs the user, and shows in `ServiceReady` alone.
+        match service {
+            Err(cause) if cause.reason == Reason::RequestFailed => Err(cause),
+            _ => Ok(()),
         }
     }
-    attempt().await
 }

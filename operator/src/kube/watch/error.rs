@@ -18,6 +18,10 @@ impl ReadError {
         self.cause.code()
     }
 
+    pub(crate) fn request_error(&self) -> &RequestError {
+        &self.cause
+    }
+
     /// The failure without the server's own words, which name namespaces and accounts.
     pub(crate) fn public(&self) -> String {
         let cause = match self.code() {

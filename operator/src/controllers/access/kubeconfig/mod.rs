@@ -1,0 +1,165 @@
+//! A tenant's kubeconfig. It could run programs in the operator's pod or send its token to the
+//! tenant's server, so it is checked before kube sees it.
+
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use http::uri::{Authority, Scheme};
+use http::{HeaderValue, Response, Uri, header};
+use http_body_util::Limited;
+use kube::client::{ClientBuilder, DynBody};
+use kube::config::{AuthInfo, Cluster, Kubeconfig};
+use kube::{Client, Config};
+use seedgate_core::file::decode;
+use tower::BoxError;
+use tower::util::AndThenLayer;
+
+use crate::api::Reason;
+use crate::kube::client::root_cause;
+use crate::kube::conditions::Cause;
+
+/// More than any one object, which is all that is ever asked of a remote cluster. A watch that
+/// reaches it starts over.
+const MAX_RESPONSE: usize = 2 << 20;
+
+/// Each response waits this long. A server that answers at once, as with the empty pages of an
+/// endless list, can then keep the operator only a little busy.
+const RESPONSE_DELAY: Duration = Duration::from_millis(50);
+
+const EMBED_ADVICE: &str = "embed the file, as `kubectl config view --minify --flatten` does";
+const STATIC_ADVICE: &str = "use a token or a client certificate";
+
+/// A kubeconfig that is safe to use.
+pub(super) struct Credentials {
+    config: Config,
+    server: Authority,
+}
+
+impl Credentials {
+    /// A failure quotes nothing but names, since whoever reads the status may not read the Secret.
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Cause> {
+        let mut kubeconfig = read(bytes)?;
+        check(&kubeconfig)?;
+        if kubeconfig.current_context.as_deref().is_none_or(str::is_empty)
+            && let [only] = &*kubeconfig.contexts
+        {
+            kubeconfig.current_context = Some(only.name.clone());
+        }
+        let mut config =
+            Config::try_from(kubeconfig).map_err(|error| invalid(error.to_string()))?;
+        // kube falls back on the operator's HTTPS_PROXY, but the proxy will dial directly.
+        config.proxy_url = None;
+        config.default_retry = false;
+
+        let is_https = config.cluster_url.scheme() == Some(&Scheme::HTTPS);
+        let server = match config.cluster_url.authority() {
+            Some(server) if is_https && is_host_and_port(server) => server.clone(),
+            _ => return Err(invalid("the server must be https://host or https://host:port")),
+        };
+        let credentials = Self { config, server };
+        // Keys and certificates are first parsed here. Nothing is dialled.
+        credentials.client(SocketAddr::from(([0; 4], 0)))?;
+        Ok(credentials)
+    }
+
+    pub(super) fn host(&self) -> &str {
+        self.server.host().trim_matches(['[', ']'])
+    }
+
+    pub(super) fn port(&self) -> u16 {
+        self.server.port_u16().unwrap_or(443)
+    }
+
+    /// A client that dials only `address`, so that no second look-up can lead past the filter.
+    pub(super) fn client(&self, address: SocketAddr) -> Result<Client, Cause> {
+        let mut config = self.config.clone();
+        let url = format!("https://{address}{}", config.cluster_url.path());
+        config.cluster_url = url.parse::<Uri>().map_err(|error| invalid(error.to_string()))?;
+        let name = config.tls_server_name.take().filter(|name| !name.is_empty());
+        config.tls_server_name = Some(name.unwrap_or_else(|| self.host().into()));
+        if let Ok(host) = HeaderValue::from_str(self.server.as_str()) {
+            config.headers.push((header::HOST, host));
+        }
+
+        let limit = AndThenLayer::new(|response: Response<Box<DynBody>>| async {
+            tokio::time::sleep(RESPONSE_DELAY).await;
+            Ok::<_, BoxError>(response.map(|body| Limited::new(body, MAX_RESPONSE)))
+        });
+        let builder = ClientBuilder::try_from(config).map_err(|error| {
+            invalid(format!("its credentials are unusable: {}", root_cause(&error)))
+        })?;
+        Ok(builder.with_layer(&limit).build())
+    }
+}
+
+fn read(bytes: &[u8]) -> Result<Kubeconfig, Cause> {
+    let text = decode(bytes).map_err(|error| invalid(error.to_string()))?;
+    if text.trim().is_empty() {
+        return Err(invalid("it is empty"));
+    }
+    serde_saphyr::from_str(&text).map_err(|error| match error.location() {
+        Some(at) => {
+            invalid(format!("it is no kubeconfig: see line {}, column {}", at.line(), at.column()))
+        }
+        None => invalid("it is no kubeconfig in YAML or JSON"),
+    })
+}
+
+/// Looks at every entry, also at those that the current context doesn't use.
+fn check(kubeconfig: &Kubeconfig) -> Result<(), Cause> {
+    for named in &kubeconfig.clusters {
+        if let Some((field, advice)) = named.cluster.as_ref().and_then(refused_cluster_field) {
+            return Err(invalid(format!("cluster {:?} has `{field}`: {advice}", named.name)));
+        }
+    }
+    for named in &kubeconfig.auth_infos {
+        if let Some((field, advice)) = named.auth_info.as_ref().and_then(refused_user_field) {
+            return Err(invalid(format!("user {:?} has `{field}`: {advice}", named.name)));
+        }
+    }
+    Ok(())
+}
+
+/// The first field that names a proxy or a file, and what to do instead.
+fn refused_cluster_field(cluster: &Cluster) -> Option<(&'static str, &'static str)> {
+    if cluster.proxy_url.as_ref().is_some_and(|url| !url.is_empty()) {
+        Some(("proxy-url", "register the cluster with a tunnel instead"))
+    } else if cluster.certificate_authority.is_some() {
+        Some(("certificate-authority", EMBED_ADVICE))
+    } else {
+        None
+    }
+}
+
+/// The first field that names a program or a file, and what to do instead.
+fn refused_user_field(user: &AuthInfo) -> Option<(&'static str, &'static str)> {
+    if user.exec.is_some() {
+        Some(("exec", STATIC_ADVICE))
+    } else if user.auth_provider.is_some() {
+        Some(("auth-provider", STATIC_ADVICE))
+    } else if user.token_file.is_some() {
+        Some(("tokenFile", "put the token in `token`"))
+    } else if user.client_certificate.is_some() {
+        Some(("client-certificate", EMBED_ADVICE))
+    } else if user.client_key.is_some() {
+        Some(("client-key", EMBED_ADVICE))
+    } else {
+        None
+    }
+}
+
+/// Whether `server` is a host, perhaps with a real port, and nothing else.
+fn is_host_and_port(server: &Authority) -> bool {
+    if server.host().is_empty() || server.as_str().contains('@') {
+        return false;
+    }
+    let Some(after_host) = server.as_str().strip_prefix(server.host()) else { return false };
+    after_host.is_empty() || server.port_u16().is_some_and(|port| port != 0)
+}
+
+fn invalid(message: impl AsRef<str>) -> Cause {
+    Cause::new(Reason::InvalidKubeconfig, message)
+}

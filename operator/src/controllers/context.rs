@@ -1,0 +1,115 @@
+//! What the controllers for remote clusters share: their settings, caches and probes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::{Client, ResourceExt};
+use seedgate_core::spec::AllowList;
+use tokio::sync::Notify;
+
+use super::access::{AddressFilter, ProbeResult, Prober};
+use super::monitor::Monitors;
+use crate::api::proxy::Proxy;
+use crate::api::{GlobalService, KubeconfigRef, RemoteCluster};
+use crate::kube::cache::Cache;
+use crate::kube::owned::{OWNED_LABEL, uid};
+use crate::manifests;
+
+/// The most resources whose writes are under way at once.
+const CONCURRENCY: usize = 16;
+
+/// The operator's settings for remote clusters.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Networks that no kubeconfig and no member may point into: the seed's own.
+    pub denied: AllowList,
+    /// How often each cluster is probed, and each name resolved again.
+    pub probe_interval: Duration,
+    /// The annotation by which the proxy picks up the published Services.
+    pub expose_annotation_key: String,
+    /// The image of a Proxy that names none, which is then the agents' too.
+    pub default_image: String,
+}
+
+pub(super) struct Context {
+    pub(super) client: Client,
+    pub(super) settings: Settings,
+    pub(super) address_filter: AddressFilter,
+    /// Every cache and every monitor notifies it.
+    pub(super) changed: Arc<Notify>,
+    pub(super) proxies: Cache<Proxy>,
+    pub(super) clusters: Cache<RemoteCluster>,
+    pub(super) global_services: Cache<GlobalService>,
+    pub(super) services: Cache<Service>,
+    pub(super) slices: Cache<EndpointSlice>,
+    pub(super) secrets: Cache<Secret>,
+    /// The ConfigMaps in which the hubs' pods report their tunnels.
+    pub(super) hub_reports: Cache<ConfigMap>,
+    /// The slices that Kubernetes keeps for the hubs' own Services.
+    pub(super) hub_slices: Cache<EndpointSlice>,
+    /// By the RemoteCluster's UID and its kubeconfig.
+    pub(super) probes: Monitors<(String, KubeconfigRef), ProbeResult>,
+}
+
+impl Context {
+    /// Starts the watches.
+    pub(super) fn new(client: Client, settings: Settings) -> Self {
+        let changed = Arc::new(Notify::new());
+        Self {
+            address_filter: AddressFilter::new(settings.denied.clone()),
+            proxies: Cache::all(&client, &changed),
+            clusters: Cache::all(&client, &changed),
+            global_services: Cache::all(&client, &changed),
+            services: Cache::labelled(&client, OWNED_LABEL, &changed),
+            slices: Cache::labelled(&client, OWNED_LABEL, &changed),
+            secrets: Cache::labelled(&client, OWNED_LABEL, &changed),
+            hub_reports: Cache::labelled(&client, OWNED_LABEL, &changed),
+            hub_slices: Cache::labelled(&client, manifests::hub::SERVICE_LABEL, &changed),
+            probes: Monitors::new(&changed),
+            client,
+            settings,
+            changed,
+        }
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.proxies.is_synced()
+            && self.clusters.is_synced()
+            && self.global_services.is_synced()
+            && self.services.is_synced()
+            && self.slices.is_synced()
+            && self.secrets.is_synced()
+            && self.hub_reports.is_synced()
+            && self.hub_slices.is_synced()
+    }
+
+    /// The latest probe of `cluster`, if it has a kubeconfig and the first probe has ended.
+    pub(super) fn latest_probe(&self, cluster: &RemoteCluster) -> Option<ProbeResult> {
+        let kubeconfig = cluster.spec.kubeconfig_secret_ref.as_ref()?;
+        self.probes.latest((uid(cluster).into(), kubeconfig.clone()), |results| {
+            let prober = Prober {
+                client: self.client.clone(),
+                address_filter: self.address_filter.clone(),
+                interval: self.settings.probe_interval,
+                namespace: cluster.namespace().unwrap_or_default(),
+                kubeconfig: kubeconfig.clone(),
+            };
+            prober.run(results)
+        })
+    }
+}
+
+/// Runs some of `futures` at a time, and returns their outputs in the given order.
+pub(super) async fn concurrently<F: Future>(futures: Vec<F>) -> Vec<F::Output> {
+    let mut numbered = Vec::new();
+    for (index, future) in futures.into_iter().enumerate() {
+        numbered.push(async move { (index, future.await) });
+    }
+    // An ordered buffer would let one slow write hold up all that come after it.
+    let mut outputs: Vec<_> = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect().await;
+    outputs.sort_by_key(|(index, _)| *index);
+    outputs.into_iter().map(|(_, output)| output).collect()
+}

@@ -1,0 +1,273 @@
+//! The content of a hub's Secret: its certificate, the CAs that it trusts, and its clusters.
+//!
+//! All of it changes in one write, and each decision is a function of the old content and the time.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use rcgen::KeyPair;
+use seedgate_tunnel::files::{CA, CERTIFICATE, KEY, REGISTRY};
+use seedgate_tunnel::{Cluster, Registry};
+use serde::{Deserialize, Serialize};
+
+use super::certificate::Certificate;
+use super::signer::{Signer, Subject, new_key};
+use crate::api::Reason;
+use crate::kube::conditions::{Cause, ConditionStatus};
+use crate::kube::secret::{set_text, text};
+
+/// The clusters' ports. They are clear of the hub's own ports and of the ephemeral range.
+const PORTS: Range<u16> = 10_000..30_000;
+
+/// A Secret holds 1 MiB. The rest is for the hub's certificate and the CAs.
+const MAX_REGISTRY_BYTES: usize = 960 << 10;
+
+/// What an entry adds to its name and certificate when it is written as JSON.
+const ENTRY_OVERHEAD: usize = 128;
+
+/// The Secret's key for the [`OperatorState`].
+const OPERATOR_STATE: &str = "signer.json";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct HubSecret {
+    /// The present CA, then former ones.
+    trusted_cas: Vec<Certificate>,
+    certificate: Option<Certificate>,
+    key: String,
+    pub(super) registry: Registry,
+    state: OperatorState,
+}
+
+/// A RemoteCluster that is to be in the hub's registry.
+pub(super) struct Registration {
+    pub(super) id: String,
+    pub(super) name: String,
+    /// The key of its agents, or `None` if it can't be read at present.
+    pub(super) key: Option<KeyPair>,
+    /// The port in its status, which outlasts the loss of the hub's Secret.
+    pub(super) port: Option<u16>,
+}
+
+/// What certificates are made with.
+#[derive(Clone, Copy)]
+pub(super) struct Signing<'a> {
+    /// Without a signer nothing is renewed or added, but clusters are still removed.
+    pub(super) signer: Result<&'a Signer, &'a Cause>,
+    pub(super) lifetime: Duration,
+    pub(super) now: Timestamp,
+}
+
+/// What the operator must remember between passes, and the hub doesn't read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct OperatorState {
+    /// Ports are given in turn, so that a freed one stays unused for as long as possible.
+    last_port: u16,
+    /// The names in the hub's certificate.
+    names: Vec<String>,
+    /// When the last certificate that a former CA has signed expires.
+    former_until: Option<Timestamp>,
+}
+
+impl HubSecret {
+    /// Whatever can't be read is left empty, and so is made again.
+    pub(super) fn read(secret: &Secret) -> Self {
+        Self {
+            trusted_cas: Certificate::all_from_pem(&text(secret, CA)).collect(),
+            certificate: Certificate::from_pem(&text(secret, CERTIFICATE)),
+            key: text(secret, KEY).into(),
+            registry: serde_json::from_str(&text(secret, REGISTRY)).unwrap_or_default(),
+            state: serde_json::from_str(&text(secret, OPERATOR_STATE)).unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn write(&self, secret: &mut Secret) {
+        set_text(secret, CA, self.trusted_cas_pem());
+        set_text(secret, CERTIFICATE, self.certificate.iter().map(Certificate::to_pem).collect());
+        set_text(secret, KEY, self.key.clone());
+        set_text(secret, REGISTRY, serde_json::json!(self.registry).to_string());
+        set_text(secret, OPERATOR_STATE, serde_json::json!(self.state).to_string());
+    }
+
+    pub(super) fn trusted_cas_pem(&self) -> String {
+        self.trusted_cas.iter().map(Certificate::to_pem).collect()
+    }
+
+    /// Brings the trusted CAs and the hub's certificate up to date. Call it before
+    /// [`Self::register`], which replaces the certificates that a former CA has signed.
+    pub(super) fn renew(&mut self, names: &[String], signing: Signing) -> Result<(), Cause> {
+        let signer = signing.signer.map_err(Cause::clone)?;
+        self.trust(signer.ca(), signing.now);
+        if self.has_fresh_certificate(names, signer, signing) {
+            return Ok(());
+        }
+        let key = new_key()?;
+        let certificate = signer.issue(Subject::Hub(names), &key, signing.lifetime, signing.now)?;
+        self.certificate = Some(certificate);
+        self.key = key.serialize_pem();
+        self.state.names = names.into();
+        Ok(())
+    }
+
+    /// Makes `registrations` the hub's clusters, in their order while there is room. Returns why
+    /// each of the others is left out, by its ID.
+    pub(super) fn register(
+        &mut self,
+        registrations: &[Registration],
+        signing: Signing,
+    ) -> BTreeMap<String, Cause> {
+        let former = std::mem::take(&mut self.registry.clusters);
+        let registered = by_id(&former);
+        let mut used_ports: HashSet<u16> = former.iter().map(|cluster| cluster.port).collect();
+
+        let mut queue = Vec::new();
+        for (index, registration) in registrations.iter().enumerate() {
+            let entry = registered.get(&*registration.id).copied();
+            let port = match entry {
+                Some(entry) => Some(entry.port),
+                None => reserve(registration.port, &mut used_ports),
+            };
+            queue.push((index, registration, entry, port));
+        }
+        if self.state.last_port == 0 {
+            self.state.last_port = used_ports.iter().copied().max().unwrap_or_default();
+        }
+        // An older cluster that turns to a full hub must not push out one that is registered.
+        queue.sort_by_key(|(_, _, entry, _)| entry.is_none());
+
+        let mut accepted = BTreeMap::new();
+        let mut refused = BTreeMap::new();
+        let mut bytes = 0;
+        for (index, registration, entry, port) in queue {
+            let Registration { id, name, .. } = registration;
+            let stored = entry.and_then(|entry| Certificate::from_pem(&entry.certificate));
+            let certificate = match signing.agents_certificate(registration, stored) {
+                Ok(certificate) => certificate.to_pem(),
+                Err(cause) => {
+                    refused.insert(id.clone(), cause);
+                    continue;
+                }
+            };
+            bytes += name.len() + certificate.len() + ENTRY_OVERHEAD;
+            if bytes > MAX_REGISTRY_BYTES {
+                refused.insert(id.clone(), hub_full());
+                continue;
+            }
+            let Some(port) = port.or_else(|| self.next_port(&mut used_ports)) else {
+                refused.insert(id.clone(), hub_full());
+                continue;
+            };
+            accepted
+                .insert(index, Cluster { id: id.clone(), name: name.clone(), port, certificate });
+        }
+        self.registry.clusters = accepted.into_values().collect();
+        refused
+    }
+
+    /// Says until when the certificates are valid.
+    pub(super) fn validity(&self, signing: Signing) -> ConditionStatus {
+        let ca = match signing.signer {
+            Ok(signer) => signer.ca().expires(),
+            Err(cause) => return ConditionStatus::False(cause.clone()),
+        };
+        let hub = self.certificate.as_ref().map_or(signing.now, Certificate::expires);
+        let message = format!("the hub's certificate is valid until {hub}, and the CA until {ca}");
+        ConditionStatus::yes(Reason::Issued, message)
+    }
+
+    /// Puts `ca` first, and keeps the former CAs until all that they have signed has expired.
+    fn trust(&mut self, ca: &Certificate, now: Timestamp) {
+        if self.trusted_cas.first() != Some(ca) {
+            self.trusted_cas.retain(|former| former != ca);
+            self.trusted_cas.insert(0, ca.clone());
+            self.state.former_until = self.last_expiry().max(self.state.former_until);
+        }
+        if self.state.former_until.is_none_or(|until| until < now) {
+            self.trusted_cas.truncate(1);
+            self.state.former_until = None;
+        }
+    }
+
+    /// When the last of the hub's and the agents' certificates expires.
+    fn last_expiry(&self) -> Option<Timestamp> {
+        let clusters = self.registry.clusters.iter();
+        let agents = clusters.filter_map(|cluster| Certificate::from_pem(&cluster.certificate));
+        agents.chain(self.certificate.clone()).map(|certificate| certificate.expires()).max()
+    }
+
+    fn has_fresh_certificate(&self, names: &[String], signer: &Signer, signing: Signing) -> bool {
+        let Some(certificate) = &self.certificate else { return false };
+        let Ok(key) = KeyPair::from_pem(&self.key) else { return false };
+        // Agents learn of a new CA through the tunnel, so the hub leaves the old one late.
+        let margin = if signer.has_signed(certificate) {
+            signing.lifetime / 2
+        } else {
+            signing.lifetime / 4
+        };
+        certificate.is_for(&key)
+            && self.state.names == names
+            && signing.is_fresh(certificate, margin)
+    }
+
+    fn next_port(&mut self, used: &mut HashSet<u16>) -> Option<u16> {
+        let later = self.state.last_port.saturating_add(1).max(PORTS.start)..PORTS.end;
+        let port = later.chain(PORTS).find(|port| !used.contains(port))?;
+        used.insert(port);
+        self.state.last_port = port;
+        Some(port)
+    }
+}
+
+impl Signing<'_> {
+    /// The certificate that a cluster's agents should have: `stored`, or a new one.
+    fn agents_certificate(
+        &self,
+        registration: &Registration,
+        stored: Option<Certificate>,
+    ) -> Result<Certificate, Cause> {
+        let Some(key) = &registration.key else {
+            let no_key = || Cause::new(Reason::WriteFailed, "the agents have no key yet");
+            return stored.ok_or_else(no_key);
+        };
+        let stored = stored.filter(|stored| stored.is_for(key));
+        let signer = match self.signer {
+            Ok(signer) => signer,
+            Err(cause) => return stored.ok_or_else(|| cause.clone()),
+        };
+        if let Some(stored) = stored
+            && self.is_fresh(&stored, self.lifetime / 2)
+            && signer.has_signed(&stored)
+        {
+            return Ok(stored);
+        }
+        signer.issue(Subject::Cluster(&registration.id), key, self.lifetime, self.now)
+    }
+
+    /// Whether the certificate is valid for at least `margin`, but not for much too long. The
+    /// latter dates from before the lifetime was shortened.
+    fn is_fresh(&self, certificate: &Certificate, margin: Duration) -> bool {
+        let longest = self.lifetime + self.lifetime / 4;
+        (margin..longest).contains(&certificate.remaining(self.now))
+    }
+}
+
+pub(super) fn by_id(clusters: &[Cluster]) -> HashMap<&str, &Cluster> {
+    clusters.iter().map(|cluster| (cluster.id.as_str(), cluster)).collect()
+}
+
+/// Gives a cluster the port from its status again, if that is a valid one and still free.
+fn reserve(port: Option<u16>, used: &mut HashSet<u16>) -> Option<u16> {
+    let port = port.filter(|port| PORTS.contains(port) && !used.contains(port))?;
+    used.insert(port);
+    Some(port)
+}
+
+fn hub_full() -> Cause {
+    Cause::new(Reason::HubFull, "the hub has no room for another cluster: add a Proxy")
+}

@@ -1,0 +1,182 @@
+use super::*;
+use crate::controllers::hub::signer::self_signed;
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const LIFETIME: Duration = Duration::from_secs(80 * 24 * 3600);
+
+fn day(number: u32) -> Timestamp {
+    Timestamp::from_second(1_800_000_000).unwrap() + DAY * number
+}
+
+fn signer() -> Signer {
+    let (certificate, key) = self_signed("", "", day(0)).unwrap();
+    Signer::load(&certificate, &key, day(0)).unwrap()
+}
+
+fn registration(id: &str) -> Registration {
+    Registration { id: id.into(), name: format!("tenant/{id}"), key: new_key().ok(), port: None }
+}
+
+/// One pass, through a Secret.
+fn pass(
+    hub: &mut HubSecret,
+    signer: Result<&Signer, &Cause>,
+    on: u32,
+    registrations: &[Registration],
+) -> BTreeMap<String, Cause> {
+    let signing = Signing { signer, lifetime: LIFETIME, now: day(on) };
+    assert_eq!(hub.renew(&["hub.example.com".into()], signing).is_ok(), signer.is_ok());
+    let refused = hub.register(registrations, signing);
+    let mut secret = Secret::default();
+    hub.write(&mut secret);
+    assert!(secret.data.iter().flatten().map(|(_, bytes)| bytes.0.len()).sum::<usize>() < 1 << 20);
+    *hub = HubSecret::read(&secret);
+    refused
+}
+
+fn ports(hub: &HubSecret) -> Vec<(&str, u16)> {
+    hub.registry.clusters.iter().map(|cluster| (&*cluster.id, cluster.port)).collect()
+}
+
+fn agents(hub: &HubSecret) -> Certificate {
+    Certificate::from_pem(&hub.registry.clusters[0].certificate).unwrap()
+}
+
+#[test]
+fn nothing_changes_until_half_of_the_lifetime_is_over() {
+    let signer = signer();
+    let clusters = [registration("a")];
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer), 0, &clusters);
+    let first = hub.clone();
+    pass(&mut hub, Ok(&signer), 39, &clusters);
+    assert_eq!(hub, first);
+
+    pass(&mut hub, Ok(&signer), 41, &clusters);
+    assert_eq!(hub.certificate.as_ref().unwrap().expires(), day(121));
+    assert_eq!(agents(&hub).expires(), day(121));
+    assert!(agents(&hub).is_for(clusters[0].key.as_ref().unwrap()));
+}
+
+#[test]
+fn a_port_is_kept_for_life_and_not_reused_soon() {
+    let signer = signer();
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer), 0, &[registration("a"), registration("b")]);
+    pass(&mut hub, Ok(&signer), 0, &[registration("a")]);
+    pass(&mut hub, Ok(&signer), 0, &[registration("c"), registration("a")]);
+    assert_eq!(ports(&hub), [("c", 10_002), ("a", 10_000)]);
+
+    hub.state.last_port = PORTS.end - 1;
+    pass(&mut hub, Ok(&signer), 0, &[registration("a"), registration("d")]);
+    assert_eq!(ports(&hub), [("a", 10_000), ("d", 10_001)]);
+}
+
+#[test]
+fn ports_come_back_from_the_statuses_but_never_twice() {
+    let with = |id, port| Registration { port: Some(port), ..registration(id) };
+    let clusters =
+        [registration("new"), with("a", 10_007), with("thief", 10_007), with("odd", 8002)];
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer()), 0, &clusters);
+    assert_eq!(ports(&hub), [("new", 10_008), ("a", 10_007), ("thief", 10_009), ("odd", 10_010)]);
+}
+
+#[test]
+fn agents_trust_a_new_ca_before_the_hub_uses_it() {
+    let old = signer();
+    let new = signer();
+    let clusters = [registration("a")];
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&old), 0, &clusters);
+    pass(&mut hub, Ok(&new), 39, &clusters);
+    assert!(new.has_signed(&agents(&hub)));
+    assert_eq!(hub.trusted_cas, [new.ca().clone(), old.ca().clone()]);
+
+    pass(&mut hub, Ok(&new), 59, &clusters);
+    assert!(old.has_signed(hub.certificate.as_ref().unwrap()));
+    pass(&mut hub, Ok(&new), 61, &clusters);
+    assert!(new.has_signed(hub.certificate.as_ref().unwrap()));
+    assert_eq!(hub.trusted_cas.len(), 2);
+    pass(&mut hub, Ok(&new), 81, &clusters);
+    assert_eq!(hub.trusted_cas, [new.ca().clone()]);
+}
+
+#[test]
+fn without_a_signer_clusters_stay_and_can_still_be_revoked() {
+    let mut clusters =
+        vec![registration("stays"), registration("rekeyed"), registration("deleted")];
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer()), 0, &clusters);
+    clusters.splice(1.., [registration("rekeyed")]);
+    let cause = Cause::new(Reason::InvalidCA, "");
+    let refused = pass(&mut hub, Err(&cause), 50, &clusters);
+    assert_eq!(ports(&hub), [("stays", 10_000)]);
+    assert_eq!(refused, [("rekeyed".into(), cause)].into());
+}
+
+#[test]
+fn a_full_hub_refuses_the_newest_and_fits_its_secret() {
+    let clusters: Vec<_> = (0..1500).map(|number| registration(&format!("{number:036}"))).collect();
+    let mut hub = HubSecret::default();
+    let refused = pass(&mut hub, Ok(&signer()), 0, &clusters);
+    assert!(hub.registry.clusters.len() > 1000, "{}", hub.registry.clusters.len());
+    assert_eq!(refused[&clusters[1499].id].reason, Reason::HubFull);
+}
+
+#[test]
+fn an_older_cluster_that_comes_late_to_a_full_hub_pushes_nobody_out() {
+    let large = |id| Registration { name: "n".repeat(MAX_REGISTRY_BYTES / 2), ..registration(id) };
+    let signer = signer();
+    let clusters = ["old", "new"].map(large);
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer), 0, &clusters[1..]);
+    assert_eq!(pass(&mut hub, Ok(&signer), 0, &clusters)["old"].reason, Reason::HubFull);
+    assert_eq!(ports(&hub), [("new", PORTS.start)]);
+}
+
+#[test]
+fn the_self_signed_ca_is_renewed_with_its_key() {
+    let (certificate, key) = self_signed("", "", day(0)).unwrap();
+    assert_eq!(self_signed(&certificate, &key, day(1800)).unwrap().0, certificate);
+    let (renewed, same_key) = self_signed(&certificate, &key, day(1830)).unwrap();
+    assert_eq!(same_key, key);
+    assert_eq!(Signer::load(&renewed, &key, day(1830)).unwrap().ca().expires(), day(1830 + 3650));
+}
+
+#[test]
+fn an_unusable_ca_is_refused_with_its_cause() {
+    let (ca, key) = self_signed("", "", day(0)).unwrap();
+    let other = new_key().unwrap();
+    let leaf = signer().issue(Subject::Cluster("a"), &other, DAY, day(0)).unwrap().to_pem();
+    for (certificate, key, on, expected) in [
+        ("", &*key, 0, "no certificate"),
+        (&leaf, &other.serialize_pem(), 0, "not a CA"),
+        (&ca, "", 0, "no unencrypted"),
+        (&ca, &other.serialize_pem(), 0, "not the key of"),
+        (&ca, &key, 4000, "expired"),
+    ] {
+        let cause = Signer::load(certificate, key, day(on)).err().unwrap();
+        assert!(cause.reason == Reason::InvalidCA && cause.message.contains(expected), "{cause}");
+    }
+}
+
+#[test]
+fn an_intermediate_with_any_kind_of_key_signs() {
+    let (root, root_key) = self_signed("", "", day(0)).unwrap();
+    let issuer =
+        rcgen::Issuer::from_ca_cert_pem(&root, KeyPair::from_pem(&root_key).unwrap()).unwrap();
+    for algorithm in [&rcgen::PKCS_ECDSA_P384_SHA384, &rcgen::PKCS_ED25519] {
+        let key = KeyPair::generate_for(algorithm).unwrap();
+        let mut params = rcgen::CertificateParams::default();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let intermediate = params.signed_by(&key, &issuer).unwrap().pem();
+        let signer =
+            Signer::load(&(intermediate.clone() + &root), &key.serialize_pem(), day(0)).unwrap();
+
+        let mut hub = HubSecret::default();
+        pass(&mut hub, Ok(&signer), 0, &[registration("a")]);
+        assert!(signer.has_signed(&agents(&hub)));
+        assert_eq!(hub.trusted_cas_pem(), intermediate);
+    }
+}
