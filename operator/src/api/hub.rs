@@ -64,49 +64,45 @@ pub(crate) struct SecretRef {
 
 const LIFETIME_RULE: &str = "must be a duration from 10s to 43800h, such as 720h";
 
-/// Agents may be away for half of it without having to join again.
+/// Agents may be offline for half of this time without having to join again.
 const DEFAULT_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 
 impl HubSpec {
     /// The first field that the API server would refuse, and its rule.
     pub(crate) fn broken_rule(&self) -> Option<(&'static str, &'static str)> {
-        let name = self.hostname.parse::<HostName>();
-        let lifetime = self.certificates.lifetime.parse::<kube::core::Duration>();
-        let lifetimes = Duration::from_secs(10)..=Duration::from_secs(43_800 * 3600);
-        let rules = [
-            (
-                name.is_ok_and(|name| {
-                    name.wildcard_suffix().is_none() && name.as_str() == self.hostname
-                }),
-                "hostname",
-                "must be a DNS name in lower case",
-            ),
-            (
-                self.address.iter().all(|address| address.parse::<Target>().is_ok()),
-                "address",
-                "must be host:port",
-            ),
-            ((1..=8).contains(&self.replicas), "replicas", "must be from 1 to 8"),
-            (
-                self.max_buffer_memory.iter().all(MemorySize::is_valid),
-                "maxBufferMemory",
-                MemorySize::RULE,
-            ),
-            (
-                lifetime.is_ok_and(|given| {
-                    !given.is_negative() && lifetimes.contains(&Duration::from(given))
-                }),
-                "certificates.lifetime",
-                LIFETIME_RULE,
-            ),
-        ];
-        rules.into_iter().find(|(holds, ..)| !holds).map(|(_, field, rule)| (field, rule))
+        if !self.has_valid_hostname() {
+            return Some(("hostname", "must be a DNS name in lower case"));
+        }
+        if self.address.as_ref().is_some_and(|address| address.parse::<Target>().is_err()) {
+            return Some(("address", "must be host:port"));
+        }
+        if !(1..=8).contains(&self.replicas) {
+            return Some(("replicas", "must be from 1 to 8"));
+        }
+        if self.max_buffer_memory.as_ref().is_some_and(|size| !size.is_valid()) {
+            return Some(("maxBufferMemory", MemorySize::RULE));
+        }
+        if !self.certificates.has_valid_lifetime() {
+            return Some(("certificates.lifetime", LIFETIME_RULE));
+        }
+        None
+    }
+
+    fn has_valid_hostname(&self) -> bool {
+        let Ok(name) = self.hostname.parse::<HostName>() else { return false };
+        name.wildcard_suffix().is_none() && name.as_str() == self.hostname
     }
 }
 
 impl Certificates {
     pub(crate) fn lifetime(&self) -> Duration {
         self.lifetime.parse::<kube::core::Duration>().map_or(DEFAULT_LIFETIME, Duration::from)
+    }
+
+    fn has_valid_lifetime(&self) -> bool {
+        let Ok(given) = self.lifetime.parse::<kube::core::Duration>() else { return false };
+        let allowed = Duration::from_secs(10)..=Duration::from_secs(43_800 * 3600);
+        !given.is_negative() && allowed.contains(&Duration::from(given))
     }
 }
 

@@ -80,7 +80,7 @@ pub(super) fn service_account(component: &Component) -> DynamicObject {
     component.object("v1", "ServiceAccount", json!({}))
 }
 
-/// A role and its binding, which give `rules` to `component` in one namespace, or with `None` in all.
+/// Gives `rules` to `component` in one namespace, or with `None` in all.
 pub(super) fn role_and_binding(
     component: &Component,
     namespace: Option<&str>,

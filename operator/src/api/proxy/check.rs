@@ -1,17 +1,12 @@
-//! Reads and checks a `Proxy` without an API server, in the API server's words.
+//! Checks a `Proxy` without an API server, in the API server's words.
 
-use kube::core::ObjectMeta;
-use kube::{Resource, ResourceExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use kube::ResourceExt;
 
 use super::values::{QUANTITY_RULE, is_quantity};
 use super::{
     Cidr, GoDuration, LONGEST_NAME, MemorySize, Name, NamespaceHosts, Proxy, ProxySpec, Resources,
-    Serve, ServeSettings, ServiceSettings,
+    Serve, ServiceSettings,
 };
-use crate::api::json::drop_nulls;
 
 pub(crate) const PORTS_COLLIDE: &str =
     "two listeners have the same port: only metricsPort and healthPort may be equal";
@@ -47,18 +42,13 @@ pub enum InvalidProxy {
 }
 
 impl Proxy {
-    /// Reads a Proxy from YAML or JSON. An unknown field is an error.
-    pub fn parse(text: &str) -> Result<Self, InvalidProxy> {
-        let (metadata, spec) = parse_document(text)?;
-        Ok(Self { metadata, spec, status: None })
-    }
-
     /// Applies the rules by which the API server refuses a Proxy.
     pub(crate) fn check(&self) -> Result<(), InvalidProxy> {
         let name = self.name_any();
-        let starts_well = name.starts_with(|first: char| first.is_ascii_lowercase());
-        let well_named = Name::is_valid(&name) && starts_well && name.len() <= LONGEST_NAME;
-        require(well_named, "metadata.name", &name_rule())?;
+        let starts_with_letter = name.starts_with(|first: char| first.is_ascii_lowercase());
+        let is_valid_name =
+            Name::is_valid(&name) && starts_with_letter && name.len() <= LONGEST_NAME;
+        require(is_valid_name, "metadata.name", &name_rule())?;
         require(Name::is_valid(self.namespace_or_default()), "metadata.namespace", Name::RULE)?;
 
         let ProxySpec { replicas, image, resources, serve, service, .. } = &self.spec;
@@ -72,7 +62,8 @@ impl Proxy {
     }
 
     fn check_hub(&self) -> Result<(), InvalidProxy> {
-        let (Some(hub), serve) = (&self.spec.hub, &self.spec.serve) else { return Ok(()) };
+        let Some(hub) = &self.spec.hub else { return Ok(()) };
+        let serve = &self.spec.serve;
         require(serve.sni().is_some(), "spec", HUB_WITHOUT_SNI)?;
         // The API server can't check this one: its rules don't see the namespace.
         let watched = serve.namespaces.is_empty()
@@ -83,51 +74,11 @@ impl Proxy {
             "must include the Proxy's own, where its hub runs",
         )?;
         check_resources(&hub.resources, "spec.hub.resources")?;
-        hub.broken_rule()
-            .map_or(Ok(()), |(field, rule)| Err(broken(&format!("spec.hub.{field}"), rule)))
+        match hub.broken_rule() {
+            Some((field, rule)) => Err(field_error(&format!("spec.hub.{field}"), rule)),
+            None => Ok(()),
+        }
     }
-}
-
-/// Reads the metadata and the spec of a Proxy. A field that `Spec` doesn't keep is an error.
-pub(crate) fn parse_document<Spec>(text: &str) -> Result<(ObjectMeta, Spec), InvalidProxy>
-where
-    Spec: Default + DeserializeOwned + Serialize,
-{
-    let syntax = |error: serde_saphyr::Error| InvalidProxy::Syntax(error.to_string());
-    let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(syntax)?;
-    let count = documents.len();
-    let Ok([mut given]) = <[Value; 1]>::try_from(documents) else {
-        return Err(InvalidProxy::Syntax(format!("expected one document, found {count}")));
-    };
-    if given["apiVersion"] != *Proxy::api_version(&()) || given["kind"] != *Proxy::kind(&()) {
-        return Err(InvalidProxy::OtherKind);
-    }
-    // As for the API server, a key without a value is an absent one.
-    drop_nulls(&mut given);
-    // An error within a flattened struct doesn't name its field, so that struct is read alone first.
-    read::<ServeSettings>(&given["spec"]["serve"], "spec.serve")?;
-    let metadata: ObjectMeta = read(&given["metadata"], "metadata")?;
-    let spec: Spec = read(&given["spec"], "spec")?;
-
-    let mut known = json!({ "metadata": metadata, "spec": spec });
-    for field in ["apiVersion", "kind", "status"] {
-        known[field] = given[field].clone();
-    }
-    match unknown_field(&given, &known) {
-        Some(path) => Err(broken(path.trim_start_matches('.'), "unknown field")),
-        None => Ok((metadata, spec)),
-    }
-}
-
-/// Reads the section at `path`, which has its default if it is absent.
-fn read<T: Default + DeserializeOwned>(section: &Value, path: &str) -> Result<T, InvalidProxy> {
-    if section.is_null() {
-        return Ok(T::default());
-    }
-    serde_path_to_error::deserialize(section).map_err(|error| {
-        let field = format!("{path}.{}", error.path());
-        broken(field.trim_end_matches('.'), &error.inner().to_string())
-    })
 }
 
 fn check_resources(resources: &Resources, path: &str) -> Result<(), InvalidProxy> {
@@ -163,18 +114,35 @@ fn check_serve(serve: &Serve) -> Result<(), InvalidProxy> {
     require(distinct(&serve.fixed_ports()), "spec.serve", PORTS_COLLIDE)?;
     require(!serve.namespaced || serve.namespaces.is_empty(), "spec.serve", TWO_SCOPES)?;
     require(distinct(&serve.namespaces), &field("namespaces"), "Duplicate value")?;
-    each(&serve.namespaces, |name| Name::is_valid(&name.0), &field("namespaces"), Name::RULE)?;
-    each(&serve.proxy_protocol_from, Cidr::is_valid, &field("proxyProtocolFrom"), Cidr::RULE)?;
-    each(&serve.always_allow_from, Cidr::is_valid, &field("alwaysAllowFrom"), Cidr::RULE)?;
+    require_each(
+        &serve.namespaces,
+        |name| Name::is_valid(&name.0),
+        &field("namespaces"),
+        Name::RULE,
+    )?;
+    require_each(
+        &serve.proxy_protocol_from,
+        Cidr::is_valid,
+        &field("proxyProtocolFrom"),
+        Cidr::RULE,
+    )?;
+    require_each(&serve.always_allow_from, Cidr::is_valid, &field("alwaysAllowFrom"), Cidr::RULE)?;
     let rules = &serve.namespace_hosts;
     require(rules.len() <= 1024, &field("namespaceHosts"), "must have at most 1024 items")?;
-    each(rules, NamespaceHosts::is_valid, &field("namespaceHosts"), NamespaceHosts::RULE)?;
+    require_each(rules, NamespaceHosts::is_valid, &field("namespaceHosts"), NamespaceHosts::RULE)?;
     let budget = serve.max_buffer_memory.iter().all(MemorySize::is_valid);
     require(budget, &field("maxBufferMemory"), MemorySize::RULE)?;
 
-    let running = |(_, timer): &(_, Option<&GoDuration>)| timer.is_some_and(|it| it.0 != "off");
-    for (name, timer) in serve.idle_timers().into_iter().filter(running).chain(serve.timers()) {
-        require(timer.is_none_or(|timer| timer.get().is_some()), &field(name), GoDuration::RULE)?;
+    check_timers(serve)
+}
+
+fn check_timers(serve: &Serve) -> Result<(), InvalidProxy> {
+    let mut timers = Vec::from(serve.idle_timers());
+    timers.retain(|(_, timer)| timer.is_some_and(|timer| timer.0 != "off"));
+    timers.extend(serve.timers());
+    for (name, timer) in timers {
+        let is_valid = timer.is_none_or(|timer| timer.get().is_some());
+        require(is_valid, &format!("spec.serve.{name}"), GoDuration::RULE)?;
     }
     Ok(())
 }
@@ -183,47 +151,41 @@ fn check_service(service: &ServiceSettings) -> Result<(), InvalidProxy> {
     let ServiceSettings { name, adopt, update_ports, source_ranges, ip_families, .. } = service;
     require(name.iter().all(|name| Name::is_valid(&name.0)), "spec.service.name", Name::RULE)?;
     let ranges = source_ranges.as_deref().unwrap_or_default();
-    each(ranges, Cidr::is_valid, "spec.service.sourceRanges", Cidr::RULE)?;
+    require_each(ranges, Cidr::is_valid, "spec.service.sourceRanges", Cidr::RULE)?;
     let families = ip_families.as_ref().is_none_or(|list| !list.is_empty() && distinct(list));
     require(families, "spec.service.ipFamilies", "must name IPv4, IPv6 or both, each once")?;
 
-    let (name, update_ports) = (name.clone(), *update_ports);
-    let bare = ServiceSettings { name, adopt: true, update_ports, ..Default::default() };
+    let bare = ServiceSettings {
+        name: name.clone(),
+        adopt: true,
+        update_ports: *update_ports,
+        ..Default::default()
+    };
     require(!adopt || *service == bare, "spec.service", ADOPTED_WITH_SETTINGS)
-}
-
-/// The path of the first value in `given` that parsing has dropped from `known`.
-fn unknown_field(given: &Value, known: &Value) -> Option<String> {
-    match given {
-        Value::Object(fields) => fields.iter().find_map(|(name, value)| match known.get(name) {
-            Some(known) => unknown_field(value, known).map(|rest| format!(".{name}{rest}")),
-            None => Some(format!(".{name}")),
-        }),
-        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
-            unknown_field(item, &known[index]).map(|rest| format!("[{index}]{rest}"))
-        }),
-        _ => None,
-    }
 }
 
 fn distinct<T: PartialEq>(items: &[T]) -> bool {
     items.iter().enumerate().all(|(index, item)| !items[..index].contains(item))
 }
 
-fn each<T>(
+fn require_each<T>(
     items: &[T],
     holds: impl Fn(&T) -> bool,
     field: &str,
     rule: &str,
 ) -> Result<(), InvalidProxy> {
-    let bad = items.iter().position(|item| !holds(item));
-    bad.map_or(Ok(()), |index| Err(broken(&format!("{field}[{index}]"), rule)))
+    for (index, item) in items.iter().enumerate() {
+        if !holds(item) {
+            return Err(field_error(&format!("{field}[{index}]"), rule));
+        }
+    }
+    Ok(())
 }
 
 fn require(holds: bool, field: &str, rule: &str) -> Result<(), InvalidProxy> {
-    if holds { Ok(()) } else { Err(broken(field, rule)) }
+    if holds { Ok(()) } else { Err(field_error(field, rule)) }
 }
 
-fn broken(field: &str, rule: &str) -> InvalidProxy {
+pub(super) fn field_error(field: &str, rule: &str) -> InvalidProxy {
     InvalidProxy::Field { field: field.into(), rule: rule.into() }
 }

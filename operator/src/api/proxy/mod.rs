@@ -6,6 +6,7 @@
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
 
 mod check;
+mod parse;
 mod serve;
 mod values;
 
@@ -20,7 +21,7 @@ use serde_json::json;
 
 use crate::api::HubSpec;
 pub use check::InvalidProxy;
-pub(crate) use check::parse_document;
+pub(crate) use parse::parse_document;
 use serve::Serve;
 pub use serve::{AccessLog, LogFormat, LogLevel, ServeSettings};
 pub use values::{Cidr, GoDuration, Name, Resources};

@@ -246,8 +246,13 @@ impl ServeSettings {
 
     /// Every port that is bound at the start.
     pub(crate) fn fixed_ports(&self) -> Vec<u16> {
-        let (health, admin) = (Some(self.health_port), Some(self.admin_port));
-        let ports = [self.sni(), self.tunneling(), health, self.separate_metrics(), admin];
+        let ports = [
+            self.sni(),
+            self.tunneling(),
+            Some(self.health_port),
+            self.separate_metrics(),
+            Some(self.admin_port),
+        ];
         ports.into_iter().flatten().filter(|&port| port != 0).collect()
     }
 
@@ -277,7 +282,12 @@ impl ServeSettings {
     }
 
     fn listener(&self, given: Option<u16>, default: u16) -> Option<u16> {
-        given.or((!self.namespaced).then_some(default)).filter(|&port| port != 0)
+        match given {
+            Some(0) => None,
+            Some(port) => Some(port),
+            None if self.namespaced => None,
+            None => Some(default),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use seedgate_core::spec::HostName;
 use serde::{Deserialize, Serialize};
 
 /// Declares a string type, with the CEL rule by which the API server checks it.
@@ -92,7 +93,7 @@ impl GoDuration {
     /// The duration, unless it is `off`, negative or malformed.
     pub(crate) fn get(&self) -> Option<Duration> {
         let parsed: kube::core::Duration = self.0.parse().ok()?;
-        (!parsed.is_negative()).then(|| parsed.into())
+        if parsed.is_negative() { None } else { Some(parsed.into()) }
     }
 }
 
@@ -111,7 +112,7 @@ impl NamespaceHosts {
             && ids(namespace) <= 1
             && ids(host) <= ids(namespace)
             && namespace.replace("{id}", "id").len() <= 63
-            && host.replace("{id}", "id").parse::<seedgate_core::spec::HostName>().is_ok()
+            && host.replace("{id}", "id").parse::<HostName>().is_ok()
     }
 }
 
@@ -182,7 +183,8 @@ pub struct Resources {
     pub limits: BTreeMap<String, Quantity>,
 }
 
-/// No CPU limit: throttling would stall every tenant. The memory limit counts socket buffers too.
+/// There is no CPU limit, because throttling would stall every tenant. The memory limit counts
+/// socket buffers too.
 impl Default for Resources {
     fn default() -> Self {
         let entry = |name: &str, amount: &str| (name.into(), Quantity(amount.into()));
