@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use criterion::Criterion;
 use seedgate_core::Table;
-use seedgate_core::config::{HostName, RouteSpec};
+use seedgate_core::config::{BackendGroup, Config, HostName, Origin, OriginKind, RouteConfig};
 use seedgate_core::sniff::hello::Sniffer;
 use seedgate_harness::traffic::padded_hello;
 
@@ -17,20 +17,21 @@ fn main() {
     criterion.final_summary();
 }
 
-fn spec(number: u16, host: &str) -> Arc<RouteSpec> {
-    Arc::new(RouteSpec {
-        name: format!("cluster-{number}/apiserver-external:443"),
-        sni: vec![host.parse().unwrap()],
-        tunnel: vec![
-            format!("apiserver-external.cluster-{number}.svc.cluster.local:443").parse().unwrap(),
-        ],
-        backends: (1..=3).map(|last| ([10, 0, 0, last], number).into()).collect(),
-        ..RouteSpec::default()
-    })
+fn route(number: u16, host: &str) -> Arc<RouteConfig> {
+    let namespace = format!("cluster-{number}");
+    let origin = Origin::new(OriginKind::Service, &namespace, "apiserver-external", "");
+    let target = format!("apiserver-external.{namespace}.svc.cluster.local:443");
+    let addresses = (1..=3).map(|last| ([10, 0, 0, last], number).into()).collect();
+    let mut route = RouteConfig::new(format!("{origin}:443"), origin.into());
+    route.sni = vec![host.parse::<HostName>().unwrap().into()];
+    route.tunnel = vec![target.parse().unwrap()];
+    route.backends = vec![BackendGroup::new(addresses)];
+    Arc::new(route)
 }
 
-fn specs(count: u16) -> Vec<Arc<RouteSpec>> {
-    (0..count).map(|number| spec(number, &format!("c{number}.seed.example.com"))).collect()
+fn config(count: u16) -> Config {
+    let routes = (0..count).map(|number| route(number, &format!("c{number}.seed.example.com")));
+    Config::new(Vec::new(), routes.collect())
 }
 
 fn hello(criterion: &mut Criterion) {
@@ -50,9 +51,9 @@ fn hello(criterion: &mut Criterion) {
 }
 
 fn look_up(criterion: &mut Criterion) {
-    let mut specs = specs(10_000);
-    specs.push(spec(10_000, "*.wild.example.com"));
-    let table = Table::default().followed_by(specs).unwrap();
+    let mut config = config(10_000);
+    config.routes.push(route(10_000, "*.wild.example.com"));
+    let table = Table::default().next(config).unwrap();
     let mut group = criterion.benchmark_group("look-up among 10000");
     for (case, host) in [
         ("exact", "c7777.seed.example.com"),
@@ -68,14 +69,14 @@ fn look_up(criterion: &mut Criterion) {
 fn build(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("table");
     for count in [2000, 10_000] {
-        let mut specs = specs(count);
+        let mut config = config(count);
         group.bench_function(format!("first of {count}"), |bencher| {
-            bencher.iter(|| Table::default().followed_by(specs.clone()).unwrap());
+            bencher.iter(|| Table::default().next(config.clone()).unwrap());
         });
-        let table = Table::default().followed_by(specs.clone()).unwrap();
-        specs[7] = spec(7, "changed.example.com");
+        let table = Table::default().next(config.clone()).unwrap();
+        config.routes[7] = route(7, "changed.example.com");
         group.bench_function(format!("one change in {count}"), |bencher| {
-            bencher.iter(|| table.followed_by(specs.clone()).unwrap());
+            bencher.iter(|| table.next(config.clone()).unwrap());
         });
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use seedgate_core::file::MAX_SIZE;
+use seedgate_core::config::file::MAX_SIZE;
 use seedgate_harness::process::Process;
 use seedgate_harness::proxy::{Proxy, seedgate};
 use seedgate_harness::wait;

@@ -10,7 +10,9 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use seedgate_operator::routes::services::{Plan, Restrictions, Rules, Snapshot};
+use seedgate_operator::routes::merge::Plan;
+use seedgate_operator::routes::settings::Settings;
+use seedgate_operator::routes::snapshot::Snapshot;
 use serde_json::{Value, json};
 
 const KEYS: [&str; 5] = [
@@ -21,34 +23,34 @@ const KEYS: [&str; 5] = [
     "seedgate.io/send-proxy-protocol",
 ];
 
-static ALONE: LazyLock<Plan> = LazyLock::new(|| snapshot(&[older()]).plan(&Rules::default()));
+static ALONE: LazyLock<Plan> = LazyLock::new(|| snapshot(&[older()]).plan(&Settings::default()));
 
 fuzz_target!(|text: &str| {
     let values: Vec<&str> = text.split('\0').collect();
     let snapshot = snapshot(&[service("newer", 2, &values), older()]);
-    let plan = snapshot.plan(&Rules::default());
+    let plan = snapshot.plan(&Settings::default());
 
-    assert_eq!(ALONE.routes.len(), 2);
-    assert!(ALONE.routes.iter().all(|route| plan.routes.contains(route)));
+    assert_eq!(ALONE.config.routes.len(), 2);
+    assert!(ALONE.config.routes.iter().all(|route| plan.config.routes.contains(route)));
     let mut hosts = HashSet::new();
-    for route in &plan.routes {
+    for route in &plan.config.routes {
         assert!(route.sni.iter().all(|host| hosts.insert(host)));
-        let has_list = route.name.starts_with("newer/") && values.len() > 2;
-        assert_eq!(route.allow_from.is_some(), has_list);
+        let has_list = &*route.origin.namespace == "newer" && values.len() > 2;
+        assert_eq!(route.policy.allow_from.is_some(), has_list);
     }
-    for problem in &plan.problems {
+    for problem in &plan.problems() {
         assert_eq!(problem.subject, "newer/api");
         assert!(!problem.message.contains(char::is_control), "{problem:?}");
     }
 
-    let mut restrictions = Restrictions::default();
-    restrictions.namespace_hosts = "newer=example.com".parse().expect("a valid rule");
-    let restricted = snapshot.plan_with(&Rules::default(), &restrictions);
-    for route in &restricted.routes {
-        assert!(route.sni.is_empty() || route.name.starts_with("newer/"));
-        assert!(route.sni.iter().all(|host| format!(".{host}").ends_with(".example.com")));
+    let mut settings = Settings::default();
+    settings.namespace_hosts = "newer=example.com".parse().expect("a valid rule");
+    let restricted = snapshot.plan(&settings);
+    for route in &restricted.config.routes {
+        assert!(route.sni.is_empty() || &*route.origin.namespace == "newer");
+        assert!(route.sni.iter().all(|name| format!(".{name}").ends_with(".example.com")));
     }
-    assert!(restricted.problems.iter().all(|problem| problem.reason != "HostNameTaken"));
+    assert!(restricted.problems().iter().all(|problem| problem.reason != "HostNameTaken"));
 });
 
 fn older() -> Value {

@@ -8,7 +8,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, LazyLock};
 
 use libfuzzer_sys::fuzz_target;
-use seedgate_core::{Proxy, Settings, file};
+use seedgate_core::config::{Config, file};
+use seedgate_core::{Proxy, Settings};
 use seedgate_harness::hostile::frames::{self, END_HEADERS, frame, kind};
 use seedgate_harness::ports;
 use seedgate_harness::traffic::{Echo, Peer};
@@ -36,6 +37,7 @@ impl Rig {
         (settings.bind, settings.tunneling_port) = (bind, tunneling_port);
         // Small enough for a script to run into.
         (settings.max_connections, settings.max_buffer_memory) = (Some(40), 512 << 10);
+        let listeners = settings.listeners();
         let (proxy, mut publisher) = Proxy::start(settings, |_, _| ()).unwrap();
         let routes = format!(
             "routes: [{{name: a, tunnel: 'a:1', backends: ['{0}']}}, \
@@ -43,7 +45,8 @@ impl Rig {
             echo.address
         );
         let routes = file::parse(routes.as_bytes()).unwrap();
-        publisher.publish(routes.into_iter().map(|entry| Arc::new(entry.spec)).collect());
+        let routes = routes.into_iter().map(|route| Arc::new(route.config)).collect();
+        publisher.apply(Config::new(listeners, routes));
 
         let mut neighbour = Peer::tcp(TcpStream::connect(address).await.unwrap());
         neighbour.tx.send(b"CONNECT n.n:1 HTTP/1.1\r\n\r\n").await.unwrap();

@@ -3,11 +3,11 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use seedgate_core::file::{parse, render};
+use seedgate_core::config::file::{parse, render};
 
 fuzz_target!(|bytes: &[u8]| {
     match parse(bytes) {
-        Ok(entries) => assert_eq!(parse(render(&entries).as_bytes()), Ok(entries)),
+        Ok(routes) => assert_eq!(parse(render(&routes).as_bytes()), Ok(routes)),
         Err(error) => assert!(!error.to_string().is_empty()),
     }
 });

@@ -1,9 +1,8 @@
 //! The paths and types of the release, for programs that were written against it.
 
-/// The released paths of [`crate::routes::load_balancer`].
-pub mod balancer {
-    pub use crate::routes::load_balancer::{Action, Balancer, Change, Outcome};
-}
+mod routes;
+
+pub use routes::{balancer, services, source};
 
 /// The released paths of [`crate::kube::client`].
 pub mod client {
@@ -30,20 +29,6 @@ pub mod remote {
     pub use crate::api::{GlobalService, HubSpec, RemoteCluster};
     pub use crate::controllers::remote::{Settings, run};
     pub use crate::tunnel::{Join, JoinError, SecretError, SecretFiles, report};
-}
-
-/// The released paths of [`crate::routes::services`].
-pub mod services {
-    pub use crate::routes::services::{
-        DEFAULT_CLUSTER_DOMAIN, DEFAULT_EXPOSE_KEY, Difference, DumpError, FixedPorts, Plan, Rules,
-        Snapshot, is_name,
-    };
-}
-
-/// The released paths of [`crate::routes::source`].
-pub mod source {
-    pub use crate::kube::watch::ReadError;
-    pub use crate::routes::source::{Report, Source, fetch};
 }
 
 /// The `Proxy` resource with the fields of the release, which callers may build by literals.

@@ -48,7 +48,8 @@ pub mod file {
     impl Entry {
         /// What is legal in this route, but unlikely to be meant.
         pub fn problems(&self) -> impl Iterator<Item = Problem> {
-            self.to_current().problems().into_iter()
+            let warnings = self.to_current().warnings();
+            warnings.into_iter().map(|warning| warning.to_problem(&self.spec.name))
         }
 
         fn from_current(route: FileRoute) -> Self {

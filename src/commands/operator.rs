@@ -13,7 +13,7 @@ use seedgate_core::config::AllowList;
 use seedgate_operator::controllers;
 use seedgate_operator::kube::client;
 use seedgate_operator::kube::lease::{self, Election};
-use seedgate_operator::routes::services;
+use seedgate_operator::routes::annotations::DEFAULT_EXPOSE_KEY;
 use tokio_util::sync::CancellationToken;
 
 use super::manifests;
@@ -50,7 +50,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = probe_interval)]
     probe_interval: Duration,
     /// The annotation that exposes the Services of remote clusters
-    #[arg(long, value_name = "KEY", default_value = services::DEFAULT_EXPOSE_KEY)]
+    #[arg(long, value_name = "KEY", default_value = DEFAULT_EXPOSE_KEY)]
     expose_annotation_key: String,
     /// The port for /readyz and /livez; 0 turns it off
     #[arg(long, value_name = "PORT", default_value_t = 0)]

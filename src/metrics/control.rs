@@ -9,7 +9,7 @@ use seedgate_core::metrics::Writer;
 use crate::state::ProxyState;
 
 pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
-    let feed = &state.feed;
+    let routing = &state.routing;
     let table = state.proxy.table();
     out.gauge("seedgate_ready", "Whether /readyz says yes.", u64::from(state.readiness().is_ok()))?;
     out.gauge("seedgate_routes", "Routes in the table.", table.routes().len())?;
@@ -18,14 +18,14 @@ pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
         "The time since the routes last changed.",
         table.age().as_secs_f64(),
     )?;
-    let (_, outage) = feed.sync();
+    let outage = routing.outage();
     out.gauge(
         "seedgate_source_stale_seconds",
         "For how long the source of routes has been unreadable; 0 while it is followed.",
-        outage.map_or(0.0, |(since, _)| since.elapsed().as_secs_f64()),
+        outage.map_or(0.0, |outage| outage.since.elapsed().as_secs_f64()),
     )?;
 
-    let problems = feed.problems();
+    let problems = routing.problems();
     let mut counts = BTreeMap::<_, u64>::new();
     for problem in &problems {
         let labels = [("subject", problem.subject.as_str()), ("reason", problem.reason)];
@@ -36,14 +36,14 @@ pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
     out.gauge(
         "seedgate_leader",
         "Whether this replica writes to the API server.",
-        u64::from(feed.leader.load(Relaxed)),
+        u64::from(routing.is_leader.load(Relaxed)),
     )?;
     out.counters(
         "seedgate_load_balancer_updates",
         "Attempts to update the ports of the LoadBalancer Service.",
         [
-            ([("result", "ok")], feed.lb_updates.load(Relaxed)),
-            ([("result", "failed")], feed.lb_update_failures.load(Relaxed)),
+            ([("result", "ok")], routing.lb_updates.load(Relaxed)),
+            ([("result", "failed")], routing.lb_update_failures.load(Relaxed)),
         ],
     )
 }

@@ -78,7 +78,7 @@ fn write_clusters(out: &mut Writer<'_>, table: &Table) -> fmt::Result {
 }
 
 fn cluster_name(route: &Route) -> &str {
-    route.spec().envoy_name.as_deref().unwrap_or(route.name())
+    route.config().envoy_name.as_deref().unwrap_or(route.name())
 }
 
 fn dials(route: &Route) -> u64 {
@@ -92,7 +92,7 @@ fn tunnels(route: &Route) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use seedgate_core::config::RouteSpec;
+    use seedgate_core::config::{BackendGroup, Config, Origin, RouteConfig};
 
     use super::*;
     use crate::metrics::FORMAT;
@@ -100,13 +100,13 @@ mod tests {
     #[test]
     fn routes_with_the_same_envoy_name_share_their_series() {
         let names = [("n/a-b:1", "n/a-b-c"), ("n/a-z:1", "n/a-z"), ("n/a:1", "n/a-b-c")];
-        let specs = names.map(|(name, envoy_name)| {
-            let name = name.into();
-            let envoy_name = Some(envoy_name.into());
-            let backends = vec!["192.0.2.1:443".parse().unwrap()];
-            RouteSpec { name, envoy_name, backends, ..RouteSpec::default() }.into()
+        let routes = names.map(|(name, envoy_name)| {
+            let mut route = RouteConfig::new(name.into(), Origin::of_static_route(name).into());
+            route.envoy_name = Some(envoy_name.into());
+            route.backends = vec![BackendGroup::new(vec!["192.0.2.1:443".parse().unwrap()])];
+            route.into()
         });
-        let table = Table::default().followed_by(specs.into()).unwrap();
+        let table = Table::default().next(Config::new(Vec::new(), routes.into())).unwrap();
         let text = FORMAT.encode(move |out| write_clusters(out, &table));
         let members =
             text.lines().filter_map(|line| line.strip_prefix("envoy_cluster_membership_total"));

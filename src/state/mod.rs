@@ -1,6 +1,6 @@
 //! The state of a running proxy, which `serve` writes and the HTTP ports read.
 
-pub(crate) mod feed;
+pub(crate) mod routing;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,11 +10,11 @@ use seedgate_core::Proxy;
 use tokio_util::sync::CancellationToken;
 
 use crate::logging::access_log::AccessLog;
-use feed::Feed;
+use routing::Routing;
 
 pub(crate) struct ProxyState {
     pub(crate) proxy: Proxy,
-    pub(crate) feed: Arc<Feed>,
+    pub(crate) routing: Routing,
     pub(crate) access_log: Arc<AccessLog>,
     pub(crate) started: SystemTime,
     /// Cancelled when the shutdown begins.
@@ -44,12 +44,11 @@ impl ProxyState {
         if self.failed_by_admin.load(Relaxed) {
             return Err(NotReady::FailedByAdmin);
         }
-        let (synced, outage) = self.feed.sync();
-        if synced {
+        if self.routing.is_synced() {
             return Ok(());
         }
-        match outage {
-            Some((_, cause)) => Err(NotReady::CannotSync { cause }),
+        match self.routing.outage() {
+            Some(outage) => Err(NotReady::CannotSync { cause: outage.reason }),
             None => Err(NotReady::NotSynced),
         }
     }

@@ -17,7 +17,7 @@ use crate::api::{Hostname, Reason};
 use crate::kube::cache::{Cache, Kind};
 use crate::kube::conditions::Cause;
 use crate::kube::owned::is_controlled_by;
-use crate::routes::services::{ALLOW_FROM, PORT_MAPPING};
+use crate::routes::annotations::{ALLOW_FROM, PORT_MAPPING};
 
 /// On an EndpointSlice, it names the Service.
 pub(super) const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";

@@ -12,7 +12,7 @@ use super::rbac::{named, role_and_binding, rule, service_account};
 use super::workload;
 use crate::api::HubSpec;
 use crate::api::proxy::Proxy;
-use crate::routes::services::{DEFAULT_EXPOSE_KEY, PORT_MAPPING};
+use crate::routes::annotations::{DEFAULT_EXPOSE_KEY, PORT_MAPPING};
 
 /// It is on the hub's Service, from which Kubernetes copies it to the EndpointSlices.
 pub(crate) const SERVICE_LABEL: &str = "seedgate.io/hub";

@@ -21,7 +21,7 @@ pub use listener::{ListenerConfig, Protocol};
 pub use name::{BadName, HostName, ServerName, Target};
 pub use origin::{Origin, OriginKind};
 pub use policy::{BadProxyVersion, Policy, ProxyVersion};
-pub use problem::Problem;
+pub use problem::{Problem, Reason, Warning};
 pub use route::{BackendGroup, RouteConfig};
 pub use settings::{Keepalive, Settings};
 #[doc(hidden)]

@@ -1,9 +1,12 @@
 //! The keys of the table. Each is normalised once, by its constructor.
+//!
+//! A route and every index that leads to it share one copy of a key's text.
 
 use std::borrow::Borrow;
 use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
+use std::sync::Arc;
 
 /// DNS's limits on a name without its trailing dot, and on each label.
 const MAX_NAME: usize = 253;
@@ -11,7 +14,7 @@ const MAX_LABEL: usize = 63;
 
 /// A DNS name in lower case without a trailing dot, or `*.` and such a name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct HostName(Box<str>);
+pub struct HostName(Arc<str>);
 
 /// A host name that selects a route on TLS listeners.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,7 +28,7 @@ pub struct ServerName {
 
 /// The `host:port` of a CONNECT request. It is a key: nothing resolves or dials it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Target(Box<str>);
+pub struct Target(Arc<str>);
 
 /// The text is no [`HostName`] or no [`Target`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

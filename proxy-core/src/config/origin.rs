@@ -1,9 +1,10 @@
 //! The object that asked for a route, to which its problems and its status belong.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 /// One incarnation of an object that asks for routes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Origin {
     /// The kind of object.
@@ -35,6 +36,51 @@ impl Origin {
     /// The origin of the static route that is called `name`.
     pub fn of_static_route(name: &str) -> Self {
         Self::new(OriginKind::Static, "", name, "")
+    }
+}
+
+impl OriginKind {
+    /// What messages call an object of this kind. For a Kubernetes object, that is its `kind`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Static => "route",
+            Self::Service => "Service",
+        }
+    }
+
+    /// The `apiVersion` of such an object, if it is stored in Kubernetes.
+    pub fn api_version(self) -> Option<&'static str> {
+        match self {
+            Self::Static => None,
+            Self::Service => Some("v1"),
+        }
+    }
+
+    /// The field in which such an object asks for a port of its own.
+    pub fn port_field(self) -> &'static str {
+        match self {
+            Self::Static => "port",
+            Self::Service => "nodePort",
+        }
+    }
+}
+
+/// Origins of one kind sort as the text `<namespace>/<name>` does, like a list from kubectl.
+impl Ord for Origin {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let namespace = self.namespace.bytes().chain([b'/']);
+        let other_namespace = other.namespace.bytes().chain([b'/']);
+        self.kind
+            .cmp(&other.kind)
+            .then_with(|| namespace.cmp(other_namespace))
+            .then_with(|| self.name.cmp(&other.name))
+            .then_with(|| self.uid.cmp(&other.uid))
+    }
+}
+
+impl PartialOrd for Origin {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

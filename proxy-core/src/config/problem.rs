@@ -1,12 +1,125 @@
 //! What an operator is told about a route that is not served as it was asked for.
 
+use std::fmt::Display;
+
 /// A problem as it is shown in the log, the metrics, Events and the admin API.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Problem {
     /// What to fix: `<namespace>/<service>`, a route's name or a file's path.
     pub subject: String,
-    /// The kind of problem, as one CamelCase word from a closed set.
+    /// The kind of problem, as the text of a [`Reason`].
     pub reason: &'static str,
     /// What is wrong and how to fix it. May quote a tenant's text, escaped.
     pub message: String,
+}
+
+/// A problem as code handles it: with a typed reason, and without a subject.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Warning {
+    /// The kind of problem.
+    pub reason: Reason,
+    /// What is wrong and how to fix it. May quote a tenant's text, escaped.
+    pub message: String,
+}
+
+macro_rules! reasons {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// The kinds of problem. Alerts match on their names, so a name never changes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Reason {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Reason {
+            /// The name, as one CamelCase word.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    /// A backend leads back to the proxy.
+    BackendLoop,
+    /// An allow-list can't be read, so everyone is denied.
+    BadAllowList,
+    /// A host name is malformed, or is given to two ports.
+    BadHostName,
+    /// A cap on connections can't be read.
+    BadMaxConnections,
+    /// The port mapping is missing, or is no JSON object.
+    BadPortMapping,
+    /// A version of the PROXY protocol can't be read.
+    BadProxyProtocol,
+    /// The routes file is refused.
+    BadRoutesFile,
+    /// A CONNECT target would be too long.
+    BadTarget,
+    /// An allow-list has no entry, so everyone is denied.
+    EmptyAllowList,
+    /// The proxy's own LoadBalancer Service asks to be exposed.
+    ExposesItself,
+    /// The namespace may not claim a host name.
+    HostNameNotAllowed,
+    /// An older object has the same server name.
+    HostNameTaken,
+    /// The proxy has no listener for a way in.
+    ListenerOff,
+    /// The LoadBalancer Service does not exist.
+    LoadBalancerMissing,
+    /// The LoadBalancer Service's ports can't be written.
+    LoadBalancerNotUpdated,
+    /// An annotation's key differs from a known one only in case or punctuation.
+    MisspelledAnnotation,
+    /// Further problems are only counted.
+    MoreProblems,
+    /// A port that should be exposed by its nodePort has none.
+    NoNodePort,
+    /// A Service has no TCP port.
+    NoTcpPort,
+    /// Nothing leads to a route.
+    NoWayIn,
+    /// The LoadBalancer has as many ports as it may have.
+    PortBudgetExceeded,
+    /// An older object, or the proxy itself, has the same port.
+    PortTaken,
+    /// A port can't be listened on.
+    PortUnavailable,
+    /// An allow-list is compared with nodes' addresses, not with clients'.
+    SourceAddressHidden,
+    /// An older object has the same CONNECT target.
+    TargetTaken,
+    /// An object has more endpoints than it may have.
+    TooManyEndpoints,
+    /// An object has more host names than it may have.
+    TooManyHostNames,
+    /// An object exposes more ports than it may.
+    TooManyPorts,
+    /// The expose annotation has an unknown word.
+    UnknownExposeType,
+    /// The port mapping names a port that the Service doesn't have.
+    UnknownPortName,
+    /// A backend's host name has no address.
+    UnresolvedBackend,
+}
+
+impl Warning {
+    /// A warning with this reason and message.
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    /// The problem to show for `subject`.
+    pub fn to_problem(&self, subject: impl Display) -> Problem {
+        Problem {
+            subject: subject.to_string(),
+            reason: self.reason.as_str(),
+            message: self.message.clone(),
+        }
+    }
 }

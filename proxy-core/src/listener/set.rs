@@ -13,7 +13,7 @@ use tokio::task::AbortHandle;
 
 use super::accept::accept;
 use super::bind::{BindError, bind};
-use crate::config::{Keepalive, ListenerConfig, Problem};
+use crate::config::{Keepalive, ListenerConfig, Problem, Reason, Warning};
 use crate::limits::Limits;
 use crate::socket;
 use crate::stats::ProxyStats;
@@ -163,7 +163,7 @@ fn problem(table: &Table, listener: &ListenerConfig, error: &OpenError) -> Probl
         Some(route) => route.name().to_owned(),
         None => format!("port {}", listener.port),
     };
-    Problem { subject, reason: "PortUnavailable", message: error.to_string() }
+    Warning::new(Reason::PortUnavailable, error.to_string()).to_problem(subject)
 }
 
 #[cfg(test)]

@@ -3,75 +3,100 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use seedgate_core::Table;
-use seedgate_core::config::{HostName, Target};
-use seedgate_core::file::Entry;
+use seedgate_core::config::file::FileRoute;
+use seedgate_core::config::{Config, RouteConfig};
+use seedgate_core::{Route, Table};
+use seedgate_operator::routes::settings::FixedPorts;
 
-use super::survey::Survey;
-use super::text::backends;
+use super::preflight::Preflight;
+use super::report::backends;
 
-/// Cuts the survey down to what concerns `name`, and says whether a backend would get its traffic.
-pub(super) fn narrow(survey: &mut Survey, name: &str) -> bool {
-    let (mut verdict, mut subjects) = (Vec::new(), Vec::new());
-    let (matched, port_is_on) = look_up(survey, name);
-    survey.routes.retain(|entry| matched.contains(&entry.spec.name));
-    for entry in &survey.routes {
-        verdict.push(destination(name, entry));
-        let route = &entry.spec.name;
-        subjects.extend([route, route.split(':').next().unwrap_or(route)].map(str::to_owned));
+/// Cuts the report down to what concerns `query`, and says whether a backend would get its traffic.
+pub(super) fn narrow(preflight: &mut Preflight, query: &str) -> bool {
+    let Preflight { report, settings, snapshot } = preflight;
+    let found = look_up(&report.routes, settings.ports, query);
+    let candidates = snapshot.candidates(without_scheme(query), settings);
+    report.routes.retain(|route| found.routes.contains(&route.config.name));
+
+    let mut lines: Vec<String> = report.routes.iter().map(|it| destination(query, it)).collect();
+    if !found.is_listener_on {
+        lines.push("The listener for it is off.".into());
     }
-    if !port_is_on {
-        verdict.push("The listener for it is off.".into());
+    if report.routes.is_empty() {
+        lines.push(format!("No route answers to {query}."));
+        for candidate in &candidates {
+            lines.push(format!("{} may be meant: {}.", candidate.service, candidate.explanation));
+        }
     }
-    let suspects = survey.snapshot.suspects(without_scheme(name), &survey.rules);
-    if matched.is_empty() {
-        verdict.push(format!("No route answers to {name}."));
-        let standing =
-            |(service, standing): &(_, _)| format!("{service} may be meant: {standing}.");
-        verdict.extend(suspects.iter().map(standing));
+
+    let mut subjects = HashSet::new();
+    subjects.extend(report.routes.iter().map(|route| route.config.origin.to_string()));
+    // A Service that has lost the name to another belongs to the answer too.
+    subjects.extend(candidates.into_iter().map(|candidate| candidate.service));
+    if !report.is_refused {
+        report.problems.retain(|problem| subjects.contains(&problem.subject));
     }
-    // A Service that has lost the name to this route belongs to the answer too.
-    subjects.extend(suspects.into_iter().map(|(service, _)| service));
-    let subjects: HashSet<String> = subjects.into_iter().collect();
-    survey.problems.retain(|problem| survey.refused || subjects.contains(&problem.subject));
-    survey.differences.retain(|difference| subjects.contains(&difference.subject));
-    (survey.balancer, survey.verdict) = (None, Some(verdict));
-    survey.notes.clear();
-    port_is_on && survey.routes.iter().any(|entry| !backends(entry).is_empty())
+    report.differences.retain(|difference| subjects.contains(&difference.subject));
+    report.load_balancer = None;
+    report.notes.clear();
+    report.explanation = Some(lines);
+    found.is_listener_on && report.routes.iter().any(|route| !backends(route).is_empty())
 }
 
-/// The names of the routes that the proxy's own table finds, and whether that way in is on.
-fn look_up(survey: &Survey, name: &str) -> (Vec<String>, bool) {
-    let specs = survey.routes.iter().map(|entry| Arc::new(entry.spec.clone())).collect();
-    let table = Table::default().followed_by(specs).unwrap_or_default();
-    let (ports, host) =
-        (survey.rules.ports, |text: &str| table.by_host(&text.parse::<HostName>().ok()?));
+struct Found {
+    /// The names of the routes.
+    routes: HashSet<String>,
+    /// Whether the proxy has the listener through which they were found.
+    is_listener_on: bool,
+}
 
-    // As in a kubeconfig's `server`, the port says which listener a client would reach.
-    let address = without_scheme(name);
-    let (bare, port) = match address.rsplit_once(':') {
-        Some((bare, port)) => (bare, port.parse::<u16>().ok()),
-        None => (address, address.parse().ok()),
+fn look_up(routes: &[FileRoute], ports: FixedPorts, query: &str) -> Found {
+    let configs = routes.iter().map(|route| Arc::new(route.config.clone())).collect();
+    let table = Table::default().next(Config::new(Vec::new(), configs)).unwrap_or_default();
+    if let Some(found) = by_way_in(&table, ports, without_scheme(query)) {
+        return found;
+    }
+    let named = routes.iter().filter(|route| is_called(&route.config, query));
+    Found { routes: named.map(|route| route.config.name.clone()).collect(), is_listener_on: true }
+}
+
+/// Asks the proxy's own table. As in a kubeconfig, the port says which listener a client reaches.
+fn by_way_in(table: &Table, ports: FixedPorts, address: &str) -> Option<Found> {
+    let found = |route: &Route, is_listener_on| Found {
+        routes: HashSet::from([route.name().to_owned()]),
+        is_listener_on,
     };
-    let tunnel = address.parse::<Target>().ok().and_then(|target| table.by_target(&target));
-    let found = (tunnel.map(|route| (route, ports.tunneling.is_some())))
-        .or_else(|| Some((table.by_port(port?)?, true)))
-        .or_else(|| Some((host(bare)?, ports.sni.is_some())));
-    if let Some((route, on)) = found {
-        return (vec![route.name().into()], on);
+    if let Ok(target) = address.parse()
+        && let Some(route) = table.by_target(&target)
+    {
+        return Some(found(route, ports.tunneling.is_some()));
     }
-    let names = table.routes().iter().map(|route| route.name());
-    let named = names.filter(|route| *route == name || route.split(':').next() == Some(name));
-    (named.map(Into::into).collect(), true)
+    // Without a colon, the address may be a port or a host name.
+    let (host, port) = address.rsplit_once(':').unwrap_or((address, address));
+    if let Ok(port) = port.parse()
+        && let Some(route) = table.by_port(port)
+    {
+        return Some(found(route, true));
+    }
+    let route = table.by_host(&host.parse().ok()?)?;
+    Some(found(route, ports.sni.is_some()))
 }
 
-fn without_scheme(name: &str) -> &str {
-    name.strip_prefix("https://").unwrap_or(name).trim_end_matches('/')
+/// The query may leave out the end of a route's name from a colon on. So a Service's name still
+/// finds its routes in a file that was exported from a cluster.
+fn is_called(route: &RouteConfig, query: &str) -> bool {
+    route.name == query
+        || route.origin.to_string() == query
+        || route.name.starts_with(&format!("{query}:"))
 }
 
-fn destination(name: &str, entry: &Entry) -> String {
-    let start = format!("{name} leads to the route {}", entry.spec.name);
-    match &backends(entry)[..] {
+fn without_scheme(query: &str) -> &str {
+    query.strip_prefix("https://").unwrap_or(query).trim_end_matches('/')
+}
+
+fn destination(query: &str, route: &FileRoute) -> String {
+    let start = format!("{query} leads to the route {}", route.config.name);
+    match &backends(route)[..] {
         [] => format!("{start}, which refuses connections: it has no ready backend."),
         backends => format!("{start}, and on to {}.", backends.join(", ")),
     }

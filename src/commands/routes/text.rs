@@ -1,94 +1,109 @@
-//! The survey, for people.
+//! The report as text for people.
 
 use std::fmt::Write;
 
-use seedgate_core::config::RouteSpec;
-use seedgate_core::file::Entry;
+use seedgate_core::config::file::FileRoute;
+use seedgate_core::config::{AllowList, Policy, Problem, RouteConfig};
+use seedgate_operator::routes::services::Difference;
 
-use super::survey::Survey;
+use super::report::{PortChanges, Report, backends};
 
 /// A row shows this many backends. Explaining a name shows all.
-const SHOWN: usize = 3;
+const MAX_BACKENDS: usize = 3;
 
 /// A row shows this many entries of an allow-list. The other formats show all.
-const SHOWN_NETWORKS: usize = 32;
+const MAX_NETWORKS: usize = 32;
 
-/// Joins the sections that have any text, with a blank line between them.
-pub(super) fn sections(sections: impl IntoIterator<Item = String>) -> String {
-    sections.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
+/// The table of routes, and the remarks after it.
+pub(super) fn full(report: &Report) -> String {
+    join_sections([routes(report), remarks(report)])
+}
+
+/// All but the routes.
+pub(super) fn remarks(report: &Report) -> String {
+    let differences = report.differences.iter().map(difference);
+    join_sections([
+        report.explanation.iter().flatten().map(|line| one_line(line) + "\n").collect(),
+        section("Problems", report.problems.iter().map(problem)),
+        section("Differences from Kubermatic's nodeport-proxy (stock)", differences),
+        report.load_balancer.as_ref().map(port_changes).unwrap_or_default(),
+        report.notes.iter().map(|note| format!("Note: {note}.\n")).collect(),
+    ])
 }
 
 /// One row for each way in, so that grep finds all about a name on one line.
-pub(super) fn routes(survey: &Survey) -> String {
-    if survey.routes.is_empty() {
-        let explained = survey.refused || survey.verdict.is_some();
-        return if explained { String::new() } else { "No routes.\n".into() };
+fn routes(report: &Report) -> String {
+    if report.routes.is_empty() {
+        let is_explained = report.is_refused || report.explanation.is_some();
+        return if is_explained { String::new() } else { "No routes.\n".into() };
     }
     let mut rows = vec![["ROUTE", "WAY", "MATCH", "BACKENDS", "POLICY"].map(String::from)];
-    for entry in &survey.routes {
-        let spec = &entry.spec;
-        let mut ways = Vec::from_iter(spec.sni.iter().map(|host| ("sni", host.to_string())));
-        ways.extend(spec.tunnel.iter().map(|target| ("tunnel", target.to_string())));
-        ways.extend(spec.port.map(|port| ("port", port.to_string())));
-        if ways.is_empty() {
-            ways.push(("none", "-".into()));
+    for route in &report.routes {
+        let name = &route.config.name;
+        let backends = first_backends(route);
+        let policy = policy(&route.config.policy);
+        for (way, key) in ways_in(&route.config) {
+            rows.push([name.clone(), way.into(), key, backends.clone(), policy.clone()]);
         }
-        let backends = match &backends(entry)[..] {
-            [] => "none".into(),
-            all if all.len() <= SHOWN => all.join(","),
-            all => format!("{} +{}", all[..SHOWN].join(","), all.len() - SHOWN),
-        };
-        let policy = policy(spec);
-        let row = |(way, key): (&str, _)| {
-            [spec.name.clone(), way.into(), key, backends.clone(), policy.clone()]
-        };
-        rows.extend(ways.into_iter().map(row));
     }
     align(&rows)
 }
 
-/// All but the routes.
-pub(super) fn remarks(survey: &Survey) -> String {
-    let problems =
-        survey.problems.iter().map(|it| format!("{}: {}: {}", it.subject, it.reason, it.message));
-    let differences = survey.differences.iter().map(|it| {
-        let mark = if it.newly_exposed { "NEWLY EXPOSED: " } else { "" };
-        format!("{}: {mark}{}", it.subject, it.message)
-    });
-    let balancer = survey.balancer.iter().map(|it| match &it.changes[..] {
-        [] => format!("The ports of the LoadBalancer {} need no change.\n", it.service),
-        changes => {
-            let title = format!("Changes to the ports of the LoadBalancer {}", it.service);
-            section(&title, changes.iter().map(ToString::to_string))
-        }
-    });
-    sections([
-        survey.verdict.iter().flatten().map(|line| one_line(line) + "\n").collect(),
-        section("Problems", problems),
-        section("Differences from Kubermatic's nodeport-proxy (stock)", differences),
-        balancer.collect(),
-        survey.notes.iter().map(|note| format!("Note: {note}.\n")).collect(),
-    ])
+fn ways_in(route: &RouteConfig) -> Vec<(&'static str, String)> {
+    if !route.has_way_in() {
+        return vec![("none", "-".into())];
+    }
+    let names = route.sni.iter().map(|name| ("sni", name.to_string()));
+    let targets = route.tunnel.iter().map(|target| ("tunnel", target.to_string()));
+    let port = route.port.map(|port| ("port", port.to_string()));
+    names.chain(targets).chain(port).collect()
 }
 
-pub(super) fn backends(entry: &Entry) -> Vec<String> {
-    let addresses = entry.spec.backends.iter().map(ToString::to_string);
-    addresses.chain(entry.named_backends.iter().cloned()).collect()
+fn first_backends(route: &FileRoute) -> String {
+    match &backends(route)[..] {
+        [] => "none".into(),
+        all if all.len() <= MAX_BACKENDS => all.join(","),
+        all => format!("{} +{}", all[..MAX_BACKENDS].join(","), all.len() - MAX_BACKENDS),
+    }
 }
 
-fn policy(spec: &RouteSpec) -> String {
-    let sources = spec.allow_from.as_ref().map(|list| {
-        let shown = list.networks().iter().take(SHOWN_NETWORKS).map(ToString::to_string);
-        let shown = shown.collect::<Vec<_>>().join(",");
-        match list.networks().len() {
-            0 => "from=nobody".into(),
-            1..=SHOWN_NETWORKS => format!("from={shown}"),
-            all => format!("from={shown},+{}", all - SHOWN_NETWORKS),
-        }
-    });
-    let cap = spec.max_connections.map(|most| format!("max={most}"));
-    let header = spec.send_proxy_protocol.map(|version| format!("proxy={version}"));
+fn policy(policy: &Policy) -> String {
+    let sources = policy.allow_from.as_ref().map(|list| format!("from={}", first_networks(list)));
+    let cap = policy.max_connections.map(|cap| format!("max={cap}"));
+    let header = policy.send_proxy_protocol.map(|version| format!("proxy={version}"));
     [sources, cap, header].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn first_networks(list: &AllowList) -> String {
+    let shown = list.networks().iter().take(MAX_NETWORKS).map(ToString::to_string);
+    let shown = shown.collect::<Vec<_>>().join(",");
+    match list.networks().len() {
+        0 => "nobody".into(),
+        1..=MAX_NETWORKS => shown,
+        all => format!("{shown},+{}", all - MAX_NETWORKS),
+    }
+}
+
+fn problem(Problem { subject, reason, message }: &Problem) -> String {
+    format!("{subject}: {reason}: {message}")
+}
+
+fn difference(difference: &Difference) -> String {
+    let mark = if difference.newly_exposed { "NEWLY EXPOSED: " } else { "" };
+    format!("{}: {mark}{}", difference.subject, difference.message)
+}
+
+fn port_changes(PortChanges { service, changes }: &PortChanges) -> String {
+    if changes.is_empty() {
+        return format!("The ports of the LoadBalancer {service} need no change.\n");
+    }
+    let title = format!("Changes to the ports of the LoadBalancer {service}");
+    section(&title, changes.iter().map(ToString::to_string))
+}
+
+/// Joins the sections that have any text, with a blank line between them.
+fn join_sections(sections: impl IntoIterator<Item = String>) -> String {
+    sections.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 fn section(title: &str, lines: impl Iterator<Item = String>) -> String {

@@ -1,8 +1,7 @@
-//! Routes from a cluster's Services.
+//! Routes from a cluster, and the flags for them. The preflight takes those too.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -10,15 +9,17 @@ use anyhow::{bail, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use kube::Client;
 use seedgate_core::config::HostName;
-use seedgate_operator::routes::load_balancer::Balancer;
-use seedgate_operator::routes::loops::Host;
-use seedgate_operator::routes::services::{self, FixedPorts, NamespaceHosts, Restrictions, Rules};
-use seedgate_operator::routes::source::{Report, Source};
+use seedgate_operator::routes::annotations::DEFAULT_EXPOSE_KEY;
+use seedgate_operator::routes::cluster::{ClusterSource, Report};
+use seedgate_operator::routes::settings::{
+    DEFAULT_CLUSTER_DOMAIN, Host, LoadBalancer, NamespaceHosts, Settings,
+};
+use seedgate_operator::routes::text::is_name;
 use tokio_util::sync::CancellationToken;
 
 use super::listeners::Listeners;
 use crate::flags::{self, Switch};
-use crate::state::feed::Feed;
+use crate::state::routing::{Reporter, Routing};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Kubernetes")]
@@ -37,10 +38,10 @@ pub(crate) struct ClusterArgs {
     #[arg(long, value_name = "NAMESPACE=DOMAIN", conflicts_with = "routes")]
     namespace_hosts: Vec<NamespaceHosts>,
     /// The annotation that exposes a Service
-    #[arg(long, value_name = "KEY", default_value = services::DEFAULT_EXPOSE_KEY)]
+    #[arg(long, value_name = "KEY", default_value = DEFAULT_EXPOSE_KEY)]
     expose_annotation_key: String,
     /// The domain in CONNECT targets
-    #[arg(long, value_name = "DOMAIN", default_value = services::DEFAULT_CLUSTER_DOMAIN)]
+    #[arg(long, value_name = "DOMAIN", default_value = DEFAULT_CLUSTER_DOMAIN)]
     cluster_domain: HostName,
     /// The LoadBalancer Service whose ports follow the routes [default: none]
     #[arg(long, value_name = "NAME", value_parser = name)]
@@ -64,7 +65,7 @@ impl ClusterArgs {
         Ok(seedgate_operator::kube::client::connect(self.kubeconfig.as_deref())?)
     }
 
-    /// Stock's flags may be empty, which means unset.
+    /// An empty flag counts as unset, because Kubermatic passes such flags.
     pub(crate) fn lb_name(&self) -> Option<&str> {
         self.lb_name.as_deref().filter(|name| !name.is_empty())
     }
@@ -73,82 +74,90 @@ impl ClusterArgs {
         self.lb_namespace.as_deref().filter(|name| !name.is_empty())
     }
 
-    /// The rules for a proxy behind the Service `lb_name` in `lb_namespace`.
-    pub(crate) fn rules(
+    /// The settings of a proxy that listens on `bind`, behind the Service `lb_name` in `lb_namespace`.
+    pub(crate) fn settings(
         &self,
         listeners: &Listeners,
+        bind: Option<IpAddr>,
         lb_namespace: &str,
         lb_name: Option<&str>,
-    ) -> anyhow::Result<Rules> {
-        let mut namespaces = self.namespace.clone();
-        namespaces.retain(|namespace| !namespace.is_empty());
-        if self.namespaced {
-            if let Some(other) = namespaces.iter().find(|namespace| *namespace != lb_namespace) {
-                bail!("--namespaced serves only {lb_namespace}, but --namespace names {other}");
-            }
-            namespaces = vec![lb_namespace.into()];
-        }
-        let expose_key = self.expose_annotation_key.trim().to_owned();
+    ) -> anyhow::Result<Settings> {
+        let namespaces = self.namespaces(lb_namespace)?;
+        let expose_key = self.expose_annotation_key.trim();
         ensure!(!expose_key.is_empty(), "--expose-annotation-key is empty");
-        let wildcard = self.cluster_domain.wildcard_suffix().is_some();
-        ensure!(!wildcard, "--cluster-domain can't be a wildcard");
+        let is_wildcard = self.cluster_domain.wildcard_suffix().is_some();
+        ensure!(!is_wildcard, "--cluster-domain can't be a wildcard");
 
-        Ok(Rules {
-            namespaces,
-            expose_key,
-            cluster_domain: self.cluster_domain.to_string(),
-            ports: fixed_ports(listeners),
-            proxy_protocol: listeners.proxy_protocol,
-            balancer: lb_name.map(|name| Balancer {
-                namespace: lb_namespace.into(),
-                name: name.into(),
-                max_ports: Some(self.lb_max_ports).filter(|&most| most != 0),
-            }),
-        })
+        let mut settings = Settings::default();
+        settings.namespaces = namespaces;
+        settings.namespace_hosts = self.namespace_hosts.iter().cloned().collect();
+        settings.expose_key = expose_key.into();
+        settings.cluster_domain = self.cluster_domain.to_string();
+        settings.host = Host::new(bind);
+        settings.ports = listeners.fixed_ports();
+        settings.proxy_protocol = listeners.proxy_protocol;
+        settings.load_balancer = lb_name.map(|name| LoadBalancer {
+            namespace: lb_namespace.into(),
+            name: name.into(),
+            max_ports: Some(self.lb_max_ports).filter(|&limit| limit != 0),
+        });
+        Ok(settings)
     }
 
-    /// The restrictions of a proxy that listens on `bind`.
-    pub(crate) fn restrictions(&self, bind: Option<IpAddr>) -> Restrictions {
-        let mut restrictions = Restrictions::default();
-        restrictions.namespace_hosts = self.namespace_hosts.iter().cloned().collect();
-        restrictions.host = Host::new(bind);
-        restrictions
+    /// The namespaces to serve; empty for all.
+    fn namespaces(&self, lb_namespace: &str) -> anyhow::Result<Vec<String>> {
+        let mut named = self.namespace.iter().filter(|namespace| !namespace.is_empty());
+        if !self.namespaced {
+            return Ok(named.cloned().collect());
+        }
+        if let Some(other) = named.find(|namespace| *namespace != lb_namespace) {
+            bail!("--namespaced serves only {lb_namespace}, but --namespace names {other}");
+        }
+        Ok(vec![lb_namespace.into()])
     }
 }
 
-pub(super) fn fixed_ports(listeners: &Listeners) -> FixedPorts {
-    let &Listeners { sni, tunneling, health, metrics, admin, .. } = listeners;
-    FixedPorts { sni, tunneling, health, metrics, admin }
-}
-
-/// Feeds routes until it is dropped. `stop` ends only the writing. No outage is an error.
-pub(crate) async fn run(
-    args: ClusterArgs,
-    listeners: Listeners,
+/// Publishes the cluster's routes until it is dropped. No outage is an error.
+///
+/// `stop` ends only the writes to the cluster.
+pub(super) async fn follow(
+    args: &ClusterArgs,
+    listeners: &Listeners,
     bind: Option<IpAddr>,
-    feed: Arc<Feed>,
+    routing: &Routing,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let client = args.connect()?;
     let lb_namespace = args.lb_namespace().unwrap_or(client.default_namespace());
-    let rules = args.rules(&listeners, lb_namespace, args.lb_name())?;
-    let lease = args.leader_elect.then_some(args.lease_duration);
-    let source = Source { client, rules, lease, bind_failures: feed.bind_failures() };
-    let report = |report| match report {
-        Report::Routes(routes) => feed.publish(routes),
-        Report::Problems(reporter, problems) => feed.report(reporter, problems),
-        Report::Outage(reason) => feed.set_outage(reason),
-        Report::Leading(leading) => feed.leader.store(leading, Relaxed),
-        Report::PortsUpdated => _ = feed.lb_updates.fetch_add(1, Relaxed),
-        Report::PortsNotUpdated => _ = feed.lb_update_failures.fetch_add(1, Relaxed),
-    };
-    match source.run_with(args.restrictions(bind), report, stop).await {}
+    let settings = args.settings(listeners, bind, lb_namespace, args.lb_name())?;
+    let lease_duration = args.leader_elect.then_some(args.lease_duration);
+    let source = ClusterSource::new(client, settings, lease_duration, routing.bind_failures());
+    match source.run(|report| apply(report, routing), stop).await {}
+}
+
+fn apply(report: Report, routing: &Routing) {
+    match report {
+        Report::Config(config) => routing.apply(config),
+        Report::RouteProblems(all) => routing.set_problems(Reporter::Cluster, all),
+        Report::LoadBalancerProblems(all) => routing.set_problems(Reporter::LoadBalancer, all),
+        Report::Outage(reason) => routing.set_outage(reason),
+        Report::Leading(is_leader) => routing.is_leader.store(is_leader, Relaxed),
+        Report::PortsUpdated => {
+            routing.lb_updates.fetch_add(1, Relaxed);
+        }
+        Report::PortsNotUpdated => {
+            routing.lb_update_failures.fetch_add(1, Relaxed);
+        }
+        other => tracing::debug!("ignoring the report {other:?}"),
+    }
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
-    let valid = text.is_empty() || services::is_name(text);
-    valid.then(|| text.into()).ok_or("use at most 63 lower-case letters, digits and inner hyphens")
+    if !text.is_empty() && !is_name(text) {
+        return Err("use at most 63 lower-case letters, digits and inner hyphens");
+    }
+    Ok(text.into())
 }
 
 fn lease_duration(text: &str) -> Result<Duration, String> {

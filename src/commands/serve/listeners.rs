@@ -2,6 +2,7 @@
 
 use anyhow::bail;
 use seedgate_core::config::AllowList;
+use seedgate_operator::routes::settings::FixedPorts;
 
 use crate::flags::nonzero;
 
@@ -58,6 +59,16 @@ impl ListenerArgs {
 }
 
 impl Listeners {
+    pub(super) fn fixed_ports(&self) -> FixedPorts {
+        let mut ports = FixedPorts::default();
+        ports.sni = self.sni;
+        ports.tunneling = self.tunneling;
+        ports.health = self.health;
+        ports.metrics = self.metrics;
+        ports.admin = self.admin;
+        ports
+    }
+
     /// Names the flags behind a clash, which the kernel's "address in use" would not.
     pub(super) fn check(&self) -> anyhow::Result<()> {
         // The metrics may be served on the health port.

@@ -23,7 +23,7 @@ use crate::process::descriptors::Descriptors;
 use crate::process::signals::{self, StopSignals};
 use crate::process::{memory, runtime, shutdown};
 use crate::state::ProxyState;
-use crate::state::feed::Feed;
+use crate::state::routing::Routing;
 pub(crate) use args::Args;
 use listeners::Listeners;
 use timers::TimerArgs;
@@ -47,18 +47,19 @@ pub(super) async fn serve(args: Args) -> anyhow::Result<()> {
     http_ports::start(&state, args.bind, &listeners, &descriptors)?;
     log_start(&state.proxy, &listeners);
 
-    let feed = Arc::clone(&state.feed);
+    let routing = &state.routing;
     let source = async {
         match &args.routes {
-            Some(path) => routes_file::follow(path, &listeners, args.bind, &feed, hangups).await,
+            Some(path) => routes_file::follow(path, &listeners, args.bind, routing, hangups).await,
             None => {
-                cluster::run(args.cluster, listeners, args.bind, feed, state.stopping.clone()).await
+                let stop = state.stopping.clone();
+                cluster::follow(&args.cluster, &listeners, args.bind, routing, stop).await
             }
         }
     };
     let result = tokio::select! {
         result = source => result,
-        () = state.feed.report_bind_failures() => Ok(()),
+        () = routing.follow_bind_failures() => Ok(()),
         () = state.access_log.write_summaries_periodically() => Ok(()),
         () = shut_down(&state, stop_signals, &args.timers) => Ok(()),
     };
@@ -81,7 +82,7 @@ fn start(settings: Settings, format: access_log::Format) -> anyhow::Result<Arc<P
     memory::watch_cgroup(proxy.limits())?;
     Ok(Arc::new(ProxyState {
         proxy,
-        feed: Arc::new(Feed::new(publisher)),
+        routing: Routing::new(publisher),
         access_log,
         started: SystemTime::now(),
         stopping: CancellationToken::new(),

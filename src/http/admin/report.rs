@@ -19,7 +19,7 @@ use crate::state::ProxyState;
 
 pub(super) fn render(report: Report, state: &ProxyState, query: &Query) -> Vec<u8> {
     let table = state.proxy.table();
-    let problems = state.feed.problems();
+    let problems = state.routing.problems();
     let select = Selection { query, search: Search::new(&query.search, &table) };
     match report {
         Report::Routes => to_json(&select.routes(routes::statuses(&table, &problems))),
@@ -128,17 +128,16 @@ fn summary(state: &ProxyState, routes: &[RouteStatus<'_>]) -> Value {
     let usage = state.proxy.usage();
     let count = |wanted: State| routes.iter().filter(|route| route.state == wanted).count();
     let refusals = End::ALL.iter().filter(|end| end.is_refusal());
-    let (_, outage) = state.feed.sync();
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "host": fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim(),
         "time": jiff::Timestamp::now(),
         "uptime_seconds": state.started.elapsed().unwrap_or_default().as_secs(),
         "unready": state.readiness().err().map(|reason| reason.to_string()),
-        "stale": outage.map(|(since, reason)| {
-            json!({ "seconds": since.elapsed().as_secs(), "reason": reason })
+        "stale": state.routing.outage().map(|outage| {
+            json!({ "seconds": outage.since.elapsed().as_secs(), "reason": outage.reason })
         }),
-        "leader": state.feed.leader.load(Relaxed),
+        "leader": state.routing.is_leader.load(Relaxed),
         "log_level": logging::level().to_string(),
         "access_log_dropped": STDOUT.dropped(),
         "routes": {

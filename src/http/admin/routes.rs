@@ -9,8 +9,6 @@ use seedgate_core::config::Problem;
 use seedgate_core::{End, Route, Table, Way};
 use serde::Serialize;
 
-use super::search::service_of;
-
 /// The variants are in order from the worst to the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -80,9 +78,9 @@ pub(super) fn statuses<'a>(table: &'a Table, problems: &'a [Problem]) -> Vec<Rou
     let mut statuses = Vec::with_capacity(table.routes().len());
     for route in table.routes() {
         let mut problems = problems_of(route.name());
-        let service = service_of(route.name());
-        if service != route.name() {
-            problems.extend(problems_of(service));
+        let origin = route.config().origin.to_string();
+        if origin != route.name() {
+            problems.extend(problems_of(&origin));
         }
         statuses.push(RouteStatus { route, state: state(route, &problems), problems });
     }
@@ -102,7 +100,8 @@ pub(super) fn sort(routes: &mut [RouteStatus<'_>], order: Order) {
 
 impl<'a> From<RouteStatus<'a>> for RouteView<'a> {
     fn from(RouteStatus { route, state, problems }: RouteStatus<'a>) -> Self {
-        let spec = route.spec();
+        let config = route.config();
+        let policy = &config.policy;
         let stats = route.stats();
         let backends = route.backends().map(|backend| BackendView {
             address: backend.address(),
@@ -112,13 +111,13 @@ impl<'a> From<RouteStatus<'a>> for RouteView<'a> {
         Self {
             name: route.name(),
             state,
-            sni: texts(&spec.sni),
-            tunnel: texts(&spec.tunnel),
-            port: spec.port,
+            sni: texts(&config.sni),
+            tunnel: texts(&config.tunnel),
+            port: config.port,
             backends: backends.collect(),
-            allow_from: spec.allow_from.as_ref().map(|list| texts(list.networks())),
-            max_connections: spec.max_connections,
-            send_proxy_protocol: spec.send_proxy_protocol.map(|version| version.to_string()),
+            allow_from: policy.allow_from.as_ref().map(|list| texts(list.networks())),
+            max_connections: policy.max_connections,
+            send_proxy_protocol: policy.send_proxy_protocol.map(|version| version.to_string()),
             open: stats.open.sum(),
             open_by_way: nonzero(Way::ALL.map(|way| (way.as_str(), stats.open.of(way).get()))),
             connections: stats.total.sum(),

@@ -14,8 +14,8 @@ pub(super) struct Search<'a> {
     needle: String,
     /// The names of the routes that it finds.
     routes: HashSet<&'a str>,
-    /// The Services of those routes.
-    services: HashSet<&'a str>,
+    /// The origins of those routes, as a problem's subject shows them.
+    origins: HashSet<String>,
 }
 
 impl<'a> Search<'a> {
@@ -24,16 +24,16 @@ impl<'a> Search<'a> {
         let text = text.trim();
         let url = text.parse::<Uri>().ok().filter(|url| url.scheme().is_some());
         let needle = url.as_ref().and_then(Uri::host).unwrap_or(text).to_lowercase();
-        let mut search = Self { needle, routes: HashSet::new(), services: HashSet::new() };
+        let mut search = Self { needle, routes: HashSet::new(), origins: HashSet::new() };
         if search.needle.is_empty() {
             return search;
         }
         let by_port = url.and_then(|url| table.by_port(url.port_u16()?));
         let by_wildcard = search.needle.parse().ok().and_then(|host| table.by_host(&host));
         let by_text = table.routes().iter().filter(|route| search.is_in_route(route));
-        let found = by_text.chain(by_port).chain(by_wildcard);
-        search.routes = found.map(|route| route.name()).collect();
-        search.services = search.routes.iter().map(|name| service_of(name)).collect();
+        let found: Vec<_> = by_text.chain(by_port).chain(by_wildcard).collect();
+        search.routes = found.iter().map(|route| route.name()).collect();
+        search.origins = found.iter().map(|route| route.config().origin.to_string()).collect();
         search
     }
 
@@ -43,7 +43,7 @@ impl<'a> Search<'a> {
 
     pub(super) fn finds_problem(&self, Problem { subject, reason, message }: &Problem) -> bool {
         self.finds_route(subject)
-            || self.services.contains(subject.as_str())
+            || self.origins.contains(subject)
             || self.is_in([subject, *reason, message])
     }
 
@@ -57,20 +57,15 @@ impl<'a> Search<'a> {
     }
 
     fn is_in_route(&self, route: &Route) -> bool {
-        let spec = route.spec();
-        self.is_in([&spec.name])
-            || self.is_in(&spec.sni)
-            || self.is_in(&spec.tunnel)
-            || self.is_in(spec.port)
-            || self.is_in(&spec.backends)
+        let config = route.config();
+        self.is_in([&config.name])
+            || self.is_in(&config.sni)
+            || self.is_in(&config.tunnel)
+            || self.is_in(config.port)
+            || self.is_in(config.addresses())
     }
 
     fn is_in(&self, values: impl IntoIterator<Item = impl Display>) -> bool {
         values.into_iter().any(|value| value.to_string().to_lowercase().contains(&self.needle))
     }
-}
-
-/// A cluster's routes are named `<namespace>/<service>:<port>`, and its problems without the port.
-pub(super) fn service_of(route: &str) -> &str {
-    route.rsplit_once(':').map_or(route, |(service, _)| service)
 }

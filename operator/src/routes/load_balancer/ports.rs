@@ -1,120 +1,133 @@
 //! From the entries that the LoadBalancer has to those that it should have.
 //!
-//! Cloud balancers break when an entry's name or nodePort changes, so an entry that is still wanted
-//! keeps both, whatever its name is.
+//! Cloud load balancers break when an entry's name or nodePort changes, so an entry that is still
+//! needed keeps both, whatever its name is.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use super::{Action, Change, Claim, Outcome};
-use crate::routes::digest::short_digest;
-use crate::routes::services::{FixedPorts, Port};
+use seedgate_core::config::{Reason, Warning};
 
-/// A port's name is a DNS label.
-const LONGEST_NAME: usize = 63;
+use super::names::{entry_name, legacy_entry_name, reserve};
+use super::plan::{Action, PortPlan};
+use crate::routes::merge::PortRequest;
+use crate::routes::objects::Port;
+use crate::routes::settings::FixedPorts;
+use crate::routes::warnings::OriginWarning;
 
-/// A port that should have an entry.
-struct Want<'a> {
-    port: u16,
-    name: String,
-    /// `None` for the proxy's own listeners, which no budget holds back.
-    claim: Option<&'a Claim>,
-}
-
-pub(crate) fn reconcile(
+/// Plans the change from the `present` entries to those for the `fixed` ports and the `requests`.
+///
+/// No route's port is added once there are `max_ports` entries.
+pub(in crate::routes) fn reconcile(
     present: &[Port],
     fixed: FixedPorts,
-    claims: &[Claim],
-    budget: Option<usize>,
-) -> Outcome {
-    let wants = wants(fixed, claims);
-    let adopters = adopt(present, &wants);
-    let mut outcome = Outcome::default();
+    requests: &[PortRequest],
+    max_ports: Option<usize>,
+) -> PortPlan {
+    let desired = desired_ports(fixed, requests);
+    let matches = match_entries(present, &desired);
+    let mut plan = PortPlan::default();
     let mut names: HashSet<String> =
-        adopters.keys().map(|&index| present[index].name.clone()).collect();
+        matches.keys().map(|&index| present[index].name.clone()).collect();
 
     for (index, entry) in present.iter().enumerate() {
-        let Some(want) = adopters.get(&index) else {
-            outcome.note(Action::Remove, entry);
+        let Some(matched) = matches.get(&index) else {
+            plan.record(Action::Remove, entry);
             continue;
         };
         let mut kept = entry.clone();
         // Only a Service's sole port may go without a name.
-        if kept.name.is_empty() && wants.len() > 1 {
-            kept.name = unique(&want.name, &mut names);
+        if kept.name.is_empty() && desired.len() > 1 {
+            kept.name = reserve(&matched.name, &mut names);
         }
-        if kept.name != entry.name || !leads_to(entry, want.port) {
-            kept = pointed_at(want.port, kept);
-            outcome.note(Action::Repair, &kept);
+        if kept.name != entry.name || !leads_to(entry, matched.port) {
+            kept = pointed_at(matched.port, kept);
+            plan.record(Action::Repair, &kept);
         }
-        outcome.ports.push(kept);
+        plan.ports.push(kept);
     }
 
-    let adopted: HashSet<u16> = adopters.values().map(|want| want.port).collect();
-    for want in wants.iter().filter(|want| !adopted.contains(&want.port)) {
-        if let Some((claim, budget)) = want.claim.zip(budget)
-            && outcome.ports.len() >= budget
+    let with_entry: HashSet<u16> = matches.values().map(|matched| matched.port).collect();
+    for missing in desired.iter().filter(|desired| !with_entry.contains(&desired.port)) {
+        if let Some(request) = missing.request
+            && let Some(max_ports) = max_ports
+            && plan.ports.len() >= max_ports
         {
-            let message = format!(
-                "nodePort {} is not published, because the LoadBalancer may have only {budget} \
-                 ports: expose the Service by SNI or Tunneling, or raise --lb-max-ports",
-                want.port
-            );
-            outcome.problems.push(claim.service.problem(("PortBudgetExceeded", message)));
+            plan.warnings.push(budget_exceeded(request, max_ports));
             continue;
         }
-        let name = unique(&want.name, &mut names);
-        let entry = pointed_at(want.port, Port { name, ..Port::default() });
-        outcome.note(Action::Add, &entry);
-        outcome.ports.push(entry);
+        let name = reserve(&missing.name, &mut names);
+        let entry = pointed_at(missing.port, Port { name, ..Port::default() });
+        plan.record(Action::Add, &entry);
+        plan.ports.push(entry);
     }
-    outcome
+    plan
 }
 
-/// The listeners first, then the oldest Service's ports: the order in which a budget is spent.
-fn wants(fixed: FixedPorts, claims: &[Claim]) -> Vec<Want<'_>> {
-    let listeners = [
+/// A port that should have an entry.
+struct DesiredPort<'a> {
+    port: u16,
+    name: String,
+    /// `None` for the proxy's fixed ports, which no limit holds back.
+    request: Option<&'a PortRequest>,
+}
+
+/// Each port once, in the order in which they get entries: the fixed ones, then by age.
+fn desired_ports(fixed: FixedPorts, requests: &[PortRequest]) -> Vec<DesiredPort<'_>> {
+    let mut desired = Vec::new();
+    for (port, name) in [
         (fixed.health, "healthz"),
         (fixed.sni, "sni-listener"),
         (fixed.tunneling, "tunneling-listener"),
-    ];
-    let listeners = listeners
-        .into_iter()
-        .filter_map(|(port, name)| Some(Want { port: port?, name: name.into(), claim: None }));
-    let mut claims: Vec<&Claim> = claims.iter().collect();
-    claims.sort_by_key(|claim| (&claim.service, claim.port));
-    let routes =
-        claims.into_iter().map(|it| Want { port: it.port, name: name(it), claim: Some(it) });
+    ] {
+        if let Some(port) = port {
+            desired.push(DesiredPort { port, name: name.into(), request: None });
+        }
+    }
+    let mut requests: Vec<&PortRequest> = requests.iter().collect();
+    requests.sort_by_key(|request| (&request.claimant, request.port));
+    for request in requests {
+        let name = entry_name(request);
+        desired.push(DesiredPort { port: request.port, name, request: Some(request) });
+    }
     let mut seen = HashSet::new();
-    listeners.chain(routes).filter(|want| seen.insert(want.port)).collect()
+    desired.retain(|desired| seen.insert(desired.port));
+    desired
 }
 
-/// Gives each want the entry with its number, by the entry's index.
+/// Matches each desired port to the entry with its number, and returns them by the entry's index.
 ///
 /// Failing that, it gets the entry with its name, whose number someone has changed.
-fn adopt<'a>(present: &[Port], wants: &'a [Want]) -> HashMap<usize, &'a Want<'a>> {
+fn match_entries<'a>(
+    present: &[Port],
+    desired: &'a [DesiredPort],
+) -> HashMap<usize, &'a DesiredPort<'a>> {
     let mut by_number: HashMap<i64, usize> = HashMap::new();
+    let mut by_name: HashMap<&str, usize> = HashMap::new();
     for (index, entry) in present.iter().enumerate() {
         if entry.is_tcp() || !by_number.contains_key(&entry.port) {
             by_number.insert(entry.port, index);
         }
+        by_name.insert(&entry.name, index);
     }
-    let by_name: HashMap<&str, usize> = present.iter().map(|it| &*it.name).zip(0..).collect();
 
-    let (mut adopters, mut left) = (HashMap::new(), Vec::new());
-    for want in wants {
-        match by_number.get(&want.port.into()) {
-            Some(&index) => _ = adopters.insert(index, want),
-            None => left.push(want),
+    let mut matches = HashMap::new();
+    let mut unmatched = Vec::new();
+    for desired in desired {
+        if let Some(&index) = by_number.get(&desired.port.into()) {
+            matches.insert(index, desired);
+        } else {
+            unmatched.push(desired);
         }
     }
-    for want in left {
-        let older = want.claim.map(|it| format!("{}-{}-{}", stem(it), it.service_port, it.port));
-        let mut spellings = [&want.name].into_iter().chain(&older);
+    for desired in unmatched {
+        let legacy_name = desired.request.and_then(legacy_entry_name);
+        let mut spellings = [&desired.name].into_iter().chain(&legacy_name);
         if let Some(&index) = spellings.find_map(|name| by_name.get(name.as_str())) {
-            adopters.entry(index).or_insert(want);
+            matches.entry(index).or_insert(desired);
         }
     }
-    adopters
+    matches
 }
 
 fn leads_to(entry: &Port, port: u16) -> bool {
@@ -130,35 +143,14 @@ fn pointed_at(port: u16, entry: Port) -> Port {
     }
 }
 
-fn stem(claim: &Claim) -> String {
-    let (namespace, name) = claim.service.key.parts();
-    format!("{namespace}-{name}")
-}
-
-fn name(claim: &Claim) -> String {
-    let (stem, end) = (stem(claim), format!("-{}", claim.port));
-    if stem.len() + end.len() <= LONGEST_NAME {
-        return stem + &end;
-    }
-    ending_in(&stem, &format!("-{}{end}", short_digest(&[&stem])))
-}
-
-/// `name`, unless an entry that is kept for another port has it. A duplicate fails the whole update.
-fn unique(name: &str, taken: &mut HashSet<String>) -> String {
-    let (mut candidate, mut number) = (name.to_owned(), 1);
-    while !taken.insert(candidate.clone()) {
-        number += 1;
-        candidate = ending_in(name, &format!("-{number}"));
-    }
-    candidate
-}
-
-fn ending_in(stem: &str, end: &str) -> String {
-    stem.chars().take(LONGEST_NAME - end.len()).chain(end.chars()).collect()
-}
-
-impl Outcome {
-    fn note(&mut self, action: Action, entry: &Port) {
-        self.changes.push(Change { action, name: entry.name.clone(), port: entry.port });
-    }
+fn budget_exceeded(request: &PortRequest, max_ports: usize) -> OriginWarning {
+    let origin = Arc::clone(&request.claimant.origin);
+    let message = format!(
+        "{} {} is not published, because the LoadBalancer may have only {max_ports} ports: expose \
+         the {} by SNI or Tunneling, or raise --lb-max-ports",
+        origin.kind.port_field(),
+        request.port,
+        origin.kind.name(),
+    );
+    OriginWarning { origin, warning: Warning::new(Reason::PortBudgetExceeded, message) }
 }

@@ -17,7 +17,7 @@ pub use read::read;
 use schema::{DocumentIn, DocumentOut, RouteOut};
 pub use text::decode;
 
-use super::problem::Problem;
+use super::problem::{Reason, Warning};
 use super::route::RouteConfig;
 
 /// The most bytes of a routes file. One with 10,000 routes has about 3 MiB.
@@ -79,19 +79,18 @@ impl FileRoute {
     }
 
     /// What is legal in this route, but unlikely to be meant.
-    pub fn problems(&self) -> Vec<Problem> {
+    pub fn warnings(&self) -> Vec<Warning> {
         let route = &self.config;
-        let mut problems = Vec::new();
-        let mut add = |reason: &'static str, message: &str| {
-            problems.push(Problem { subject: route.name.clone(), reason, message: message.into() });
-        };
+        let mut warnings = Vec::new();
         if !route.has_way_in() {
-            add("NoWayIn", "nothing leads to this route: give it sni, tunnel or port");
+            let message = "nothing leads to this route: give it sni, tunnel or port";
+            warnings.push(Warning::new(Reason::NoWayIn, message));
         }
         if route.policy.allow_from.as_ref().is_some_and(|list| list.networks().is_empty()) {
-            add("EmptyAllowList", "allowFrom is empty and denies everyone: fill or remove it");
+            let message = "allowFrom is empty and denies everyone: fill or remove it";
+            warnings.push(Warning::new(Reason::EmptyAllowList, message));
         }
-        problems
+        warnings
     }
 }
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::config::{AllowList, ProxyVersion, RouteSpec};
+use crate::config::{AllowList, BackendGroup, HostName, Origin, ProxyVersion};
 
 const FULL: &str = r#"routes:
   - name: cluster-a
@@ -13,18 +13,23 @@ const FULL: &str = r#"routes:
 "#;
 
 fn full() -> FileRoute {
-    let spec = RouteSpec {
-        name: "cluster-a".into(),
-        envoy_name: None,
-        sni: vec!["a.seed.example.com".parse().unwrap(), "*.a.example.com".parse().unwrap()],
-        tunnel: vec!["apiserver-external.cluster-a.svc.cluster.local:443".parse().unwrap()],
-        port: Some(30443),
-        backends: vec!["10.0.0.5:6443".parse().unwrap(), "[fd00::5]:6443".parse().unwrap()],
-        allow_from: "192.0.2.0/24".parse().ok(),
-        max_connections: Some(5000),
-        send_proxy_protocol: Some(ProxyVersion::V2),
-    };
-    FileRoute { config: spec.into(), named_backends: vec!["api.internal.:6443".into()] }
+    let mut config = empty("cluster-a");
+    let hosts = ["a.seed.example.com", "*.a.example.com"];
+    config.sni = hosts.map(|host| host.parse::<HostName>().unwrap().into()).into();
+    config.tunnel = vec!["apiserver-external.cluster-a.svc.cluster.local:443".parse().unwrap()];
+    config.port = Some(30443);
+    let addresses = ["10.0.0.5:6443", "[fd00::5]:6443"];
+    config.backends[0].addresses = addresses.map(|address| address.parse().unwrap()).into();
+    config.policy.allow_from = "192.0.2.0/24".parse().ok();
+    config.policy.max_connections = Some(5000);
+    config.policy.send_proxy_protocol = Some(ProxyVersion::V2);
+    FileRoute { config, named_backends: vec!["api.internal.:6443".into()] }
+}
+
+fn empty(name: &str) -> RouteConfig {
+    let mut config = RouteConfig::new(name.into(), Origin::of_static_route(name).into());
+    config.backends = vec![BackendGroup::new(Vec::new())];
+    config
 }
 
 #[test]
@@ -47,8 +52,9 @@ fn json_is_read_also_with_tabs() {
 
 #[test]
 fn what_is_rendered_is_read_back() {
-    let spec = RouteSpec { name: "null".into(), allow_from: "".parse().ok(), ..Default::default() };
-    for entries in [vec![], vec![full(), FileRoute::new(spec.into())]] {
+    let mut closed = empty("null");
+    closed.policy.allow_from = "".parse().ok();
+    for entries in [vec![], vec![full(), FileRoute::new(closed)]] {
         assert_eq!(parse(render(&entries).as_bytes()), Ok(entries));
     }
 }
@@ -68,7 +74,7 @@ fn only_an_explicit_empty_list_clears_the_table() {
 fn an_allow_list_that_was_left_blank_denies_everyone_and_is_reported() {
     let entries = parse(FULL.replace("[192.0.2.0/24]", "").as_bytes()).unwrap();
     assert_eq!(entries[0].config.policy.allow_from, Some(AllowList::default()));
-    assert_eq!(entries[0].problems()[0].reason, "EmptyAllowList");
+    assert_eq!(entries[0].warnings()[0].reason, Reason::EmptyAllowList);
 }
 
 #[test]

@@ -1,28 +1,29 @@
 //! Routes from a file, followed as it changes and as the addresses of its named backends do.
 
 mod dns;
+mod problems;
+mod route;
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use seedgate_core::config::{Problem, RouteSpec};
-use seedgate_core::file::{self, Entry};
-use seedgate_operator::routes::loops::{self, Host};
-use seedgate_operator::routes::services::FixedPorts;
+use seedgate_core::config::file::{self, FileRoute};
+use seedgate_core::config::{Reason, Warning};
+use seedgate_operator::routes::merge::{Environment, merge};
+use seedgate_operator::routes::settings::Host;
 use tokio::signal::unix::Signal;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::cluster::fixed_ports;
 use super::listeners::Listeners;
 use crate::files::poll::Poller;
-use crate::state::feed::Feed;
+use crate::state::routing::{Reporter, Routing};
 use dns::Resolver;
+use problems::Problems;
+use route::LoadedRoute;
 
 /// How long a reload waits for the addresses of new names. It is long enough that a renamed
 /// backend leaves no gap, and short enough to reload within a second.
@@ -32,28 +33,23 @@ const DNS_REFRESH_INTERVAL: Duration = Duration::from_secs(10);
 /// take time in the square of the number of names.
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(150);
 
-/// The most names of one route that are reported as unresolved.
-const MAX_UNRESOLVED: usize = 10;
-/// The most problems of one kind that are reported. Each is a log line and a series in the metrics.
-const MAX_PROBLEMS: usize = 10_000;
-
 /// Publishes the file's routes until it is dropped. Only a file that is bad at the start is an error.
 pub(super) async fn follow(
     path: &Path,
     listeners: &Listeners,
     bind: Option<IpAddr>,
-    feed: &Feed,
+    routing: &Routing,
     mut hangups: Signal,
 ) -> anyhow::Result<()> {
     let mut source = FileSource {
         path,
-        feed,
+        routing,
         poller: Poller::new(vec![path.into()]),
         routes: Vec::new(),
         resolver: Resolver::default(),
-        ports: fixed_ports(listeners),
-        host: Host::new(bind),
+        environment: Environment::new(listeners.fixed_ports(), Host::new(bind)),
         is_stale: false,
+        is_refused: false,
     };
     source.replace(load(path)?);
     // Readiness waits for the first addresses, however long they take.
@@ -70,7 +66,7 @@ pub(super) async fn follow(
             () = source.poller.changed() => source.reload().await,
             _ = refresh.tick(), if !is_resolving => {
                 source.resolver.refresh();
-                source.is_stale |= source.host.read_interfaces();
+                source.is_stale |= source.environment.host.read_interfaces();
             }
             has_changed = source.resolver.next_answer(), if is_resolving => {
                 source.is_stale |= has_changed;
@@ -82,28 +78,24 @@ pub(super) async fn follow(
 
 struct FileSource<'a> {
     path: &'a Path,
-    feed: &'a Feed,
+    routing: &'a Routing,
     poller: Poller,
     /// The routes of the last good file.
-    routes: Vec<FileRoute>,
+    routes: Vec<LoadedRoute>,
     resolver: Resolver,
-    ports: FixedPorts,
-    host: Host,
+    environment: Environment,
     /// Whether an address has changed since the routes were published.
     is_stale: bool,
-}
-
-struct FileRoute {
-    spec: Arc<RouteSpec>,
-    named_backends: Vec<String>,
+    /// Whether the file as it stands is refused.
+    is_refused: bool,
 }
 
 impl FileSource<'_> {
     async fn reload(&mut self) {
         let Some(loaded) = self.poller.read(|| load(self.path)) else { return };
         match loaded {
-            Ok(entries) => {
-                self.replace(entries);
+            Ok(routes) => {
+                self.replace(routes);
                 _ = timeout(RELOAD_DNS_TIMEOUT, self.resolver.all_answers()).await;
                 self.publish();
                 tracing::info!(routes = self.routes.len(), "serving the routes file anew");
@@ -112,18 +104,19 @@ impl FileSource<'_> {
         }
     }
 
-    fn replace(&mut self, entries: Vec<Entry>) {
-        report(self.feed, "load", entries.iter().flat_map(Entry::problems));
-        self.feed.set_outage(None);
-        self.routes = entries.into_iter().map(FileRoute::from).collect();
+    fn replace(&mut self, routes: Vec<FileRoute>) {
+        self.is_refused = false;
+        self.routing.set_outage(None);
+        self.routes = routes.into_iter().map(LoadedRoute::from).collect();
         self.resolver.set_names(self.routes.iter().flat_map(|route| &route.named_backends));
     }
 
     fn refuse(&mut self, error: &anyhow::Error) {
-        let subject = self.path.display().to_string();
+        self.is_refused = true;
         let message = format!("{error:#}. The last good routes stay");
-        self.feed.report("load", vec![Problem { subject, reason: "BadRoutesFile", message }]);
-        self.feed.set_outage(Some("the routes file is refused".into()));
+        let problem = Warning::new(Reason::BadRoutesFile, message).to_problem(self.path.display());
+        self.routing.set_problems(Reporter::File, vec![problem]);
+        self.routing.set_outage(Some("the routes file is refused".into()));
         if is_transient(error) {
             self.poller.retry();
         }
@@ -131,51 +124,23 @@ impl FileSource<'_> {
 
     fn publish(&mut self) {
         self.is_stale = false;
-        self.host.read_interfaces();
-        let mut specs: Vec<_> =
-            self.routes.iter().map(|route| route.resolved(&self.resolver)).collect();
-        let loops = loops::drop_from(&mut specs, self.ports, &self.host);
-        self.feed.publish(specs);
-        report(self.feed, "loops", loops.into_iter());
-        let unresolved = self.routes.iter().flat_map(|route| route.unresolved(&self.resolver));
-        report(self.feed, "names", unresolved);
-    }
-}
+        self.environment.host.read_interfaces();
+        let claims = self.routes.iter().map(|route| route.claim(&self.resolver));
+        let plan = merge(claims, &self.environment);
+        let outcomes = self.routes.iter().filter_map(|route| plan.outcome(route.origin()));
+        let problems = Problems::of(outcomes);
 
-impl FileRoute {
-    /// The route, with the addresses of its named backends among the others.
-    fn resolved(&self, resolver: &Resolver) -> Arc<RouteSpec> {
-        let mut spec = Arc::clone(&self.spec);
-        if self.named_backends.is_empty() {
-            return spec;
+        // While the file is refused, that is the problem to show for its text.
+        if !self.is_refused {
+            self.routing.set_problems(Reporter::File, problems.text.finish());
         }
-        let mut seen: HashSet<SocketAddr> = spec.backends.iter().copied().collect();
-        for &address in self.named_backends.iter().flat_map(|name| resolver.addresses(name)) {
-            let is_new = seen.insert(address);
-            if is_new {
-                Arc::make_mut(&mut spec).backends.push(address);
-            }
-        }
-        spec
-    }
-
-    fn unresolved(&self, resolver: &Resolver) -> impl Iterator<Item = Problem> {
-        let problems = self.named_backends.iter().filter_map(|name| {
-            let cause = resolver.failure(name)?;
-            let message = format!("cannot resolve {name}: {cause}");
-            Some(Problem { subject: self.spec.name.clone(), reason: "UnresolvedBackend", message })
-        });
-        problems.take(MAX_UNRESOLVED)
+        self.routing.apply(plan.config);
+        self.routing.set_problems(Reporter::FileLoops, problems.loops.finish());
+        self.routing.set_problems(Reporter::FileNames, problems.names.finish());
     }
 }
 
-impl From<Entry> for FileRoute {
-    fn from(entry: Entry) -> Self {
-        Self { spec: Arc::new(entry.spec), named_backends: entry.named_backends }
-    }
-}
-
-fn load(path: &Path) -> anyhow::Result<Vec<Entry>> {
+fn load(path: &Path) -> anyhow::Result<Vec<FileRoute>> {
     let bytes = File::open(path).and_then(|opened| file::read(opened, file::MAX_SIZE));
     let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
     file::parse(&bytes).with_context(|| format!("{} is refused", path.display()))
@@ -184,14 +149,4 @@ fn load(path: &Path) -> anyhow::Result<Vec<Entry>> {
 /// Whether reading the same file again may work.
 fn is_transient(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() != ErrorKind::FileTooLarge)
-}
-
-/// Reports the first [`MAX_PROBLEMS`] problems, and counts the others.
-fn report(feed: &Feed, reporter: &'static str, mut problems: impl Iterator<Item = Problem>) {
-    let mut shown: Vec<Problem> = problems.by_ref().take(MAX_PROBLEMS).collect();
-    if let Some(Problem { subject, .. }) = problems.next() {
-        let message = format!("{} more, from this route on: fix the others", 1 + problems.count());
-        shown.push(Problem { subject, reason: "MoreProblems", message });
-    }
-    feed.report(reporter, shown);
 }

@@ -1,0 +1,177 @@
+//! The few fields of a Service and an EndpointSlice that routing reads.
+//!
+//! The parser skips all others, `managedFields` above all, without allocating. The types take
+//! whatever the API server accepts, since one object that failed to parse would fail a whole list.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use seedgate_core::config::{Origin, OriginKind};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::kube::object::{Key, Object, null_as_default};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    pub(super) name: String,
+    pub(super) namespace: String,
+    pub(super) uid: String,
+    pub(super) resource_version: String,
+    pub(super) creation_timestamp: Option<Timestamp>,
+    pub(super) labels: Labels,
+    pub(super) annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct Labels {
+    #[serde(rename = "kubernetes.io/service-name")]
+    pub(super) service_name: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Service {
+    pub(super) metadata: Metadata,
+    pub(super) spec: ServiceSpec,
+    pub(super) status: ServiceStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ServiceSpec {
+    pub(super) r#type: String,
+    pub(super) ports: Vec<Port>,
+    pub(super) ip_families: Vec<String>,
+    pub(super) external_traffic_policy: String,
+    #[serde(rename = "clusterIP")]
+    pub(super) cluster_ip: Option<String>,
+    #[serde(rename = "clusterIPs")]
+    pub(super) cluster_ips: Vec<String>,
+    #[serde(rename = "externalIPs")]
+    pub(super) external_ips: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ServiceStatus {
+    pub(super) load_balancer: LoadBalancerStatus,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct LoadBalancerStatus {
+    pub(super) ingress: Vec<Ingress>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Ingress {
+    pub(super) ip: Option<String>,
+    pub(super) hostname: Option<String>,
+}
+
+/// An entry of a Service's or a slice's `ports`. It can be written back without loss.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Port {
+    pub(super) name: String,
+    /// It is wider than a port number, because the API server doesn't check a slice's.
+    pub(super) port: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) protocol: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) target_port: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) node_port: Option<i64>,
+    #[serde(flatten)]
+    pub(super) rest: Map<String, Value>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct EndpointSlice {
+    pub(super) metadata: Metadata,
+    #[serde(deserialize_with = "null_as_default")]
+    pub(super) ports: Vec<Port>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub(super) endpoints: Vec<Endpoint>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Endpoint {
+    #[serde(deserialize_with = "null_as_default")]
+    pub(super) addresses: Vec<String>,
+    pub(super) conditions: Conditions,
+    pub(super) target_ref: Option<Reference>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct Conditions {
+    pub(super) ready: Option<bool>,
+    pub(super) serving: Option<bool>,
+    pub(super) terminating: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Reference {
+    pub(super) kind: String,
+    pub(super) name: String,
+    pub(super) uid: String,
+}
+
+impl Metadata {
+    pub(super) fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+}
+
+impl Service {
+    pub(super) fn origin(&self) -> Origin {
+        let Metadata { namespace, name, uid, .. } = &self.metadata;
+        Origin::new(OriginKind::Service, namespace, name, uid)
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    /// The length of all its lists and maps.
+    pub(super) fn entries(&self) -> usize {
+        let ServiceSpec { ports, ip_families, cluster_ips, external_ips, .. } = &self.spec;
+        let addresses =
+            cluster_ips.len() + external_ips.len() + self.status.load_balancer.ingress.len();
+        self.metadata.annotations.len() + ports.len() + ip_families.len() + addresses
+    }
+}
+
+impl Port {
+    pub(super) fn is_tcp(&self) -> bool {
+        self.protocol.as_deref().is_none_or(|protocol| protocol == "TCP")
+    }
+
+    /// The port's number, if it is TCP and has a real one.
+    pub(super) fn tcp_number(&self) -> Option<u16> {
+        real_port(self.port).filter(|_| self.is_tcp())
+    }
+
+    pub(super) fn node_port_number(&self) -> Option<u16> {
+        self.node_port.and_then(real_port)
+    }
+}
+
+impl Object for Service {
+    const API: &str = "/api/v1";
+    const RESOURCE: &str = "services";
+}
+
+impl Object for EndpointSlice {
+    const API: &str = "/apis/discovery.k8s.io/v1";
+    const RESOURCE: &str = "endpointslices";
+}
+
+fn real_port(number: i64) -> Option<u16> {
+    u16::try_from(number).ok().filter(|&number| number != 0)
+}

@@ -1,0 +1,109 @@
+//! A Service that asks to be exposed, and the claim that it makes.
+
+use std::sync::Arc;
+
+use seedgate_core::config::{Origin, Reason, Warning};
+
+use super::expose_types::ExposeTypes;
+use super::limits::{MAX_ENDPOINTS, MAX_WARNINGS};
+use super::routes::{ExposedPort, exposed_ports};
+use crate::kube::object::Key;
+use crate::routes::endpoints::Endpoints;
+use crate::routes::merge::{Claim, Claimant, ClaimedRoute};
+use crate::routes::objects::Service;
+use crate::routes::settings::Settings;
+use crate::routes::warnings::Warnings;
+
+/// All that is kept of a Service that asks to be exposed.
+#[derive(Debug, PartialEq)]
+pub(in crate::routes) struct ExposedService {
+    claimant: Claimant,
+    ports: Box<[ExposedPort]>,
+    warnings: Warnings,
+    /// Which address to use of a pod that has both.
+    prefers_ipv6: bool,
+    /// Whether a port has more endpoints or slices than its share.
+    has_too_many_endpoints: bool,
+}
+
+impl ExposedService {
+    /// The Service's routes, still without backends. `None` if it doesn't ask for any.
+    pub(in crate::routes) fn of(service: &Service, settings: &Settings) -> Option<Self> {
+        let key = &settings.expose_key;
+        let types = ExposeTypes::parse(key, service.annotation(key)?);
+        if types.as_ref().is_ok_and(|types| types.is_empty()) {
+            return None;
+        }
+        let origin = Arc::new(service.origin());
+        let mut warnings = Warnings::with_limit(MAX_WARNINGS);
+        let ports = match types {
+            Ok(types) => exposed_ports(service, &origin, types, settings, &mut warnings),
+            Err(warning) => {
+                warnings.push(warning);
+                Vec::new()
+            }
+        };
+        Some(Self {
+            claimant: Claimant::new(origin, service.metadata.creation_timestamp),
+            ports: ports.into(),
+            warnings,
+            prefers_ipv6: service.spec.ip_families.first().is_some_and(|family| family == "IPv6"),
+            has_too_many_endpoints: false,
+        })
+    }
+
+    pub(super) fn origin(&self) -> &Origin {
+        &self.claimant.origin
+    }
+
+    pub(super) fn key(&self) -> Key {
+        Key::new(&self.origin().namespace, &self.origin().name)
+    }
+
+    /// Brings the backends of its routes up to date. A route whose backends stay keeps its `Arc`.
+    pub(super) fn update_backends(&mut self, endpoints: &Endpoints) {
+        let key = self.key();
+        let limit = self.endpoints_per_port();
+        self.has_too_many_endpoints = false;
+        for port in &mut self.ports {
+            let selection = endpoints.select(&key, &port.name, self.prefers_ipv6, limit);
+            self.has_too_many_endpoints |= selection.is_partial;
+            if port.route.backends[0].addresses != selection.addresses {
+                Arc::make_mut(&mut port.route).backends[0].addresses = selection.addresses;
+            }
+        }
+    }
+
+    /// Takes over the unchanged routes of `previous`, so that only one copy of each is kept.
+    pub(super) fn reuse_routes_of(&mut self, previous: &Self) {
+        for (new, old) in self.ports.iter_mut().zip(&previous.ports) {
+            if new.route == old.route {
+                new.route = Arc::clone(&old.route);
+            }
+        }
+    }
+
+    pub(super) fn claim(&self) -> Claim {
+        let routes = self.ports.iter().map(|port| ClaimedRoute {
+            config: Arc::clone(&port.route),
+            origin_port: Some(port.number),
+        });
+        let mut warnings = self.warnings.clone();
+        if self.has_too_many_endpoints {
+            warnings.push(too_many_endpoints(self.endpoints_per_port()));
+        }
+        Claim { claimant: self.claimant.clone(), routes: routes.collect(), warnings }
+    }
+
+    fn endpoints_per_port(&self) -> usize {
+        MAX_ENDPOINTS / self.ports.len().max(1)
+    }
+}
+
+fn too_many_endpoints(share: usize) -> Warning {
+    let message = format!(
+        "each port uses only the first {share} endpoints and EndpointSlices, because the exposed \
+         ports of a Service share {MAX_ENDPOINTS}: expose fewer ports, or split the Service"
+    );
+    Warning::new(Reason::TooManyEndpoints, message)
+}

@@ -1,0 +1,150 @@
+//! A cluster's objects at one moment, and the preflight's questions about them.
+
+mod dump;
+
+use std::collections::BTreeMap;
+
+use kube::Client;
+
+pub use dump::DumpError;
+use dump::Item;
+
+use super::endpoints::Slice;
+use super::load_balancer::{self, LoadBalancerState, PortPlan};
+use super::merge::Plan;
+use super::objects::{EndpointSlice, Service};
+use super::planner::Planner;
+use super::services::{self, Candidate, Difference, ExposedService};
+use super::settings::Settings;
+use crate::kube::object::Key;
+use crate::kube::watch::{ReadError, Scope, list};
+
+/// Services and EndpointSlices, from a dump or from a cluster.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Snapshot {
+    services: BTreeMap<Key, Box<Service>>,
+    /// `None` stands for a slice that has nothing to dial.
+    slices: BTreeMap<Key, Option<Slice>>,
+}
+
+impl Snapshot {
+    /// The most bytes of a dump that should be read for [`Self::parse`].
+    pub const MAX_SIZE: usize = 768 << 20;
+
+    /// Reads objects or lists of them, as YAML or JSON, in one document or several.
+    ///
+    /// Kinds other than Service and EndpointSlice are skipped. Of two objects of one name, the
+    /// later counts, so a manifest can be tried out by appending it to a dump.
+    pub fn parse(bytes: &[u8]) -> Result<Self, DumpError> {
+        let mut snapshot = Self::default();
+        for item in dump::parse(bytes)? {
+            match item {
+                Item::Service(service) => snapshot.insert_service(service),
+                Item::Slice(key, slice) => snapshot.insert_slice(key, slice),
+                Item::Untyped(_) => return Err(DumpError::not_an_object()),
+            }
+        }
+        Ok(snapshot)
+    }
+
+    /// Lists once what a proxy with these `settings` would watch. It writes nothing.
+    pub async fn fetch(client: &Client, settings: &Settings) -> Result<Self, ReadError> {
+        let mut snapshot = Self::default();
+        for namespace in settings.watched_namespaces() {
+            let scope = Scope { namespace, name: None };
+            snapshot.fetch_services(client, scope).await?;
+            snapshot.fetch_slices(client, scope).await?;
+        }
+        if let Some(load_balancer) = &settings.load_balancer {
+            snapshot.fetch_services(client, load_balancer.scope()).await?;
+        }
+        Ok(snapshot)
+    }
+
+    /// The routes and problems that the running proxy would have.
+    ///
+    /// The LoadBalancer's host names are not resolved, so a backend at their addresses stays.
+    pub fn plan(&self, settings: &Settings) -> Plan {
+        let mut planner = Planner::new(settings);
+        let slices = self.slices.values().flatten();
+        let slices = slices.filter(|slice| settings.watches(slice.key.parts().0));
+        planner.replace_slices(None, slices.cloned().collect());
+
+        let services = self.watched_services(settings);
+        let exposed = services.filter_map(|service| ExposedService::of(service, settings));
+        planner.replace_services(None, exposed.collect());
+
+        if let Some(service) = self.load_balancer(settings) {
+            planner.set_load_balancer(&LoadBalancerState::of(service), &[]);
+        }
+        planner.plan()
+    }
+
+    /// What `plan` means for the ports of the LoadBalancer, if `settings` name one.
+    pub fn port_plan(&self, settings: &Settings, plan: &Plan) -> Option<PortPlan> {
+        let configured = settings.load_balancer.as_ref()?;
+        let Some(service) = self.load_balancer(settings) else {
+            return Some(PortPlan::for_missing(configured));
+        };
+        let present = &service.spec.ports;
+        let requests = plan.port_requests();
+        Some(load_balancer::reconcile(present, settings.ports, &requests, configured.max_ports))
+    }
+
+    /// Where Kubermatic's nodeport-proxy would treat a Service otherwise than `plan` does.
+    pub fn differences(&self, settings: &Settings, plan: &Plan) -> Vec<Difference> {
+        let watched = self.watched_services(settings);
+        watched.flat_map(|service| services::differences(service, settings, plan)).collect()
+    }
+
+    /// The Services that seem meant to answer to `query`.
+    ///
+    /// It is a host name, a CONNECT target, a nodePort, or the name of a Service or a route.
+    pub fn candidates(&self, query: &str, settings: &Settings) -> Vec<Candidate> {
+        let without_port = query.split(':').next().unwrap_or_default();
+        let query = without_port.trim_end_matches('.').to_ascii_lowercase();
+        let services = self.services.values();
+        services.filter_map(|service| Candidate::of(service, &query, settings)).collect()
+    }
+
+    /// The namespaces that have a Service called `name`.
+    pub fn namespaces_with(&self, name: &str) -> Vec<&str> {
+        let keys = self.services.keys().map(Key::parts);
+        keys.filter(|&(_, other)| other == name).map(|(namespace, _)| namespace).collect()
+    }
+
+    /// Whether there is any EndpointSlice at all.
+    pub fn has_slices(&self) -> bool {
+        !self.slices.is_empty()
+    }
+
+    async fn fetch_services(&mut self, client: &Client, scope: Scope<'_>) -> Result<(), ReadError> {
+        list(client, scope, |service: Service| self.insert_service(Box::new(service))).await?;
+        Ok(())
+    }
+
+    async fn fetch_slices(&mut self, client: &Client, scope: Scope<'_>) -> Result<(), ReadError> {
+        let insert = |it: EndpointSlice| self.insert_slice(it.metadata.key(), Slice::of(&it));
+        list(client, scope, insert).await?;
+        Ok(())
+    }
+
+    fn insert_service(&mut self, service: Box<Service>) {
+        self.services.insert(service.metadata.key(), service);
+    }
+
+    fn insert_slice(&mut self, key: Key, slice: Option<Slice>) {
+        self.slices.insert(key, slice);
+    }
+
+    fn watched_services(&self, settings: &Settings) -> impl Iterator<Item = &Service> {
+        let services = self.services.values().map(Box::as_ref);
+        services.filter(|service| settings.watches(&service.metadata.namespace))
+    }
+
+    fn load_balancer(&self, settings: &Settings) -> Option<&Service> {
+        let key = settings.load_balancer.as_ref()?.key();
+        self.services.get(&key).map(Box::as_ref)
+    }
+}

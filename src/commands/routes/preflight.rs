@@ -1,0 +1,166 @@
+//! Reads the source of routes, and plans it with the code that `serve` runs.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use seedgate_core::config::file::{self, FileRoute};
+use seedgate_core::config::{Reason, RouteConfig, Warning};
+use seedgate_operator::routes::file::claim;
+use seedgate_operator::routes::merge::{Environment, merge};
+use seedgate_operator::routes::settings::{FixedPorts, Settings};
+use seedgate_operator::routes::snapshot::Snapshot;
+
+use super::args::Args;
+use super::report::{PortChanges, Report};
+
+/// A report, with what it was made from.
+pub(super) struct Preflight {
+    pub(super) report: Report,
+    pub(super) settings: Settings,
+    /// It is empty for a routes file.
+    pub(super) snapshot: Snapshot,
+}
+
+impl Preflight {
+    pub(super) fn run(args: &Args) -> anyhow::Result<Self> {
+        if let Some(path) = &args.routes {
+            return Self::of_routes_file(args, path);
+        }
+        if let Some(path) = &args.filename {
+            return Self::of_dump(args, path);
+        }
+        Self::of_cluster(args)
+    }
+
+    fn of_routes_file(args: &Args, path: &Path) -> anyhow::Result<Self> {
+        let bytes = read(path, file::MAX_SIZE)?;
+        let settings = settings_from_flags(args, "default")?;
+        let report = match file::parse(&bytes) {
+            Ok(routes) => report_on_file(routes, &settings),
+            Err(error) => {
+                let warning = Warning::new(Reason::BadRoutesFile, error.to_string());
+                let problems = vec![warning.to_problem(label(path))];
+                Report { problems, is_refused: true, ..Report::default() }
+            }
+        };
+        Ok(Self { report, settings, snapshot: Snapshot::default() })
+    }
+
+    fn of_dump(args: &Args, path: &Path) -> anyhow::Result<Self> {
+        let snapshot = Snapshot::parse(&read(path, Snapshot::MAX_SIZE)?);
+        let snapshot = snapshot.with_context(|| format!("cannot use {}", label(path)))?;
+        Self::of_snapshot(args, snapshot, "default")
+    }
+
+    fn of_cluster(args: &Args) -> anyhow::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let _entered = runtime.enter();
+        let client = args.cluster.connect()?;
+        let namespace = client.default_namespace();
+        let settings = settings_from_flags(args, namespace)?;
+        let snapshot = runtime.block_on(Snapshot::fetch(&client, &settings))?;
+        Self::of_snapshot(args, snapshot, namespace)
+    }
+
+    fn of_snapshot(args: &Args, snapshot: Snapshot, own_namespace: &str) -> anyhow::Result<Self> {
+        let settings = settings_for_snapshot(args, &snapshot, own_namespace)?;
+        Ok(Self { report: report_on_snapshot(&snapshot, &settings), settings, snapshot })
+    }
+}
+
+fn report_on_snapshot(snapshot: &Snapshot, settings: &Settings) -> Report {
+    let plan = snapshot.plan(settings);
+    let mut report = Report {
+        problems: plan.problems(),
+        differences: snapshot.differences(settings, &plan),
+        ..Report::default()
+    };
+    if let Some(load_balancer) = &settings.load_balancer
+        && let Some(ports) = snapshot.port_plan(settings, &plan)
+    {
+        report.problems.extend(ports.problems());
+        let namespace = load_balancer.namespace.as_str();
+        if snapshot.namespaces_with(&load_balancer.name).contains(&namespace) {
+            let service = format!("{namespace}/{}", load_balancer.name);
+            report.load_balancer = Some(PortChanges { service, changes: ports.changes });
+        }
+    } else {
+        report.notes.push("name a LoadBalancer with --lb-name to check its ports".into());
+    }
+    if !plan.config.routes.is_empty() && !snapshot.has_slices() {
+        report.notes.push("the input has no EndpointSlice, so no route has a backend".into());
+    }
+    let routes = plan.config.routes.iter();
+    report.routes = routes.map(|route| FileRoute::new(RouteConfig::clone(route))).collect();
+    report
+}
+
+/// Backends' names stay as written, because they may resolve only where the proxy runs.
+fn report_on_file(mut routes: Vec<FileRoute>, settings: &Settings) -> Report {
+    let claims = routes.iter().map(|route| {
+        let mut warnings = route.warnings();
+        warnings.extend(port_clash(&route.config, settings.ports));
+        claim(Arc::new(route.config.clone()), warnings)
+    });
+    let plan = merge(claims, &Environment::new(settings.ports, settings.host.clone()));
+
+    // Routes and problems keep the order of the file, and the loops come last.
+    let mut warnings = Vec::new();
+    for route in &mut routes {
+        let Some(outcome) = plan.outcome(&route.config.origin) else { continue };
+        warnings.extend(outcome.warnings.iter().map(|warning| (&outcome.origin, warning)));
+        if let Some(served) = outcome.routes.first() {
+            route.config.backends.clone_from(&served.backends);
+        }
+    }
+    warnings.sort_by_key(|(_, warning)| warning.reason == Reason::BackendLoop);
+    let problems = warnings.iter().map(|(origin, warning)| warning.to_problem(origin)).collect();
+    Report { routes, problems, ..Report::default() }
+}
+
+/// The running proxy learns of such a clash when it fails to bind the port.
+fn port_clash(route: &RouteConfig, fixed: FixedPorts) -> Option<Warning> {
+    let port = route.port?;
+    let listener = fixed.find(port)?;
+    let message = format!("port {port} is the proxy's {listener} port: choose another");
+    Some(Warning::new(Reason::PortTaken, message))
+}
+
+fn settings_from_flags(args: &Args, own_namespace: &str) -> anyhow::Result<Settings> {
+    args.settings(args.cluster.lb_namespace().unwrap_or(own_namespace), args.cluster.lb_name())
+}
+
+/// The preflight runs in no pod, so it looks for the LoadBalancer where the flags leave it open.
+fn settings_for_snapshot(
+    args: &Args,
+    snapshot: &Snapshot,
+    own_namespace: &str,
+) -> anyhow::Result<Settings> {
+    let cluster = &args.cluster;
+    let kubermatic_name = if cluster.namespaced { "front-loadbalancer" } else { "nodeport-proxy" };
+    let name = cluster.lb_name().unwrap_or(kubermatic_name);
+    let found = snapshot.namespaces_with(name);
+    let namespace = match (cluster.lb_namespace(), &found[..]) {
+        (Some(namespace), _) | (None, &[namespace]) => namespace,
+        (None, [first, second, ..]) if cluster.namespaced || cluster.lb_name().is_some() => {
+            bail!("both {first} and {second} have a Service {name}: pass --lb-namespace")
+        }
+        (None, _) => own_namespace,
+    };
+    let settings = args.settings(namespace, cluster.lb_name())?;
+    // Kubermatic's shared LoadBalancer has the ports of all namespaces, so it is not assumed to
+    // belong to a proxy that serves only some of them.
+    if found.contains(&namespace) && (cluster.namespaced || settings.namespaces.is_empty()) {
+        return args.settings(namespace, Some(name));
+    }
+    Ok(settings)
+}
+
+fn read(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
+    crate::files::input::read(path, limit).with_context(|| format!("cannot read {}", label(path)))
+}
+
+fn label(path: &Path) -> String {
+    if path == "-" { "stdin".into() } else { path.display().to_string() }
+}

@@ -1,0 +1,65 @@
+//! One route of a loaded file, and the claim that it makes with the latest DNS answers.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use seedgate_core::config::file::FileRoute;
+use seedgate_core::config::{Origin, Reason, RouteConfig, Warning};
+use seedgate_operator::routes::file;
+use seedgate_operator::routes::merge::Claim;
+
+use super::dns::Resolver;
+
+/// The most names of one route that are reported as unresolved.
+const MAX_UNRESOLVED: usize = 10;
+
+/// A [`FileRoute`] whose config can be shared with the table.
+pub(super) struct LoadedRoute {
+    /// It has exactly one group of backends.
+    config: Arc<RouteConfig>,
+    pub(super) named_backends: Vec<String>,
+    warnings: Vec<Warning>,
+}
+
+impl LoadedRoute {
+    pub(super) fn origin(&self) -> &Origin {
+        &self.config.origin
+    }
+
+    pub(super) fn claim(&self, resolver: &Resolver) -> Claim {
+        let mut warnings = self.warnings.clone();
+        warnings.extend(self.unresolved(resolver).take(MAX_UNRESOLVED));
+        file::claim(self.resolved(resolver), warnings)
+    }
+
+    /// The route, with the addresses of its named backends among the others.
+    fn resolved(&self, resolver: &Resolver) -> Arc<RouteConfig> {
+        let mut config = Arc::clone(&self.config);
+        if self.named_backends.is_empty() {
+            return config;
+        }
+        let mut seen: HashSet<SocketAddr> = config.addresses().collect();
+        for &address in self.named_backends.iter().flat_map(|name| resolver.addresses(name)) {
+            let is_new = seen.insert(address);
+            if is_new {
+                Arc::make_mut(&mut config).backends[0].addresses.push(address);
+            }
+        }
+        config
+    }
+
+    fn unresolved(&self, resolver: &Resolver) -> impl Iterator<Item = Warning> {
+        self.named_backends.iter().filter_map(|name| {
+            let cause = resolver.failure(name)?;
+            Some(Warning::new(Reason::UnresolvedBackend, format!("cannot resolve {name}: {cause}")))
+        })
+    }
+}
+
+impl From<FileRoute> for LoadedRoute {
+    fn from(route: FileRoute) -> Self {
+        let warnings = route.warnings();
+        Self { config: Arc::new(route.config), named_backends: route.named_backends, warnings }
+    }
+}

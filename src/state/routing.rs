@@ -1,0 +1,120 @@
+//! The one place through which a source of routes changes the running proxy and says how it is doing.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use seedgate_core::Publisher;
+use seedgate_core::config::{Config, Problem};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+/// Takes a source's configs to the data plane, and its status to the health, metrics and admin ports.
+pub(crate) struct Routing {
+    publisher: Mutex<Publisher>,
+    status: Mutex<Status>,
+    /// Whether this replica is the one that writes to the API.
+    pub(crate) is_leader: AtomicBool,
+    /// Updates of the LoadBalancer Service that succeeded.
+    pub(crate) lb_updates: AtomicU64,
+    /// Attempts to update the LoadBalancer Service that failed.
+    pub(crate) lb_update_failures: AtomicU64,
+}
+
+/// A part of the proxy that has a list of problems of its own. They are shown in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reporter {
+    /// Ports that can't be listened on.
+    Listeners,
+    /// The text of the routes file.
+    File,
+    /// The ports of the LoadBalancer Service.
+    LoadBalancer,
+    /// Backends in the routes file that lead back to the proxy.
+    FileLoops,
+    /// Backends in the routes file whose names don't resolve.
+    FileNames,
+    /// The cluster's objects that ask for routes.
+    Cluster,
+}
+
+/// A time during which the source of routes can't be read.
+#[derive(Clone)]
+pub(crate) struct Outage {
+    pub(crate) since: Instant,
+    /// It names no tenant, because the public health port shows it.
+    pub(crate) reason: String,
+}
+
+#[derive(Default)]
+struct Status {
+    is_synced: bool,
+    outage: Option<Outage>,
+    /// Each list is sorted.
+    problems: BTreeMap<Reporter, Vec<Problem>>,
+}
+
+impl Routing {
+    pub(crate) fn new(publisher: Publisher) -> Self {
+        Self {
+            publisher: Mutex::new(publisher),
+            status: Mutex::default(),
+            is_leader: AtomicBool::new(false),
+            lb_updates: AtomicU64::new(0),
+            lb_update_failures: AtomicU64::new(0),
+        }
+    }
+
+    /// Serves exactly `config` from here on. The first call makes the proxy ready.
+    pub(crate) fn apply(&self, config: Config) {
+        self.publisher.lock().unwrap().apply(config);
+        self.status.lock().unwrap().is_synced = true;
+    }
+
+    /// Replaces the problems of one reporter, and logs those that are new.
+    pub(crate) fn set_problems(&self, reporter: Reporter, mut problems: Vec<Problem>) {
+        problems.sort();
+        let mut status = self.status.lock().unwrap();
+        let known = status.problems.entry(reporter).or_default();
+        for problem in problems.iter().filter(|problem| known.binary_search(problem).is_err()) {
+            let Problem { subject, reason, message } = problem;
+            tracing::warn!(subject, reason, "{}", message.replace(char::is_control, " "));
+        }
+        *known = problems;
+    }
+
+    /// Records why the source can't be read, or with `None` that it can. Routes stay either way.
+    pub(crate) fn set_outage(&self, reason: Option<String>) {
+        let outage = &mut self.status.lock().unwrap().outage;
+        let since = outage.as_ref().map_or_else(Instant::now, |outage| outage.since);
+        *outage = reason.map(|reason| Outage { since, reason });
+    }
+
+    /// The routes whose own port can't be bound, each with the route's name as its subject.
+    pub(crate) fn bind_failures(&self) -> watch::Receiver<Vec<Problem>> {
+        self.publisher.lock().unwrap().bind_failures()
+    }
+
+    /// Keeps the bind failures among the problems, for as long as the proxy lives.
+    pub(crate) async fn follow_bind_failures(&self) {
+        let mut failures = self.bind_failures();
+        failures.mark_changed();
+        while failures.changed().await.is_ok() {
+            let latest = failures.borrow_and_update().clone();
+            self.set_problems(Reporter::Listeners, latest);
+        }
+    }
+
+    /// Whether a complete config has ever arrived.
+    pub(crate) fn is_synced(&self) -> bool {
+        self.status.lock().unwrap().is_synced
+    }
+
+    pub(crate) fn outage(&self) -> Option<Outage> {
+        self.status.lock().unwrap().outage.clone()
+    }
+
+    pub(crate) fn problems(&self) -> Vec<Problem> {
+        self.status.lock().unwrap().problems.values().flatten().cloned().collect()
+    }
+}
