@@ -34,7 +34,7 @@ where
     }
     // As for the API server, a key without a value is an absent one.
     drop_nulls(&mut given);
-    // An error within a flattened struct doesn't name its field, so that struct is read alone first.
+    // An error within a flattened struct doesn't name its field, so that struct is read first.
     read::<ServeSettings>(&given["spec"]["serve"], "spec.serve")?;
     let metadata: ObjectMeta = read(&given["metadata"], "metadata")?;
     let spec: Spec = read(&given["spec"], "spec")?;

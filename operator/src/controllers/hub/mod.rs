@@ -10,6 +10,7 @@ mod pass;
 mod pods;
 mod secret;
 mod signer;
+mod signing;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -117,7 +117,9 @@ mod tests {
     fn only_a_pod_that_exists_and_serves_holds_the_tunnels_that_it_reports() {
         let endpoint = |name: &str, ready: bool, serving: bool| {
             let conditions = json!({ "ready": ready, "serving": serving });
-            let endpoint = json!({ "addresses": [name], "conditions": conditions, "targetRef": { "name": name } });
+            let pod = json!({ "name": name });
+            let endpoint =
+                json!({ "addresses": [name], "conditions": conditions, "targetRef": pod });
             serde_json::from_value(endpoint).unwrap()
         };
         let mut pods = Pods::default();

@@ -7,7 +7,6 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -18,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::certificate::Certificate;
 use super::signer::{Signer, Subject, new_key};
+use super::signing::Signing;
 use crate::api::Reason;
 use crate::kube::conditions::{Cause, ConditionStatus};
 use crate::kube::secret::{set_text, text};
@@ -52,15 +52,6 @@ pub(super) struct Registration {
     pub(super) key: Option<KeyPair>,
     /// The port in its status, which outlasts the loss of the hub's Secret.
     pub(super) port: Option<u16>,
-}
-
-/// What certificates are made with.
-#[derive(Clone, Copy)]
-pub(super) struct Signing<'a> {
-    /// Without a signer nothing is renewed or added, but clusters are still removed.
-    pub(super) signer: Result<&'a Signer, &'a Cause>,
-    pub(super) lifetime: Duration,
-    pub(super) now: Timestamp,
 }
 
 /// What the operator must remember between passes, and the hub doesn't read.
@@ -145,9 +136,9 @@ impl HubSecret {
         let mut refused = BTreeMap::new();
         let mut bytes = 0;
         for (index, registration, entry, port) in queue {
-            let Registration { id, name, .. } = registration;
+            let Registration { id, name, key, .. } = registration;
             let stored = entry.and_then(|entry| Certificate::from_pem(&entry.certificate));
-            let certificate = match signing.agents_certificate(registration, stored) {
+            let certificate = match signing.agents_certificate(id, key.as_ref(), stored) {
                 Ok(certificate) => certificate.to_pem(),
                 Err(cause) => {
                     refused.insert(id.clone(), cause);
@@ -221,39 +212,6 @@ impl HubSecret {
         used.insert(port);
         self.state.last_port = port;
         Some(port)
-    }
-}
-
-impl Signing<'_> {
-    /// The certificate that a cluster's agents should have: `stored`, or a new one.
-    fn agents_certificate(
-        &self,
-        registration: &Registration,
-        stored: Option<Certificate>,
-    ) -> Result<Certificate, Cause> {
-        let Some(key) = &registration.key else {
-            let no_key = || Cause::new(Reason::WriteFailed, "the agents have no key yet");
-            return stored.ok_or_else(no_key);
-        };
-        let stored = stored.filter(|stored| stored.is_for(key));
-        let signer = match self.signer {
-            Ok(signer) => signer,
-            Err(cause) => return stored.ok_or_else(|| cause.clone()),
-        };
-        if let Some(stored) = stored
-            && self.is_fresh(&stored, self.lifetime / 2)
-            && signer.has_signed(&stored)
-        {
-            return Ok(stored);
-        }
-        signer.issue(Subject::Cluster(&registration.id), key, self.lifetime, self.now)
-    }
-
-    /// Whether the certificate is valid for at least `margin`, but not for much too long. The
-    /// latter dates from before the lifetime was shortened.
-    fn is_fresh(&self, certificate: &Certificate, margin: Duration) -> bool {
-        let longest = self.lifetime + self.lifetime / 4;
-        (margin..longest).contains(&certificate.remaining(self.now))
     }
 }
 

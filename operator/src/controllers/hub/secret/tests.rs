@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::*;
 use crate::controllers::hub::signer::self_signed;
 

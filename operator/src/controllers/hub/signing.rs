@@ -1,0 +1,54 @@
+//! Decides when a certificate is due for renewal.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rcgen::KeyPair;
+
+use super::certificate::Certificate;
+use super::signer::{Signer, Subject};
+use crate::api::Reason;
+use crate::kube::conditions::Cause;
+
+/// What certificates are made with.
+#[derive(Clone, Copy)]
+pub(super) struct Signing<'a> {
+    /// Without a signer nothing is renewed or added, but clusters are still removed.
+    pub(super) signer: Result<&'a Signer, &'a Cause>,
+    pub(super) lifetime: Duration,
+    pub(super) now: Timestamp,
+}
+
+impl Signing<'_> {
+    /// The certificate for the agents of the cluster `id`: `stored`, or a new one.
+    pub(super) fn agents_certificate(
+        &self,
+        id: &str,
+        key: Option<&KeyPair>,
+        stored: Option<Certificate>,
+    ) -> Result<Certificate, Cause> {
+        let Some(key) = key else {
+            let no_key = || Cause::new(Reason::WriteFailed, "the agents have no key yet");
+            return stored.ok_or_else(no_key);
+        };
+        let stored = stored.filter(|stored| stored.is_for(key));
+        let signer = match self.signer {
+            Ok(signer) => signer,
+            Err(cause) => return stored.ok_or_else(|| cause.clone()),
+        };
+        if let Some(stored) = stored
+            && self.is_fresh(&stored, self.lifetime / 2)
+            && signer.has_signed(&stored)
+        {
+            return Ok(stored);
+        }
+        signer.issue(Subject::Cluster(id), key, self.lifetime, self.now)
+    }
+
+    /// Whether the certificate is valid for at least `margin`, but not for much too long. The
+    /// latter dates from before the lifetime was shortened.
+    pub(super) fn is_fresh(&self, certificate: &Certificate, margin: Duration) -> bool {
+        let longest = self.lifetime + self.lifetime / 4;
+        (margin..longest).contains(&certificate.remaining(self.now))
+    }
+}
