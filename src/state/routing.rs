@@ -1,4 +1,4 @@
-//! The one place through which a source of routes changes the running proxy and says how it is doing.
+//! Where a source of routes changes the running proxy, and says how it is doing.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -9,7 +9,7 @@ use seedgate_core::config::{Config, Problem};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-/// Takes a source's configs to the data plane, and its status to the health, metrics and admin ports.
+/// Takes a source's configs to the data plane, and its status to the HTTP ports.
 pub(crate) struct Routing {
     publisher: Mutex<Publisher>,
     status: Mutex<Status>,

@@ -74,7 +74,7 @@ impl ClusterArgs {
         self.lb_namespace.as_deref().filter(|name| !name.is_empty())
     }
 
-    /// The settings of a proxy that listens on `bind`, behind the Service `lb_name` in `lb_namespace`.
+    /// The settings of a proxy on `bind`, behind the Service `lb_name` in `lb_namespace`.
     pub(crate) fn settings(
         &self,
         listeners: &Listeners,

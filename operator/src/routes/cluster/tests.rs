@@ -14,7 +14,7 @@ use crate::kube::object::Key;
 use crate::routes::settings::LoadBalancer;
 use crate::routes::tests::{exposed, service};
 
-/// A cluster with `services` and the LoadBalancer `ns/lb`, whose watches end in time and bring no event.
+/// A cluster with `services` and the LoadBalancer `ns/lb`. Its watches bring no event.
 ///
 /// Writes to the LoadBalancer get the codes of `failures` in turn, and succeed after them.
 fn cluster(services: Vec<Value>, failures: &[u16]) -> FakeApi {

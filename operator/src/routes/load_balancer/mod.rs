@@ -1,4 +1,4 @@
-//! The LoadBalancer Service in front of the proxy: where it can be reached, and which ports it needs.
+//! The LoadBalancer Service in front of the proxy: its addresses, and the ports that it needs.
 //!
 //! Its address is in every tenant's kubeconfig, so the proxy never creates or deletes the Service,
 //! and changes nothing in it but `spec.ports`. Nothing here does I/O.

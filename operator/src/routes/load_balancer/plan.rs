@@ -64,7 +64,7 @@ impl PortPlan {
 
     /// The part to try when the whole was refused, so that no port holds back the others.
     ///
-    /// Removals and repairs go first, because new nodePorts are allocated before old ones are freed.
+    /// Removals and repairs go first, since new nodePorts are allocated before old ones are freed.
     /// Then the additions go one by one, each time the next after the port `last_tried`.
     pub(in crate::routes) fn into_part(mut self, last_tried: &mut i64) -> Option<Self> {
         let additions = self.changes.iter().filter(|change| change.action == Action::Add);

@@ -41,7 +41,8 @@ pub fn merge(claims: impl IntoIterator<Item = Claim>, environment: &Environment)
 /// `Arc`, so that the table can recognise them by pointer.
 #[derive(Default)]
 pub(super) struct Merge {
-    entries: BTreeMap<Arc<Origin>, Entry>,
+    /// The values are boxed, because about half of the map's slots are empty.
+    entries: BTreeMap<Arc<Origin>, Box<Entry>>,
     owners: Owners,
     /// The environment of the last plan.
     environment: Environment,
@@ -63,7 +64,8 @@ impl Merge {
         let origin = &claim.claimant.origin;
         let Some(entry) = self.entries.get_mut(origin) else {
             self.owners.add(&claim);
-            self.entries.insert(Arc::clone(origin), Entry { claim, outcome: None, is_stale: true });
+            let origin = Arc::clone(origin);
+            self.entries.insert(origin, Box::new(Entry { claim, outcome: None, is_stale: true }));
             return true;
         };
         if entry.claim == claim {

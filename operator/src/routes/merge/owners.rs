@@ -10,9 +10,10 @@ use super::claim::{Claim, Claimant};
 /// The oldest claimant of a way in owns it.
 #[derive(Default)]
 pub(super) struct Owners {
-    /// No list is empty, and each has the oldest claimant first.
-    claimants: HashMap<WayIn, Vec<Claimant>>,
-    /// The ports among the keys of `claimants`.
+    owners: HashMap<WayIn, Claimant>,
+    /// The other claimants of each contested way in. No list is empty, and the oldest is first.
+    rivals: HashMap<WayIn, Vec<Claimant>>,
+    /// The ports among the keys of `owners`.
     ports: BTreeSet<u16>,
     /// The ways in that have passed from one owner to another.
     reassigned: HashSet<WayIn>,
@@ -35,6 +36,7 @@ impl Owners {
         }
     }
 
+    /// Takes a claim that has been added.
     pub(super) fn remove(&mut self, claim: &Claim) {
         for way in WayIn::of_claim(claim) {
             self.remove_claimant(way, &claim.claimant);
@@ -52,7 +54,7 @@ impl Owners {
 
     /// The owner of `way`, unless that is `origin`.
     pub(super) fn other_than(&self, origin: &Origin, way: &WayIn) -> Option<&Origin> {
-        let owner = &*self.claimants.get(way)?.first()?.origin;
+        let owner = &*self.owners.get(way)?.origin;
         (owner != origin).then_some(owner)
     }
 
@@ -62,41 +64,53 @@ impl Owners {
     }
 
     /// The origins that ask for a way in whose owner has changed since the last call.
-    pub(super) fn take_affected(&mut self) -> impl Iterator<Item = Arc<Origin>> {
-        let reassigned = std::mem::take(&mut self.reassigned);
-        let claimants = reassigned.into_iter().filter_map(|way| self.claimants.get(&way));
-        claimants.flatten().map(|claimant| Arc::clone(&claimant.origin))
+    pub(super) fn take_affected(&mut self) -> Vec<Arc<Origin>> {
+        let mut affected = Vec::new();
+        for way in std::mem::take(&mut self.reassigned) {
+            let rivals = self.rivals.get(&way).into_iter().flatten();
+            let claimants = rivals.chain(self.owners.get(&way));
+            affected.extend(claimants.map(|claimant| Arc::clone(&claimant.origin)));
+        }
+        affected
     }
 
     fn add_claimant(&mut self, way: WayIn, claimant: &Claimant) {
-        if let WayIn::Port(port) = way {
-            self.ports.insert(port);
+        let Some(owner) = self.owners.get_mut(&way) else {
+            if let WayIn::Port(port) = way {
+                self.ports.insert(port);
+            }
+            self.owners.insert(way, claimant.clone());
+            return;
+        };
+        let mut loser = claimant.clone();
+        if claimant < owner {
+            std::mem::swap(owner, &mut loser);
+            self.reassigned.insert(way.clone());
         }
-        // Most ways in have one claimant, and a growing Vec would start with room for four.
-        let claimants = self.claimants.entry(way.clone()).or_insert_with(|| Vec::with_capacity(1));
-        let place = claimants.partition_point(|other| other < claimant);
-        claimants.insert(place, claimant.clone());
-        if place == 0 && claimants.len() > 1 {
-            self.reassigned.insert(way);
-        }
+        let rivals = self.rivals.entry(way).or_default();
+        let place = rivals.partition_point(|other| *other < loser);
+        rivals.insert(place, loser);
     }
 
     fn remove_claimant(&mut self, way: WayIn, claimant: &Claimant) {
-        let Some(claimants) = self.claimants.get_mut(&way) else { return };
-        let place = claimants.partition_point(|other| other < claimant);
-        if claimants.get(place) != Some(claimant) {
-            return;
-        }
-        claimants.remove(place);
-        if claimants.is_empty() {
+        let Some(rivals) = self.rivals.get_mut(&way) else {
             self.forget(&way);
-        } else if place == 0 {
-            self.reassigned.insert(way);
+            return;
+        };
+        if let Ok(place) = rivals.binary_search(claimant) {
+            rivals.remove(place);
+        } else {
+            // The claimant is the owner, so the oldest rival succeeds it.
+            self.owners.insert(way.clone(), rivals.remove(0));
+            self.reassigned.insert(way.clone());
+        }
+        if rivals.is_empty() {
+            self.rivals.remove(&way);
         }
     }
 
     fn forget(&mut self, way: &WayIn) {
-        self.claimants.remove(way);
+        self.owners.remove(way);
         self.reassigned.remove(way);
         if let WayIn::Port(port) = way {
             self.ports.remove(port);

@@ -145,12 +145,12 @@ fn a_bad_allow_list_denies_everyone_and_other_bad_settings_are_left_out() {
 
 #[test]
 fn an_allow_list_behind_a_load_balancer_that_hides_sources_is_reported() {
-    let balancer = LoadBalancer { namespace: "ns".into(), name: "lb".into(), max_ports: None };
+    let load_balancer = LoadBalancer { namespace: "ns".into(), name: "lb".into(), max_ports: None };
     for (policy, proxy_protocol, expected) in
         [("Cluster", false, "SourceAddressHidden"), ("Local", false, ""), ("Cluster", true, "")]
     {
         let settings = Settings {
-            load_balancer: Some(balancer.clone()),
+            load_balancer: Some(load_balancer.clone()),
             proxy_protocol,
             ..Settings::default()
         };
@@ -159,7 +159,7 @@ fn an_allow_list_behind_a_load_balancer_that_hides_sources_is_reported() {
         let plan = snapshot(&[lb, service("s", 1, "true", &[(ALLOW_FROM, "::1")])]).plan(&settings);
         assert_eq!(reasons(&plan).join(","), expected);
     }
-    let settings = Settings { load_balancer: Some(balancer), ..Settings::default() };
+    let settings = Settings { load_balancer: Some(load_balancer), ..Settings::default() };
     let plan = snapshot(&[service("lb", 0, "true", &[])]).plan(&settings);
     assert_eq!((plan.config.routes.len(), reasons(&plan)), (0, vec!["ExposesItself"]));
 }

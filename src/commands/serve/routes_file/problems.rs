@@ -1,4 +1,4 @@
-//! Sorts the problems of a file's routes into three lists, so that a flood of one kind hides no other.
+//! Sorts a file's problems into three lists, so that a flood of one kind hides no other.
 
 use seedgate_core::config::{Origin, Problem, Reason, Warning};
 use seedgate_operator::routes::merge::Outcome;
