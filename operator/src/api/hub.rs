@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use seedgate_core::spec::{HostName, Target};
+use seedgate_core::config::{HostName, Target};
 use serde::{Deserialize, Serialize};
 
 use crate::api::proxy::{MemorySize, Resources};

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{Client, ResourceExt};
-use seedgate_core::spec::AllowList;
+use seedgate_core::config::AllowList;
 use tokio::sync::Notify;
 
 use super::access::{AddressFilter, ProbeResult, Prober};

@@ -9,7 +9,7 @@ use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
-use seedgate_core::file;
+use seedgate_core::config::file;
 
 /// Room for the certificates of some thousands of clusters.
 const MAX_SIZE: usize = 32 << 20;

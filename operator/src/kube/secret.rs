@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use seedgate_core::file::decode;
+use seedgate_core::config::file::decode;
 
 use super::cache::Cache;
 use super::conditions::Cause;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use kube::api::DynamicObject;
-use seedgate_core::spec::Target;
+use seedgate_core::config::Target;
 use seedgate_tunnel::files::Files;
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::DynamicObject;
 use kube::{Api, Client};
-use seedgate_core::spec::Target;
+use seedgate_core::config::Target;
 use seedgate_tunnel::files::{CA, CERTIFICATE, Files, KEY};
 use tokio::time::{Instant, sleep};
 

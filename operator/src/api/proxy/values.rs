@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use seedgate_core::spec::HostName;
+use seedgate_core::config::HostName;
 use serde::{Deserialize, Serialize};
 
 /// Declares a string type, with the CEL rule by which the API server checks it.

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use seedgate_core::spec::AllowList;
+use seedgate_core::config::AllowList;
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 

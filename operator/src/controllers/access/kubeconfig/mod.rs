@@ -13,7 +13,7 @@ use http_body_util::Limited;
 use kube::client::{ClientBuilder, DynBody};
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use kube::{Client, Config};
-use seedgate_core::file::decode;
+use seedgate_core::config::file::decode;
 use tower::BoxError;
 use tower::util::AndThenLayer;
 
