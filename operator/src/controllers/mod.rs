@@ -35,6 +35,10 @@ mod tests {
                 "items": [{ "addressType": "IPv4", "endpoints": [], "metadata": {
                     "namespace": "ns",
                     "name": "a",
+                    "labels": {
+                        "app.kubernetes.io/instance": "a",
+                        "seedgate.io/proxy-namespace": "other",
+                    },
                     "ownerReferences": [{
                         "apiVersion": "seedgate.io/v1alpha1",
                         "kind": "RemoteCluster",

@@ -22,7 +22,7 @@ use crate::routes::annotations::{ALLOW_FROM, PORT_MAPPING};
 /// On an EndpointSlice, it names the Service.
 pub(super) const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
-const MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
+const SLICE_MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 
 /// All that is to be published for one resource, under its name.
 pub(super) struct DesiredService<'a> {
@@ -146,7 +146,7 @@ impl EndpointGroup {
             ..EndpointSlice::default()
         };
         slice.labels_mut().insert(SERVICE_NAME_LABEL.into(), service.into());
-        slice.labels_mut().insert(MANAGER_LABEL.into(), "seedgate.io".into());
+        slice.labels_mut().insert(SLICE_MANAGER_LABEL.into(), "seedgate.io".into());
         slice
     }
 }

@@ -8,9 +8,9 @@ mod ca;
 mod certificate;
 mod pass;
 mod pods;
+mod renewal;
 mod secret;
 mod signer;
-mod signing;
 
 use std::collections::HashMap;
 use std::sync::Arc;

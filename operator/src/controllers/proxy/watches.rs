@@ -131,3 +131,108 @@ impl Watches<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use serde_json::{Value, json};
+    use tokio::time::{Instant, timeout};
+
+    use super::super::{QUEUE, RESYNC};
+    use super::*;
+    use crate::kube::fake_api::{FakeApi, Reply, secs};
+    use crate::kube::reconcile::Requeue;
+
+    /// A cluster with the Proxies `a` and `b`, of which `b` has adopted the Service `stock`.
+    ///
+    /// The first watch whose URI holds `path` sends `event` after 10 s.
+    fn cluster(path: &'static str, event: Value) -> FakeApi {
+        let mut event = Some((10, event));
+        FakeApi::new(move |request| {
+            if request.uri.contains("watch=true") {
+                let events = event.take_if(|_| request.uri.contains(path)).into_iter().collect();
+                return Reply::Watch { events, ends_at: None };
+            }
+            let items = if request.uri.contains("/proxies") {
+                json!([
+                    proxy("a", json!({})),
+                    proxy("b", json!({ "service": { "name": "stock" } }))
+                ])
+            } else if request.uri.contains("/deployments") {
+                json!([deployment_of_a()])
+            } else {
+                json!([])
+            };
+            Reply::ok(json!({ "metadata": { "resourceVersion": "1" }, "items": items }))
+        })
+    }
+
+    fn proxy(name: &str, spec: Value) -> Value {
+        json!({ "metadata": { "namespace": "ns", "name": name }, "spec": spec })
+    }
+
+    fn deployment_of_a() -> Value {
+        let labels =
+            json!({ "app.kubernetes.io/instance": "a", "seedgate.io/proxy-namespace": "ns" });
+        json!({ "metadata": { "namespace": "ns", "name": "any", "labels": labels } })
+    }
+
+    /// The passes of the first 30 s, each after its second. The first passes are left out.
+    async fn later_passes(api: &FakeApi) -> Vec<String> {
+        let started = Instant::now();
+        let passes = RefCell::new(Vec::new());
+        let record = |key: Key| {
+            passes.borrow_mut().push(format!("{}s {key}", started.elapsed().as_secs()));
+            async { Requeue::Never }
+        };
+        let queue = Queue::new(QUEUE);
+        let cleanup = Cleanup::new(&api.client, QUEUE, RESYNC);
+        let all = async {
+            tokio::join!(run(&api.client, &queue, &cleanup), queue.run(record), cleanup.run())
+        };
+        _ = timeout(secs(30), all).await;
+
+        let mut passes = passes.into_inner();
+        let later = passes.split_off(2);
+        assert_eq!(passes, ["0s ns/a", "0s ns/b"]);
+        later
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_deleted_object_is_a_change_for_the_proxy_that_it_belonged_to() {
+        let api =
+            cluster("/deployments", json!({ "type": "DELETED", "object": deployment_of_a() }));
+        assert_eq!(later_passes(&api).await, ["10s ns/a"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_of_an_adopted_service_is_one_for_its_proxy_and_of_another_service_for_none() {
+        for (name, expected) in [("stock", &["10s ns/b"][..]), ("other", &[])] {
+            let service = json!({ "metadata": { "namespace": "ns", "name": name } });
+            let event = json!({ "type": "MODIFIED", "object": service });
+            // The watch of all Services has no selector.
+            let api = cluster("/services?&watch=true&timeoutSeconds=60&allow", event);
+            assert_eq!(later_passes(&api).await, expected);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_new_list_is_a_change_for_all_proxies() {
+        let expired = json!({ "status": "Failure", "code": 410, "metadata": {} });
+        let api = cluster("/roles", json!({ "type": "ERROR", "object": expired }));
+        assert_eq!(later_passes(&api).await, ["10s ns/a", "10s ns/b"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_deleted_proxy_is_cleaned_up_after_at_once_and_again_five_seconds_later() {
+        let api =
+            cluster("/proxies", json!({ "type": "DELETED", "object": proxy("a", json!({})) }));
+        assert!(later_passes(&api).await.is_empty());
+
+        let requests = api.requests();
+        let lists = requests.iter().filter(|request| request.uri.contains("/clusterroles?"));
+        let seconds: Vec<u64> = lists.map(|list| list.at.as_secs()).filter(|&at| at > 0).collect();
+        assert_eq!(seconds, [5, 10, 15]);
+    }
+}

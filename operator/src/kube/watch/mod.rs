@@ -21,6 +21,7 @@ use tokio::time::{Instant, sleep};
 use super::client::{abridge, backoff};
 use super::object::Key;
 pub use error::ReadError;
+use query::Reader;
 pub(crate) use query::{Query, Scope};
 use request::{Event, Events};
 
@@ -29,7 +30,7 @@ const STABLE_AFTER: Duration = Duration::from_secs(5);
 
 /// What a watch has learned, with each object trimmed to `T`.
 pub(crate) enum Update<T> {
-    /// All objects, as of a version. Their watch is open.
+    /// All objects, as of a version.
     Listed(Vec<T>, u64),
     /// An object as of a version, or `None` if it is gone or of no interest.
     Changed(Key, Option<T>, u64),
@@ -55,30 +56,30 @@ pub(crate) async fn follow<K: DeserializeOwned, T>(
     let mut backoff = backoff();
     let mut last_warning = None;
     loop {
-        let mut listed_at = None;
-        let attempt = list_and_watch(client, &query, relist, &trim, |update| {
-            if matches!(update, Update::Listed(..)) {
-                listed_at = Some(Instant::now());
-                if last_warning.is_some() {
-                    tracing::info!(namespace, name, "reading {} again", query.resource);
-                }
-                last_warning = None;
+        let mut opened_at = None;
+        let on_open = || {
+            opened_at = Some(Instant::now());
+            if last_warning.is_some() {
+                tracing::info!(namespace, name, "reading {} again", query.resource);
             }
-            apply(update);
-        });
+            last_warning = None;
+        };
+        let attempt = list_and_watch(client, &query, relist, &trim, on_open, &mut apply);
         let Err(error) = attempt.await else { continue };
 
         // A list that works is not enough for a reset, because its watch may be what keeps failing.
-        if listed_at.is_some_and(|at| at.elapsed() > STABLE_AFTER) {
+        if opened_at.is_some_and(|at| at.elapsed() > STABLE_AFTER) {
             backoff.reset();
         }
         // It is routine that the server has forgotten the version from which a watch resumes.
-        let version_expired = listed_at.is_some() && error.code() == Some(410);
+        let version_expired = opened_at.is_some() && error.code() == Some(410);
         if !version_expired {
             let warning = abridge(&error.to_string());
+            let cause = abridge(&error.root_cause());
             apply(Update::Failed(error));
             if last_warning.as_ref() != Some(&warning) {
-                tracing::warn!(namespace, name, "{warning}");
+                let url = query.request.url_path.as_str();
+                tracing::warn!(namespace, name, url, ?cause, "{warning}");
             }
             last_warning = Some(warning);
         }
@@ -110,6 +111,7 @@ async fn list_and_watch<K: DeserializeOwned, T>(
     query: &Query<K>,
     relist: &Notify,
     trim: &impl Fn(K) -> Option<T>,
+    on_open: impl FnOnce(),
     mut apply: impl FnMut(Update<T>),
 ) -> Result<(), ReadError> {
     let mut items = Vec::new();
@@ -117,8 +119,20 @@ async fn list_and_watch<K: DeserializeOwned, T>(
     let mut version = listed.map_err(|cause| ReadError::list(query, cause))?;
 
     let watch_failed = |cause| ReadError::watch(query, cause);
-    let mut events = Events::open(client, query, &version).await.map_err(watch_failed)?;
-    apply(Update::Listed(items, number(&version)));
+    let listed = Update::Listed(items, number(&version));
+    let opening = Events::open(client, query, &version);
+    let mut events = match query.reader {
+        Reader::Routes => {
+            let events = opening.await.map_err(watch_failed)?;
+            apply(listed);
+            events
+        }
+        Reader::Controllers => {
+            apply(listed);
+            opening.await.map_err(watch_failed)?
+        }
+    };
+    on_open();
     loop {
         let next = tokio::select! {
             next = events.next() => next.map_err(watch_failed)?,

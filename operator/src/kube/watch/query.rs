@@ -16,10 +16,22 @@ pub(crate) struct Query<K> {
     pub(super) namespace: Option<String>,
     pub(super) name: Option<String>,
     pub(super) labels: Option<String>,
+    pub(super) reader: Reader,
     parsed_as: PhantomData<fn() -> K>,
 }
 
-/// A short way to write a [`Query`] for an [`Object`], which knows its own kind.
+/// Who reads the objects, which decides what a watch's failure may cost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reader {
+    /// The proxy has few watches, and its readiness and the port writer rely on each being open.
+    /// So a list counts only once its watch is accepted, and a dead watch is found soon.
+    Routes,
+    /// The controllers, the hub and the agent may have thousands, some on tenants' servers. A list
+    /// counts at once, so that they go on by repeated lists where watches are refused.
+    Controllers,
+}
+
+/// A [`Query`] of the proxy's routes for an [`Object`], which knows its own kind.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Scope<'a> {
     pub(crate) namespace: Option<&'a str>,
@@ -44,6 +56,15 @@ impl<K> Query<K> {
         Self { labels: Some(selector.into()), ..self }
     }
 
+    /// The server is asked to end each watch after this long. A quiet watch and a dead one look the
+    /// same until then, and resuming costs one small request.
+    pub(super) fn watch_seconds(&self) -> u32 {
+        match self.reader {
+            Reader::Routes => 20,
+            Reader::Controllers => 60,
+        }
+    }
+
     pub(super) fn field_selector(&self) -> Option<String> {
         self.name.as_ref().map(|name| format!("metadata.name={name}"))
     }
@@ -61,6 +82,7 @@ impl<K> Query<K> {
             namespace: scope.namespace.map(String::from),
             name: scope.name.map(String::from),
             labels: None,
+            reader: Reader::Controllers,
             parsed_as: PhantomData,
         }
     }
@@ -68,7 +90,7 @@ impl<K> Query<K> {
 
 impl<K: Object> From<Scope<'_>> for Query<K> {
     fn from(scope: Scope) -> Self {
-        Self::new(scope.request::<K>(), K::RESOURCE, scope)
+        Self { reader: Reader::Routes, ..Self::new(scope.request::<K>(), K::RESOURCE, scope) }
     }
 }
 

@@ -22,10 +22,6 @@ const PAGE_OBJECTS: u32 = 250;
 /// A tenant can make each object over a megabyte. A longer page is asked for again, in parts.
 const MAX_PAGE_BYTES: u64 = 8 << 20;
 
-/// The server is asked to end each watch after this long. A quiet watch and a dead one look the
-/// same until then, and resuming costs one small request.
-const WATCH_SECONDS: u32 = 20;
-
 /// How long a watch may be silent past its end before it counts as dead.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -103,7 +99,7 @@ impl<'a, K: DeserializeOwned> Events<'a, K> {
         let params = WatchParams {
             field_selector: query.field_selector(),
             label_selector: query.labels.clone(),
-            timeout: Some(WATCH_SECONDS),
+            timeout: Some(query.watch_seconds()),
             ..WatchParams::default()
         };
         let request = query.request.watch(&params, version).map_err(kube::Error::BuildRequest)?;
@@ -134,7 +130,7 @@ impl<'a, K: DeserializeOwned> Events<'a, K> {
     }
 
     async fn read_line(&mut self) -> Result<Option<Vec<u8>>, RequestError> {
-        let end = self.opened + Duration::from_secs(WATCH_SECONDS.into());
+        let end = self.opened + Duration::from_secs(self.query.watch_seconds().into());
         let deadline = end.max(Instant::now()) + GRACE;
         let mut line = Vec::new();
         let read = timeout_at(deadline, self.body.read_until(b'\n', &mut line)).await;

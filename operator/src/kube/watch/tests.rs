@@ -12,8 +12,14 @@ struct Item {
     data: String,
 }
 
-fn all() -> Query<Item> {
+fn all_for_controllers() -> Query<Item> {
     Query::all(&ApiResource::erase::<ConfigMap>(&()))
+}
+
+fn all() -> Query<Item> {
+    let mut query = all_for_controllers();
+    query.reader = Reader::Routes;
+    query
 }
 
 fn only_a() -> Query<Item> {
@@ -91,10 +97,27 @@ async fn a_list_without_an_answer_fails_at_its_deadline() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_list_counts_only_once_its_watch_is_accepted() {
+async fn for_routes_a_list_counts_only_once_its_watch_is_accepted() {
     let api = FakeApi::scripted([page(&["a"], ""), Reply::Never]);
     let late = "20s cannot watch configmaps: the API server did not answer in time";
     assert_eq!(updates(&api, all(), 30).await, [late]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn controllers_go_on_by_lists_while_watches_are_refused() {
+    let refused = || Reply::error(403);
+    let api = FakeApi::scripted([page(&["a"], ""), refused(), page(&["b"], ""), refused()]);
+    let seen = updates(&api, all_for_controllers(), 1).await;
+    assert_eq!([&seen[0], &seen[2]], ["0s listed [a] @1", "0s listed [b] @1"]);
+    assert!(seen[1].starts_with("0s cannot watch configmaps"), "{seen:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controllers_watch_lasts_a_minute() {
+    let api = FakeApi::scripted([page(&[], ""), watch(&[])]);
+    let dead = "65s cannot watch configmaps: the API server did not answer in time";
+    assert_eq!(updates(&api, all_for_controllers(), 66).await, ["0s listed [] @1", dead]);
+    assert!(api.requests()[1].uri.contains("timeoutSeconds=60"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -16,8 +16,8 @@ use seedgate_tunnel::{Cluster, Registry};
 use serde::{Deserialize, Serialize};
 
 use super::certificate::Certificate;
+use super::renewal::Signing;
 use super::signer::{Signer, Subject, new_key};
-use super::signing::Signing;
 use crate::api::Reason;
 use crate::kube::conditions::{Cause, ConditionStatus};
 use crate::kube::secret::{set_text, text};
