@@ -10,11 +10,13 @@ const LONGEST_BAR: f64 = 290.0;
 pub(crate) fn draw(report: &Report) -> String {
     let rows: Vec<&Row> = report.rows.iter().filter(|row| !row.targets.is_empty()).collect();
     let panels = rows.iter().enumerate().map(|(index, row)| {
-        let (x, y) = (index % COLUMNS * PANEL.0 + 12, index / COLUMNS * PANEL.1 + 24);
+        let x = index % COLUMNS * PANEL.0 + 12;
+        let y = index / COLUMNS * PANEL.1 + 24;
         let title = format!(r#"<text font-weight="bold">{}</text>"#, row.title);
         format!("<g transform=\"translate({x} {y})\">{title}\n{}</g>\n", bars(row))
     });
-    let (width, height) = (COLUMNS * PANEL.0, rows.len().div_ceil(COLUMNS) * PANEL.1);
+    let width = COLUMNS * PANEL.0;
+    let height = rows.len().div_ceil(COLUMNS) * PANEL.1;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width} {height}\" \
          font-family=\"sans-serif\" font-size=\"12\">\n\
@@ -28,7 +30,8 @@ fn bars(row: &Row) -> String {
         Kind::ALL.into_iter().filter_map(|kind| Some((kind, row.median(kind)?))).collect();
     let longest = figures.iter().map(|&(_, figure)| figure).fold(0.0, f64::max);
     let bars = figures.iter().enumerate().map(|(index, &(kind, figure))| {
-        let (y, width) = (10 + 18 * index, figure / longest * LONGEST_BAR);
+        let y = 10 + 18 * index;
+        let width = figure / longest * LONGEST_BAR;
         let colour = if kind == Kind::Seedgate { "#1a7f5a" } else { "#b4bcc6" };
         format!(
             "<text y=\"{baseline}\">{}</text>\

@@ -28,7 +28,8 @@ pub(crate) type Outcome = [f64; 3];
 
 impl Site {
     pub(crate) async fn start() -> Self {
-        let (folder, port) = (TempDir::new().unwrap(), ports::free());
+        let folder = TempDir::new().unwrap();
+        let port = ports::free();
         let identity = Ca::new("bench").server(&["localhost"]);
         let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|name| format!("{name}_temp_path .;"));
@@ -72,16 +73,16 @@ impl Site {
     }
 
     pub(crate) async fn h2load(&self, port: u16, length: Duration) -> Outcome {
-        let (log, mut h2load) = (self.folder.path().join("requests"), tools::command("h2load"));
+        let log = self.folder.path().join("requests");
+        let mut h2load = tools::command("h2load");
         h2load
             .args(["-c16", "-m4", "--log-file"])
             .arg(&log)
             .arg(format!("-D{}", length.as_secs().max(1)));
         let output = run(h2load.arg(format!("https://localhost:{port}/"))).await;
         assert!(output.contains(" 0 failed, 0 errored, 0 timeout"), "{output}");
-        let lines = fs::read_to_string(&log)
-            .and_then(|lines| fs::remove_file(&log).map(|()| lines))
-            .unwrap();
+        let lines = fs::read_to_string(&log).unwrap();
+        fs::remove_file(&log).unwrap();
         let mut micros: Vec<f64> =
             lines.lines().map(|line| line.rsplit('\t').next().unwrap().parse().unwrap()).collect();
         [micros.len() as f64, percentile(&mut micros, 50), percentile(&mut micros, 99)]

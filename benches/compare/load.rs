@@ -37,17 +37,18 @@ impl Path<'_> {
     pub(crate) async fn pairs(&self, count: usize) -> Vec<Pair> {
         let mut pairs = Vec::new();
         for _ in 0..count {
-            let (mut client, server) =
-                (self.dial().await, wait::within("a dial", self.accept()).await);
+            let mut client = self.dial().await;
+            let server = wait::within("a dial", self.accept()).await;
             self.read_hello(&mut client).await;
             pairs.push((client, server));
         }
         pairs
     }
 
-    /// Sixteen clients connect, hear their hello back and close. Returns how often.
+    /// Sixteen clients connect, read their hello back and close. Returns how often.
     pub(crate) async fn churn(&self, length: Duration) -> u64 {
-        let (until, count) = (Instant::now() + length, Cell::new(0));
+        let until = Instant::now() + length;
+        let count = Cell::new(0);
         let clients = all((0..16).map(async |_| {
             while Instant::now() < until {
                 self.read_hello(&mut self.dial().await).await;
@@ -97,7 +98,8 @@ pub(crate) async fn bulk(pairs: Vec<Pair>, length: Duration) -> f64 {
     let until = Instant::now() + length;
     let transfers = pairs.into_iter().map(async |(mut to, mut from)| {
         let sender = tokio::spawn(async move {
-            let (block, mut sent) = (vec![7; BLOCK], 0);
+            let block = vec![7; BLOCK];
+            let mut sent = 0;
             while Instant::now() < until {
                 from.write_all(&block).await.unwrap();
                 sent += BLOCK;
@@ -107,7 +109,8 @@ pub(crate) async fn bulk(pairs: Vec<Pair>, length: Duration) -> f64 {
             (sent, from)
         });
         let receiver = tokio::spawn(async move {
-            let (mut block, mut received) = (vec![0; BLOCK], 0);
+            let mut block = vec![0; BLOCK];
+            let mut received = 0;
             while let count @ 1.. = to.read(&mut block).await.unwrap() {
                 received += count;
                 tokio::task::yield_now().await;
@@ -136,7 +139,8 @@ pub(crate) async fn round_trips(
             }
         });
         tokio::spawn(async move {
-            let (mut times, mut echo) = (Vec::new(), [0; 2 * MESSAGE]);
+            let mut times = Vec::new();
+            let mut echo = [0; 2 * MESSAGE];
             while Instant::now() < until {
                 let sent = Instant::now();
                 client.write_all(&[9; MESSAGE]).await.unwrap();

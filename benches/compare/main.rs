@@ -1,7 +1,6 @@
 //! seedgate beside Envoy, HAProxy, nginx and a bare relay. docs/performance.md has the method.
 //!
-//! Arguments choose workloads by name. `ROUNDS` and `SECONDS_EACH` set the effort, `ONLY` is a comma
-//! list of contenders, `BASELINE` is another build of seedgate, and `CHART` an SVG file to write.
+//! Arguments choose workloads by name. CONTRIBUTING.md lists the variables that it reads.
 
 mod chart;
 #[path = "../contenders/mod.rs"]
@@ -37,8 +36,8 @@ fn main() {
         let names = WORKLOADS.map(|workload| workload.name);
         assert!(chosen.iter().all(|name| names.contains(&&**name)), "the workloads are {names:?}");
         let only = env::var("ONLY").map(|list| list.to_lowercase()).ok();
-        let (length, mut report) =
-            (Duration::from_secs_f64(setting("SECONDS_EACH", 1.0)), Report::default());
+        let length = Duration::from_secs_f64(setting("SECONDS_EACH", 1.0));
+        let mut report = Report::default();
         let bench = runs::Bench::prepare(length).await;
 
         for workload in WORKLOADS
@@ -50,9 +49,11 @@ fn main() {
                 only.as_ref().is_none_or(|only| only.contains(&kind.name().to_lowercase()))
             });
             kinds.extend(Kind::Baseline.seedgate().map(|_| Kind::Baseline));
-            // Memory hardly varies.
-            let rounds = setting("ROUNDS", 11.0).min(if workload.steady { 3.0 } else { f64::MAX });
-            for round in 1..=rounds as usize {
+            let mut rounds = setting("ROUNDS", 11.0) as usize;
+            if workload.is_memory {
+                rounds = rounds.min(3);
+            }
+            for round in 1..=rounds {
                 for &kind in &kinds {
                     let figures = (workload.run)(&bench, kind).await;
                     eprintln!("{} round {round}, {}: {figures:.1?}", workload.name, kind.name());

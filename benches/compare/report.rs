@@ -44,12 +44,13 @@ impl Row {
 
     /// The median, and half of the rounds' range.
     fn cell(&self, kind: Kind) -> Option<String> {
-        let (median, mut rounds) = (self.median(kind)?, self.rounds[&kind].clone());
+        let median = self.median(kind)?;
+        let mut rounds = self.rounds[&kind].clone();
         let spread = (percentile(&mut rounds, 100) - percentile(&mut rounds, 0)) / 2.0 / median;
         Some(format!("{} ±{:.0}%", rounded(median), spread.abs() * 100.0))
     }
 
-    /// The median of each round's ratio, which a machine that drifts disturbs least.
+    /// The median of each round's ratio, which is least affected by a drift in the machine's speed.
     fn ratio(&self, kind: Kind) -> Option<f64> {
         let rounds = self.rounds.get(&Kind::Seedgate)?.iter().zip(self.rounds.get(&kind)?);
         Some(percentile(&mut rounds.map(|(own, other)| own / other).collect::<Vec<_>>(), 50))

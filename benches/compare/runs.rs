@@ -6,7 +6,6 @@ use std::time::Duration;
 use seedgate_harness::envoy::{Agent, Options};
 use seedgate_harness::net::{self, Host};
 use seedgate_harness::process::run;
-use seedgate_harness::proxy::Usage;
 use seedgate_harness::stats::percentile;
 use seedgate_harness::traffic::padded_hello;
 use seedgate_harness::tunnel::Tunnel;
@@ -47,7 +46,7 @@ pub(crate) enum Topology {
     Agent,
 }
 
-/// A proxy with one route, and the way to it.
+/// A proxy with one route, and the path to it.
 struct Setup<'a> {
     bench: &'a Bench,
     proxy: Contender,
@@ -72,9 +71,9 @@ impl Bench {
         upload: bool,
     ) -> Vec<f64> {
         let setup = self.setup(kind, topology, tuning).await;
-        let turn =
+        let orient =
             |(client, server): Pair| if upload { (server, client) } else { (client, server) };
-        let pairs = setup.path().pairs(4).await.into_iter().map(turn).collect();
+        let pairs = setup.path().pairs(4).await.into_iter().map(orient).collect();
         let cost = cpu_per(&setup.proxy, load::bulk(pairs, self.length)).await;
         setup.finish([cost * 1e3]).await
     }
@@ -130,7 +129,7 @@ impl Bench {
         self.unrouted(kind, 5000, &self.hello[..self.hello.len() / 2]).await
     }
 
-    /// The memory that `count` clients add who send `opening` and get nowhere. A neighbour's
+    /// The memory that `count` clients add who send `opening` and reach no backend. A neighbour's
     /// connections among them must all succeed.
     async fn unrouted(&self, kind: Kind, count: usize, opening: &[u8]) -> Vec<f64> {
         let setup = self.setup(kind, Topology::Sni, Tuning::Plain).await;
@@ -151,7 +150,8 @@ impl Bench {
 
     pub(crate) async fn beside_bulk(&self, kind: Kind) -> Vec<f64> {
         let setup = self.setup(kind, Topology::Sni, Tuning::Plain).await;
-        let (heavy, light) = (setup.path().pairs(1).await, setup.path().pairs(1).await);
+        let heavy = setup.path().pairs(1).await;
+        let light = setup.path().pairs(1).await;
         let trips = load::round_trips(light, self.length, Duration::from_millis(1));
         let (_, times) = tokio::join!(load::bulk(heavy, self.length), trips);
         setup.finish([micros(&times, 99)]).await
@@ -161,7 +161,8 @@ impl Bench {
     pub(crate) async fn long_download(&self, kind: Kind) -> Vec<f64> {
         let link = LongLink::to(&self.hosts[0], &compile("delay.c").await).await;
         let setup = self.setup(kind, Topology::LongLink, Tuning::Plain).await;
-        let (pairs, started) = (setup.path().pairs(1).await, Instant::now());
+        let pairs = setup.path().pairs(1).await;
+        let started = Instant::now();
         let gib = load::bulk(pairs, 3 * self.length).await;
         let figures = setup.finish([started.elapsed().as_secs_f64() / gib]).await;
         link.remove().await;
@@ -181,21 +182,24 @@ impl Bench {
             Some(connection) => site.wrk(proxy.sni.port(), connection, self.length).await,
             None => site.h2load(proxy.sni.port(), self.length).await,
         };
-        let cost = (proxy.cpu() - before).as_secs_f64() * 1e6 / requests;
+        let cost = proxy.cpu().saturating_sub(before).as_secs_f64() * 1e6 / requests;
         proxy.stop().await;
         vec![if kind == Kind::Direct { f64::NAN } else { cost }, median, tail]
     }
 
     pub(crate) async fn reverse_tunnel(&self, kind: Kind) -> Vec<f64> {
         let mut setup = self.setup(Kind::Direct, Topology::Sni, Tuning::Plain).await;
-        let (mut cost, mut _open) = (f64::NAN, None);
+        let mut cost = f64::NAN;
+        let mut _tunnel = None;
         if let Some(binary) = kind.seedgate() {
-            let tunnel = _open.insert(Tunnel::start(|| pinned(&binary), setup.frontend).await);
+            let tunnel = Tunnel::start(|| pinned(&binary), setup.frontend).await;
             setup.frontend = tunnel.address;
-            let cpu = || Usage(tunnel.hub.id()).cpu() + Usage(tunnel.agent.id()).cpu();
-            let (pairs, before) = (setup.path().pairs(4).await, cpu());
+            let cpu = || tunnel.hub.usage().cpu() + tunnel.agent.usage().cpu();
+            let pairs = setup.path().pairs(4).await;
+            let before = cpu();
             let gib = load::bulk(pairs, self.length).await;
-            cost = (cpu() - before).as_secs_f64() * 1e3 / gib;
+            cost = cpu().saturating_sub(before).as_secs_f64() * 1e3 / gib;
+            _tunnel = Some(tunnel);
         }
         let times =
             load::round_trips(setup.path().pairs(1).await, self.length / 2, Duration::ZERO).await;
@@ -210,8 +214,10 @@ impl Bench {
         };
         let ip =
             if topology == Topology::Veth { self.hosts[1].address } else { Ipv4Addr::LOCALHOST };
-        let (backend, address) = (socket_on(1), SocketAddr::from((ip, ports::free())));
-        let backend = backend.bind(address).and_then(|()| backend.listen(4096)).unwrap();
+        let backend = socket_on(1);
+        let address = SocketAddr::from((ip, ports::free()));
+        backend.bind(address).unwrap();
+        let backend = backend.listen(4096).unwrap();
         let silent = SocketAddr::from((Ipv4Addr::LOCALHOST, SILENT_PORT));
         let routes = [(HOST.into(), vec![address]), (SILENT.into(), vec![silent])];
         let proxy = Contender::start(kind, &self.bare, &routes, tuning).await;
@@ -223,8 +229,10 @@ impl Bench {
             Topology::LongLink => (long_link::NEAR_END, proxy.sni.port()).into(),
             Topology::Agent => {
                 let options = Options { unlimited: true, ..Options::default() };
-                agent.insert(Agent::start_with(proxy.tunneling, &[TARGET], options).await).listeners
-                    [0]
+                let envoy = Agent::start_with(proxy.tunneling, &[TARGET], options).await;
+                let listener = envoy.listeners[0];
+                agent = Some(envoy);
+                listener
             }
         };
         Setup {
@@ -259,11 +267,11 @@ async fn compile(file: &str) -> TempPath {
     program
 }
 
-/// The proxy's CPU seconds for each unit that `workload` says it has done.
+/// The proxy's CPU seconds for each unit of work that `workload` returns.
 async fn cpu_per(proxy: &Contender, workload: impl Future<Output = f64>) -> f64 {
     let before = proxy.cpu();
     let units = workload.await;
-    (proxy.cpu() - before).as_secs_f64() / units
+    proxy.cpu().saturating_sub(before).as_secs_f64() / units
 }
 
 async fn kib_added<T>(proxy: &Contender, workload: impl Future<Output = T>) -> (f64, T) {

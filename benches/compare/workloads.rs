@@ -11,8 +11,8 @@ pub(crate) struct Workload {
     pub(crate) titles: &'static [&'static str],
     pub(crate) contenders: &'static [Kind],
     pub(crate) targets: &'static [Target],
-    /// A figure of memory, which needs few rounds.
-    pub(crate) steady: bool,
+    /// Memory hardly varies, so it needs few rounds.
+    pub(crate) is_memory: bool,
     pub(crate) run: fn(&Bench, Kind) -> futures::future::LocalBoxFuture<'_, Vec<f64>>,
 }
 
@@ -31,7 +31,7 @@ const PLAIN: Workload = Workload {
     titles: &[],
     contenders: PROXIES,
     targets: &[],
-    steady: false,
+    is_memory: false,
     run: |_, _| unreachable!(),
 };
 
@@ -76,7 +76,7 @@ pub(crate) const WORKLOADS: [Workload; 20] = [
         name: "idle",
         titles: &["Idle connection, of 5,000: KiB"],
         targets: &[Ratio(0.11, Envoy), Ratio(0.6, HaProxy)],
-        steady: true,
+        is_memory: true,
         run: |bench, kind| Box::pin(bench.idle(kind, Topology::Sni)),
         ..PLAIN
     },
@@ -84,7 +84,7 @@ pub(crate) const WORKLOADS: [Workload; 20] = [
         name: "routes",
         titles: &["2,000 routes of 3 backends: MiB"],
         targets: &[Ratio(0.1, Envoy), Ratio(0.9, Nginx)],
-        steady: true,
+        is_memory: true,
         run: |bench, kind| Box::pin(bench.many_routes(kind)),
         ..PLAIN
     },
@@ -92,14 +92,14 @@ pub(crate) const WORKLOADS: [Workload; 20] = [
         name: "silent",
         titles: &["6,000 hellos to a silent backend: MiB added"],
         targets: &[AtMost(24.0)],
-        steady: true,
+        is_memory: true,
         run: |bench, kind| Box::pin(bench.silent_backend(kind)),
         ..PLAIN
     },
     Workload {
         name: "pending",
         titles: &["5,000 pending connections with half a hello: MiB added"],
-        steady: true,
+        is_memory: true,
         run: |bench, kind| Box::pin(bench.pending(kind)),
         ..PLAIN
     },
@@ -131,7 +131,7 @@ pub(crate) const WORKLOADS: [Workload; 20] = [
         titles: &["HTTP/2 CONNECT idle tunnel, of 5,000: KiB"],
         contenders: HTTP2,
         targets: &[Ratio(0.2, Envoy)],
-        steady: true,
+        is_memory: true,
         run: |bench, kind| Box::pin(bench.idle(kind, Topology::Agent)),
     },
     Workload {

@@ -113,7 +113,8 @@ pub(crate) fn envoy(layout: &Layout<'_>) -> String {
     let address =
         |ip: &str, port: u16| json!({ "socket_address": { "address": ip, "port_value": port } });
 
-    let (mut chains, mut clusters) = (Vec::new(), Vec::new());
+    let mut chains = Vec::new();
+    let mut clusters = Vec::new();
     for (number, (host, backends)) in layout.routes.iter().enumerate() {
         let name = format!("r{number}");
         let proxy = json!({ "stat_prefix": "sni", "cluster": name });

@@ -9,7 +9,8 @@ use std::{env, fs};
 
 use rustix::thread::{CpuSet, sched_setaffinity};
 use seedgate_harness::process::Process;
-use seedgate_harness::proxy::{Usage, binary};
+use seedgate_harness::proxy::binary;
+use seedgate_harness::usage::Usage;
 use seedgate_harness::{ports, tools, wait};
 use tempfile::TempDir;
 
@@ -79,7 +80,8 @@ impl Contender {
         routes: &[(String, Vec<SocketAddr>)],
         tuning: Tuning,
     ) -> Self {
-        let (folder, backend) = (TempDir::new().unwrap(), routes[0].1[0]);
+        let folder = TempDir::new().unwrap();
+        let backend = routes[0].1[0];
         let layout = Layout { tuning, sni: ports::free(), tunneling: ports::free(), routes };
         let Layout { sni, tunneling, .. } = layout;
         let (program, config, words) = match kind {
@@ -117,22 +119,21 @@ impl Contender {
         let mut process =
             Process::start(pinned(&program).args(words.split_whitespace()).current_dir(&folder));
 
-        let (usage, listening) = (Usage(process.id()), format!(":{sni:04X} "));
-        wait::until("it listens and has come to rest", async || {
+        let listening = format!(":{sni:04X} ");
+        wait::until("it listens", async || {
             assert!(process.is_running(), "{} has exited", kind.name());
-            let before = usage.cpu();
-            tokio::time::sleep(Duration::from_millis(100)).await;
             let sockets = ["tcp", "tcp6"]
                 .map(|file| fs::read_to_string(format!("/proc/net/{file}")).unwrap());
-            usage.cpu() - before < Duration::from_millis(3) && sockets.concat().contains(&listening)
+            sockets.concat().contains(&listening)
         })
         .await;
+        process.usage().until_idle().await;
         let [sni, tunneling] = [sni, tunneling].map(|port| (Ipv4Addr::LOCALHOST, port).into());
         Self { sni, tunneling, process: Some(process), _folder: folder }
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {
-        self.process.as_ref().map(|process| Usage(process.id()))
+        self.process.as_ref().map(Process::usage)
     }
 
     pub(crate) fn cpu(&self) -> Duration {
@@ -144,7 +145,7 @@ impl Contender {
         self.usage().map_or(0, Usage::resident) as f64
     }
 
-    /// Waits until it is gone, so that its ports are free and its teardown is nobody's cost.
+    /// Waits until it is gone, so that its teardown doesn't fall into the next measurement.
     pub(crate) async fn stop(self) {
         if let Some(mut process) = self.process {
             assert!(process.is_running(), "it has died");

@@ -1,4 +1,4 @@
-//! The floods at full size, and who takes them.
+//! The floods at full size, and the proxies that each is run against.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

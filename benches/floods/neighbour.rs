@@ -67,7 +67,8 @@ impl Neighbour {
 
     /// How many connections it has made, and how many of them failed.
     async fn reconnect(&self, until: Instant) -> (usize, usize) {
-        let (mut made, mut lost) = (0, 0);
+        let mut made = 0;
+        let mut lost = 0;
         while Instant::now() < until {
             made += 1;
             lost += usize::from(!matches!(timeout(TIMEOUT, self.connect()).await, Ok(Ok(_))));

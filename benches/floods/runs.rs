@@ -5,9 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use seedgate_harness::hostile::{self, Sink};
-use seedgate_harness::proxy::{Proxy, Usage, binary, routes_file, seedgate};
+use seedgate_harness::proxy::{Proxy, binary, routes_file, seedgate};
 use seedgate_harness::traffic::{Echo, Route, hello};
 use seedgate_harness::tunnel::Hub;
+use seedgate_harness::usage::Usage;
 use seedgate_kube_harness::cluster::{Cluster, Options, Watchers};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep};
@@ -20,7 +21,7 @@ use crate::neighbour::{self, Neighbour};
 use crate::report::Figures;
 
 const PAUSED_UPLOADS: usize = 20;
-/// A flood ends early when its subject has grown to this many KiB, to spare the machine.
+/// A flood ends early when the process has grown to this many KiB, to spare the machine.
 const GIVE_UP_AT: u64 = 4 << 20;
 
 pub(crate) struct Bench {
@@ -103,7 +104,7 @@ impl Bench {
         let figures = self.flood(row, subject).await;
 
         // The log is written behind the connections, and a lost line never comes.
-        sleep(Duration::from_secs(1)).await;
+        proxy.usage().until_idle().await;
         let lines = proxy.process.stdout();
         let logged = lines.lines().filter(|line| line.contains(r#""route":"neighbour""#)).count();
         proxy.process.kill().await;
@@ -140,7 +141,7 @@ impl Bench {
             agent: Some(cluster.tls.clone()),
         });
         let subject = Subject {
-            usage: Usage(hub.process.id()),
+            usage: hub.process.usage(),
             frontends: frontends.collect(),
             probed: vec![hub.health],
             watchers: Some(&watchers),
@@ -163,7 +164,8 @@ impl Bench {
             health: None,
             agent: None,
         };
-        let (usage, frontends) = (peer.usage().unwrap(), routes.iter().map(frontend).collect());
+        let usage = peer.usage().unwrap();
+        let frontends = routes.iter().map(frontend).collect();
         let subject =
             Subject { usage, frontends, probed: Vec::new(), watchers: None, cgroup: None };
         let figures = self.flood(row, subject).await;
@@ -179,7 +181,8 @@ impl Bench {
         sleep(Duration::from_secs(2)).await;
         let neighbour =
             Neighbour { address: neighbour.tcp, hello: neighbour.hello.clone(), probed };
-        let (neighbour, until) = (neighbour.start(self.length).await, Instant::now() + self.length);
+        let neighbour = neighbour.start(self.length).await;
+        let until = Instant::now() + self.length;
 
         let attacks = row.attacks.iter().zip(&frontends);
         let floods: Vec<_> =
@@ -228,7 +231,8 @@ impl Tenants {
             Behaviour::Slow => Sink::slow(),
             Behaviour::Sending => Sink::sending(),
         };
-        let (sinks, echo) = (behaviours.map(sink).collect::<Vec<_>>(), neighbour::backend());
+        let sinks = behaviours.map(sink).collect::<Vec<_>>();
+        let echo = neighbour::backend();
         let route = |(number, sink): (usize, &Sink)| {
             let route = Route::new(&format!("t{number}"), &[sink.address]);
             let networks = (0..17_000).map(|at| format!("10.{}.{}.0/25", at / 256, at % 256));

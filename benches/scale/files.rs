@@ -46,7 +46,9 @@ async fn dumps() {
         ("yaml", "items:\n", "kind: List", ""),
         ("json", "\"items\": [\n", "\n    ],\n    \"kind\"", ",\n"),
     ] {
-        let (mut items, mut frame) = (Vec::new(), (String::new(), String::new()));
+        let mut items = Vec::new();
+        let mut prefix = String::new();
+        let mut suffix = String::new();
         for (stem, count) in [("apiserver-external", EXPOSED), ("other", OTHERS)] {
             let name = format!("{stem}-0");
             let words = format!("get service/{name} endpointslice/{name} -o {format}");
@@ -54,14 +56,16 @@ async fn dumps() {
             let (head, rest) = list.split_once(start).unwrap();
             let (pair, tail) = rest.rsplit_once(end).unwrap();
             items.extend((0..count).map(|number| pair.replace(&name, &format!("{stem}-{number}"))));
-            frame = (format!("{head}{start}"), format!("{end}{tail}"));
+            prefix = format!("{head}{start}");
+            suffix = format!("{end}{tail}");
         }
-        let dump = frame.0 + &items.join(separator) + &frame.1;
+        let dump = prefix + &items.join(separator) + &suffix;
         let path = cluster.file("dump", &dump);
 
         let started = Instant::now();
         let mut process = Process::start(seedgate("").args(["routes", "-f"]).arg(path));
-        let (id, mut most) = (process.id(), 0);
+        let id = process.id();
+        let mut most = 0;
         while process.is_running() {
             most = most.max(peak(id).unwrap_or_default());
             tokio::time::sleep(Duration::from_millis(5)).await;

@@ -35,8 +35,10 @@ pub(crate) async fn run() {
         ("Scraped without pause", Some("--other")),
         ("The same, the scraper on idle time only", Some("--idle")),
     ] {
-        let (done, mut trips, mut checks, mut scrapes) =
-            (Cell::new(false), Vec::new(), Vec::new(), Vec::new());
+        let done = Cell::new(false);
+        let mut trips = Vec::new();
+        let mut checks = Vec::new();
+        let mut scrapes = Vec::new();
         let probe = async {
             for _ in 0..2000 {
                 let started = Instant::now();

@@ -35,10 +35,8 @@ pub(crate) async fn run() {
         made = (exposed, others);
         tokio::time::sleep(Duration::from_secs(5)).await;
 
-        let (flags, started) = (
-            format!("--kubeconfig={} --access-log=off", cluster.kubeconfig().display()),
-            Instant::now(),
-        );
+        let flags = format!("--kubeconfig={} --access-log=off", cluster.kubeconfig().display());
+        let started = Instant::now();
         let proxy = Proxy::launch(seedgate(""), "", &flags, |_| ()).ready().await;
         let sync = millis(started) / 1e3;
         assert_eq!(proxy.metric("seedgate_routes").await, exposed as u64);
@@ -49,11 +47,9 @@ pub(crate) async fn run() {
             );
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
-        let (memory, median, tail) = (
-            mib(proxy.usage().resident()),
-            percentile(&mut delays, 50),
-            percentile(&mut delays, 90),
-        );
+        let memory = mib(proxy.usage().resident());
+        let median = percentile(&mut delays, 50);
+        let tail = percentile(&mut delays, 90);
         println!("| {exposed} | {others} | {sync:.1} | {memory} | {median:.1} | {tail:.1} |");
     }
 }
@@ -67,10 +63,8 @@ fn exposure(name: &str) -> Value {
 
 /// Headless Services, which the apiserver makes fastest, each with a slice of three endpoints.
 pub(crate) async fn create(api: &kube::Client, numbers: Range<usize>, exposed: bool) {
-    let (services, slices) = (
-        Api::<Service>::default_namespaced(api.clone()),
-        Api::<EndpointSlice>::default_namespaced(api.clone()),
-    );
+    let services = Api::<Service>::default_namespaced(api.clone());
+    let slices = Api::<EndpointSlice>::default_namespaced(api.clone());
     let create = async |number: usize| {
         let name = format!("{}-{number}", if exposed { "apiserver-external" } else { "other" });
         let service = json!({
@@ -95,7 +89,8 @@ pub(crate) async fn create(api: &kube::Client, numbers: Range<usize>, exposed: b
 
 /// The milliseconds from the API's reply until the new name reaches a backend.
 pub(crate) async fn rename(api: &kube::Client, proxy: &Proxy, number: usize, name: &str) -> f64 {
-    let (client, route) = (Client::of(proxy), Route::new(name, &[]));
+    let client = Client::of(proxy);
+    let route = Route::new(name, &[]);
     let patch = Patch::Merge(json!({ "metadata": { "annotations": exposure(name) } }));
     let services = Api::<Service>::default_namespaced(api.clone());
     services

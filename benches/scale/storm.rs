@@ -20,7 +20,8 @@ pub(crate) async fn run() {
 
     let mut survivors = Vec::new();
     for storm in 1..=3 {
-        let (before, mut peers) = (proxy.usage().resident(), Vec::new());
+        let before = proxy.usage().resident();
+        let mut peers = Vec::new();
         for _ in 0..16 {
             let batch = WAYS.into_iter().cycle().take(500).map(async |way| {
                 let (mut peer, _) = client.reach(way, &route).await.unwrap();
@@ -28,7 +29,7 @@ pub(crate) async fn run() {
             });
             peers.extend(try_join_all(batch).await.unwrap());
         }
-        let height = proxy.usage().resident();
+        let peak = proxy.usage().resident();
         // One in a hundred stays, and pins whatever memory lies around its own.
         survivors.extend(peers.into_iter().step_by(101));
         proxy.until_metric("seedgate_connections_open", survivors.len() as u64).await;
@@ -36,7 +37,7 @@ pub(crate) async fn run() {
         println!(
             "| Storm {storm} | {} | {} | {} |",
             mib(before),
-            mib(height),
+            mib(peak),
             mib(proxy.usage().resident())
         );
     }

@@ -31,7 +31,7 @@ fn nothing_is_written_from_a_list_that_is_not_complete() {
         cluster.put(by_port("a/first", 30_001)).await;
         let filler = async |number| {
             let filler = service(&format!("a/filler{number}"), None, &[]);
-            cluster.call(Method::POST, "/api/v1/namespaces/a/services", filler).await.unwrap();
+            cluster.request(Method::POST, "/api/v1/namespaces/a/services", filler).await.unwrap();
         };
         futures::stream::iter(0..260).for_each_concurrent(4, filler).await;
         cluster.put(by_port("z/last", 30_002)).await;
@@ -39,7 +39,8 @@ fn nothing_is_written_from_a_list_that_is_not_complete() {
         let entries = [("healthz", 8002), ("one", 30_001), ("two", 30_002), ("stale", 1)];
         cluster.put(balancer(LB, &entries)).await;
 
-        let (api_proxy, start) = (ApiProxy::start(&cluster, "proxy").await, Instant::now());
+        let api_proxy = ApiProxy::start(&cluster, "proxy").await;
+        let start = Instant::now();
         api_proxy.stall(|request| request.line.contains("continue="));
         let proxy = Replica::start(1, &api_proxy.kubeconfig, &flags(""));
         api_proxy.sees(start, &["continue="]).await;
@@ -60,7 +61,7 @@ fn nothing_is_written_from_a_list_that_is_not_complete() {
         cluster
             .patch("Service", LB, json!([{ "op": "add", "path": "/spec/ports/-", "value": stray }]))
             .await;
-        api_proxy.sees_a_read_but_no_write(start).await;
+        api_proxy.sees_a_read_but_no_write(start, &proxy).await;
         assert_eq!(proxy.answer(Way::Port(30_002)).await.as_deref(), Some("last"));
         api_proxy.open();
         assert_eq!(cluster.publishes(LB, &[8002, 30_001, 30_002]).await, right);
@@ -109,7 +110,7 @@ fn a_port_that_is_refused_or_does_not_fit_holds_back_no_other() {
         front["spec"]["ports"][0]["port"] = 32_001.into();
         let path = "/api/v1/namespaces/kubermatic/services/nodeport-proxy?dryRun=All";
         let refused = async || {
-            let reply = cluster.call(Method::PUT, path, front.clone()).await;
+            let reply = cluster.request(Method::PUT, path, front.clone()).await;
             reply.is_err_and(|error| error.to_string().contains("no-port-32001"))
         };
         wait::until("the policy is in force", refused).await;

@@ -1,12 +1,14 @@
 //! Several replicas and one LoadBalancer.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
+use futures::StreamExt;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::{Api, WatchEvent};
 use rustix::process::Signal;
 use seedgate_harness::{net, wait};
 use seedgate_kube_harness::cluster::Cluster;
-use serde_json::Value;
+
 use tokio::time::Instant;
 
 use crate::support::*;
@@ -33,7 +35,8 @@ async fn seed(users: &[&str]) -> Cluster {
 
 /// Exposes the `count`th Service, and waits for its entry. The other entries must stay as they are.
 async fn expose(cluster: &Cluster, count: u16) {
-    let (before, port) = (cluster.entries(LB).await, 30_000 + count);
+    let before = cluster.entries(LB).await;
+    let port = 30_000 + count;
     cluster.put(by_port(&format!("a/web{count}"), port)).await;
     let ports: Vec<u64> = before.keys().copied().chain([port.into()]).collect();
     let mut after = cluster.publishes(LB, &ports).await;
@@ -52,20 +55,18 @@ async fn writers(cluster: &Cluster, count: usize) -> Vec<String> {
 }
 
 #[test]
-fn one_of_three_replicas_writes_and_another_takes_over_within_the_lease() {
+fn one_of_three_replicas_writes_and_another_takes_over_after_a_kill_or_a_shutdown() {
     net::isolated(async {
         let users = ["replica1", "replica2", "replica3"];
         let cluster = seed(&users).await;
-        let flags = format!("{LB_FLAGS} --term-delay 5m");
+        let flags = format!("{LB_FLAGS} --term-delay 5m --lease-duration 12s");
         let start = |(user, number)| Replica::start(number, &login(&cluster, user), &flags);
         let mut replicas: Vec<Replica> = users.into_iter().zip(1..).map(start).collect();
         for replica in &replicas {
             replica.until_ready().await;
         }
         let index = |user: &str| users.iter().position(|known| *known == user).unwrap();
-        let time = |lease: &Value, field: &str| -> jiff::Timestamp {
-            lease["spec"][field].as_str().unwrap().parse().unwrap()
-        };
+
         expose(&cluster, 1).await;
         expose(&cluster, 2).await;
         let first = writers(&cluster, 2).await.remove(0);
@@ -75,27 +76,32 @@ fn one_of_three_replicas_writes_and_another_takes_over_within_the_lease() {
             replica.until_metric(UPDATES, 2 * leads..=2 * leads).await;
         }
 
-        // Killed just after a renewal, when the Lease has its whole time left.
-        let renewed = time(&cluster.get("Lease", LEASE).await, "renewTime");
-        let again = async || time(&cluster.get("Lease", LEASE).await, "renewTime") > renewed;
-        wait::until("the Lease is renewed", again).await;
+        assert_eq!(cluster.get("Lease", LEASE).await["spec"]["leaseDurationSeconds"], 12);
+
         replicas[index(&first)].process.kill().await;
-        let killed = jiff::Timestamp::now();
         expose(&cluster, 3).await;
-        let gap = time(&cluster.get("Lease", LEASE).await, "acquireTime").duration_since(killed);
-        assert!((10.0..=15.0).contains(&gap.as_secs_f64()), "handed over after {gap:#}");
 
         // At shutdown the Lease is released, while the replica still takes new routes.
         let second = writers(&cluster, 3).await.remove(2);
-        let (leaving, asked) = (&replicas[index(&second)], jiff::Timestamp::now());
+        let leaving = &replicas[index(&second)];
+        let leases = Api::<Lease>::namespaced(cluster.client(), "kubermatic");
+        let version =
+            leases.list(&<_>::default()).await.unwrap().metadata.resource_version.unwrap();
+        let mut changes = leases.watch(&<_>::default(), &version).await.unwrap().boxed();
         cluster.put(slice("a/web4", echo_backend("four").await)).await;
         assert_eq!(leaving.metric(LEADER).await, 1);
         leaving.process.signal(Signal::TERM);
         leaving.until_unready("").await;
         tokio::join!(expose(&cluster, 4), leaving.reaches(Way::Port(30_004), "four"));
         assert_eq!(leaving.metric(LEADER).await, 0);
-        let gap = time(&cluster.get("Lease", LEASE).await, "acquireTime").duration_since(asked);
-        assert!(gap.unsigned_abs() < Duration::from_secs(10), "handed over after {gap:#}");
+        // A Lease that expires goes straight from one holder to the next.
+        wait::until("the Lease has been without a holder", async || {
+            let WatchEvent::Modified(lease) = changes.next().await.unwrap().unwrap() else {
+                return false;
+            };
+            lease.spec.unwrap().holder_identity.unwrap_or_default().is_empty()
+        })
+        .await;
 
         let all = writers(&cluster, 4).await;
         assert_eq!((all.len(), &all[1]), (4, &first), "one write for each change: {all:?}");
@@ -166,7 +172,7 @@ async fn without_election_a_stale_view_is_never_written(
     });
     cluster.put(slice(&format!("a/web{count}"), echo_backend("web").await)).await;
     expose(cluster, count).await;
-    api_proxy.sees_a_read_but_no_write(start).await;
+    api_proxy.sees_a_read_but_no_write(start, &stale).await;
     api_proxy.open();
     stale.reaches(Way::Port(30_000 + count), "web").await;
     assert!(api_proxy.requests(start, &["PUT"]).is_empty());

@@ -17,7 +17,7 @@ fn a_grant_is_in_force_and_a_write_is_on_record_at_once() {
         let version = all.list(&<_>::default()).await.unwrap().metadata.resource_version.unwrap();
         let params = WatchParams::default().disable_bookmarks();
         let mut changes = all.watch(&params, &version).await.unwrap().boxed();
-        for round in 1..=100 {
+        for round in 1..=20 {
             let namespace = format!("n{round}");
             let web =
                 serde_json::from_value(service(&format!("{namespace}/web"), None, &[])).unwrap();

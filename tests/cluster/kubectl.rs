@@ -20,7 +20,8 @@ fn kubectl_lists_and_watches_through_all_four_ways_with_its_own_certificate() {
         let proxy = Replica::ready(&cluster.kubeconfig(), "").await;
         let agent = Agent::start((proxy.address, 8088).into(), &[&target(SERVICE)]).await;
 
-        let (at, tunnel) = (proxy.address, Some(format!("http://{}:8088", proxy.address)));
+        let at = proxy.address;
+        let tunnel = Some(format!("http://{}:8088", proxy.address));
         let ways = [
             (format!("{at}:6443"), None),
             (format!("{at}:30443"), None),
@@ -29,7 +30,8 @@ fn kubectl_lists_and_watches_through_all_four_ways_with_its_own_certificate() {
         ];
         let mut watches = Vec::new();
         for (server, proxy_url) in ways {
-            let (server, tls_server_name) = (format!("https://{server}"), Some(HOST.into()));
+            let server = format!("https://{server}");
+            let tls_server_name = Some(HOST.into());
             let access = Access { server, tls_server_name, proxy_url, ..cluster.user("alice") };
             let kubectl = |words: &str| {
                 let mut command = cluster.kubectl_with(&cluster.save(&access));

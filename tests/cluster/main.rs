@@ -1,6 +1,7 @@
 //! The proxy and its preflight against a real kube-apiserver.
 //!
-//! An apiserver takes seconds to start, so each test runs several named checks against one.
+//! An apiserver takes seconds to start, so checks that leave it intact share one. Each
+//! check is a function, which its test calls.
 
 mod annotations;
 mod balancer;

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 use crate::support::*;
 
 const KEPT: Way = Way::Sni("kept.test");
-const DOOMED: Way = Way::Sni("doomed.test");
+const DELETED: Way = Way::Sni("deleted.test");
 const STALE: &str = "seedgate_source_stale_seconds";
 
 async fn two_services(cluster: &Cluster) {
-    for name in ["kept", "doomed"] {
+    for name in ["kept", "deleted"] {
         cluster.put(by_name(&format!("tenant/{name}"), &format!("{name}.test"))).await;
         cluster.put(slice(&format!("tenant/{name}"), echo_backend(name).await)).await;
     }
@@ -57,18 +57,18 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
         wait::until("the proxy notices", noticed).await;
         proxy.until_metric(STALE, 1..).await;
         connection.echoes().await;
-        assert_eq!(proxy.answer(DOOMED).await.as_deref(), Some("doomed"));
+        assert_eq!(proxy.answer(DELETED).await.as_deref(), Some("deleted"));
         assert!(proxy.is_ready().await);
         let latecomer = Replica::start(4, &login(&cluster, "proxy"), "");
         latecomer.until_unready("no answer from the API server").await;
 
         cluster.restart().await;
-        cluster.delete("Service", "tenant/doomed").await;
+        cluster.delete("Service", "tenant/deleted").await;
         cluster.put(by_port("tenant/new", 30_001)).await;
         cluster.put(slice("tenant/new", echo_backend("new").await)).await;
         for proxy in [&proxy, &latecomer] {
             proxy.reaches(Way::Port(30_001), "new").await;
-            proxy.loses(DOOMED).await;
+            proxy.loses(DELETED).await;
             proxy.until_metric(STALE, 0..=0).await;
         }
         connection.echoes().await;
@@ -83,8 +83,8 @@ fn a_silent_watch_and_an_expired_version_lose_no_delete() {
         let cluster = Cluster::start_with(Options { flags: &flags, ..Options::default() }).await;
         two_services(&cluster).await;
         let start = Instant::now();
-        let (silent, expired) =
-            (ApiProxy::start(&cluster, "proxy").await, ApiProxy::start(&cluster, "proxy").await);
+        let silent = ApiProxy::start(&cluster, "proxy").await;
+        let expired = ApiProxy::start(&cluster, "proxy").await;
         let proxies = [(1, &silent), (2, &expired)]
             .map(|(n, api_proxy)| Replica::start(n, &api_proxy.kubeconfig, ""));
         pauses_grow_while_lists_fail(&silent, start).await;
@@ -92,22 +92,22 @@ fn a_silent_watch_and_an_expired_version_lose_no_delete() {
         grant_reading(&cluster, "list watch", "list watch").await;
         let mut connections = Vec::new();
         for proxy in &proxies {
-            connections.push(proxy.reaches(DOOMED, "doomed").await);
+            connections.push(proxy.reaches(DELETED, "deleted").await);
         }
         let now = Instant::now();
         // One proxy's open watches go dead. The other's end in order, and can't resume in time.
         silent.stall(move |request| request.arrived < now && request.line.contains("watch=true"));
         expired.stall(move |request| request.arrived >= now);
         expired.sees(now, &["/services", "watch=true"]).await;
-        cluster.delete("Service", "tenant/doomed").await;
+        cluster.delete("Service", "tenant/deleted").await;
         until_forgotten(&cluster).await;
-        assert_eq!(proxies[1].answer(DOOMED).await.as_deref(), Some("doomed"));
+        assert_eq!(proxies[1].answer(DELETED).await.as_deref(), Some("deleted"));
         expired.open();
 
         for proxy in &proxies {
             wait::until("the delete applies", async || {
                 assert_eq!(proxy.answer(KEPT).await.as_deref(), Some("kept"));
-                proxy.answer(DOOMED).await.is_none()
+                proxy.answer(DELETED).await.is_none()
             })
             .await;
         }
@@ -129,7 +129,7 @@ async fn pauses_grow_while_lists_fail(api_proxy: &ApiProxy, start: Instant) {
 /// Waits until no watch can resume from the present version, or an older one.
 async fn until_forgotten(cluster: &Cluster) {
     let list = async |query: &str| {
-        cluster.call(Method::GET, &format!("/api/v1/services?{query}"), Value::Null).await
+        cluster.request(Method::GET, &format!("/api/v1/services?{query}"), Value::Null).await
     };
     let version = list("").await.unwrap()["metadata"]["resourceVersion"].take();
     let exact = format!("resourceVersionMatch=Exact&resourceVersion={}", version.as_str().unwrap());
@@ -171,7 +171,7 @@ fn a_kubeconfig_cut_short_in_utf16_is_refused_wherever_it_is_found() {
             let mut command = seedgate(&format!("serve --kubeconfig={flag}"));
             command.env("KUBECONFIG", variable).env("HOME", home);
             let done = process::output(&mut command, b"").await;
-            let cause = format!("{path}: its UTF-16 is broken");
+            let cause = format!("{path}: line 1 is not UTF-16LE text");
             assert!(done.code == Some(2) && done.stderr.contains(&cause), "{done:?}");
         }
     });

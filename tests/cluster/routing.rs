@@ -56,7 +56,9 @@ async fn readiness_decides_and_terminating_pods_are_the_last_resort(
     cluster: &Cluster,
     proxy: &Replica,
 ) {
-    let (way, old, new) = (Way::Port(30_003), echo_backend("old").await, echo_backend("new").await);
+    let way = Way::Port(30_003);
+    let old = echo_backend("old").await;
+    let new = echo_backend("new").await;
     let set = async |backend, ready: bool, serving: bool, terminating: bool| {
         let mut slice = slice("a/rollout", backend);
         slice["endpoints"][0]["conditions"] =
@@ -86,18 +88,17 @@ async fn readiness_decides_and_terminating_pods_are_the_last_resort(
 
 async fn the_oldest_service_holds_a_name_until_it_goes(cluster: &Cluster, proxy: &Replica) {
     let way = Way::Sni("shared.example.com");
-    cluster.put(by_name("z/elder", "shared.example.com")).await;
-    // Creation times have whole seconds.
-    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    cluster.put(by_name("z/older", "shared.example.com")).await;
+    cluster.until_older("z/older").await;
     cluster.put(every_way("b/younger", "Shared.Example.com.", 30_004, &[])).await;
     cluster.put(slice("b/younger", echo_backend("younger").await)).await;
     proxy.reaches(Way::Port(30_004), "younger").await;
-    assert_eq!(proxy.answer(way).await, None, "the elder holds it without endpoints");
-    assert!(cluster.warns("b/younger", "HostNameTaken").await.contains("z/elder"));
+    assert_eq!(proxy.answer(way).await, None, "the older holds it without endpoints");
+    assert!(cluster.warns("b/younger", "HostNameTaken").await.contains("z/older"));
 
-    cluster.put(slice("z/elder", echo_backend("elder").await)).await;
-    proxy.reaches(way, "elder").await;
-    cluster.delete("Service", "z/elder").await;
+    cluster.put(slice("z/older", echo_backend("older").await)).await;
+    proxy.reaches(way, "older").await;
+    cluster.delete("Service", "z/older").await;
     proxy.reaches(way, "younger").await;
 }
 

@@ -138,7 +138,8 @@ fn values(object: &Value) -> Facts {
 async fn installation(version: Version, proxy: &Value) -> Facts {
     let mut facts = Facts::default();
     for object in documents(&version.run("manifests -f -", &proxy.to_string()).await) {
-        let (reference, spec) = (reference(&object), &object["spec"]);
+        let reference = reference(&object);
+        let spec = &object["spec"];
         facts.add_values(&format!("{reference} selector"), &spec["selector"]);
         let args = &spec["template"]["spec"]["containers"][0]["args"];
         facts.add_values(&format!("{reference} args"), args);

@@ -15,8 +15,9 @@ async fn a_flood_from_one_source_evicts_no_check_from_another_and_none_on_the_me
     for (kubelet, port) in
         [(&fixture.client, fixture.proxy.health), (&flood, fixture.proxy.metrics)]
     {
-        let check = checks.push_mut(Peer::tcp(kubelet.dial(port).await.unwrap()));
+        let mut check = Peer::tcp(kubelet.dial(port).await.unwrap());
         check.tx.send(b"GET /livez ").await.unwrap();
+        checks.push(check);
     }
 
     let mut idle = Vec::new();

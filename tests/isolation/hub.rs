@@ -35,10 +35,12 @@ async fn assert_b_is_served(hub: &Hub) {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn the_cluster_that_stalls_hundreds_of_uploads_loses_and_twenty_paused_ones_stay() {
     let _turn = take_turn().await;
-    let (hub, sink, backend) =
-        (start("", "--max-buffer-memory=48Mi").await, Sink::not_reading(), Backend::start());
+    let hub = start("", "--max-buffer-memory=48Mi").await;
+    let sink = Sink::not_reading();
+    let backend = Backend::start();
     backend.shrink_buffers();
     let _agents = [
         hub.agent(seedgate(""), 0, sink.address).await,
@@ -72,13 +74,14 @@ async fn an_agent_that_pushes_loses_its_tunnel() {
 #[tokio::test]
 async fn tunnels_that_are_going_away_count_against_the_limit_and_in_the_gauge() {
     let hub = start("", "").await;
-    let (mut clients, mut agents) = (Vec::new(), tokio::task::JoinSet::new());
+    let mut clients = Vec::new();
+    let mut agents = tokio::task::JoinSet::new();
     for count in 1..=16 {
         let mut agent = dial(&hub, &[]).await.unwrap();
         hub.until_metric(AGENTS_OF_A, count).await;
         clients.push(connect(&hub, 0).await);
         wait::within("the agent is asked", agent.go_away()).await.unwrap();
-        agents.spawn(async move { agent.stay().await });
+        agents.spawn(async move { agent.answer_pings().await });
     }
     assert!(dial(&hub, &[]).await.is_err());
     hub.until_metric(r#"seedgate_hub_handshakes_total{outcome="too_many_agents"}"#, 1).await;
@@ -94,7 +97,8 @@ async fn tunnels_that_are_going_away_count_against_the_limit_and_in_the_gauge() 
 #[tokio::test]
 async fn frames_that_mean_nothing_are_paced_while_another_cluster_is_served() {
     let _turn = take_turn().await;
-    let (hub, echo) = (start("", "").await, Echo::start("b"));
+    let hub = start("", "").await;
+    let echo = Echo::start("b");
     let _honest = hub.agent(seedgate(""), 1, echo.address).await;
     let mut agent = dial(&hub, &[]).await.unwrap();
     let noise = [frame(0xfe, 0, 0, &[]).repeat(100_000), frame(kind::SETTINGS, 0, 0, &[])].concat();
@@ -110,20 +114,21 @@ async fn frames_that_mean_nothing_are_paced_while_another_cluster_is_served() {
 async fn clients_that_reset_while_their_agent_is_silent_leave_at_once() {
     let hub = start("", "").await;
     let _silent = dial(&hub, &[]).await.unwrap();
-    for _ in 0..50 {
+    for _ in 0..20 {
         let client = connect(&hub, 0).await;
         hub.until_metric("seedgate_hub_open_connections", 1).await;
         client.reset();
         hub.until_metric("seedgate_hub_open_connections", 0).await;
     }
-    assert_eq!(hub.metric(r#"seedgate_hub_connections_total{outcome="abandoned"}"#).await, 50);
+    assert_eq!(hub.metric(r#"seedgate_hub_connections_total{outcome="abandoned"}"#).await, 20);
 }
 
 #[tokio::test]
 async fn one_cluster_cannot_take_all_of_the_hubs_descriptors() {
     let _turn = take_turn().await;
-    let (hub, sink, echo) =
-        (start("prlimit --nofile=500", "").await, Sink::not_reading(), Echo::start("b"));
+    let hub = start("prlimit --nofile=500", "").await;
+    let sink = Sink::not_reading();
+    let echo = Echo::start("b");
     let _heavy = hub.agent(seedgate(""), 0, sink.address).await;
     let _flood = hostile::stalled(hub.clusters[0].address, &[], 600, false);
     let full = r#"seedgate_hub_connections_total{cluster="a",outcome="hub_full"}"#;

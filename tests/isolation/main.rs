@@ -1,4 +1,4 @@
-//! No client and no tenant can hurt another: floods against the proxy and the hub, on loopback.
+//! No client and no tenant can harm another: floods against the proxy and the hub, on loopback.
 //!
 //! The figures for these floods at full size are in the benchmark `floods`.
 
@@ -9,16 +9,13 @@ mod refusals;
 mod slots;
 
 use futures::future::join_all;
-use seedgate_harness::net::raise_descriptor_limit;
+use seedgate_harness::net::reserve_descriptors;
 use seedgate_harness::proxy::{Proxy, get};
 use seedgate_harness::traffic::{Client, Echo, Peer, Route, WAYS};
 
-/// Floods take turns, to stay within this process's descriptors and the kernel's memory for TCP.
-static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-
+/// Lets four floods run at once, to stay within the descriptors and the kernel's memory for TCP.
 async fn take_turn() -> impl Sized {
-    raise_descriptor_limit(8000);
-    TURN.lock().await
+    reserve_descriptors(3000).await
 }
 
 /// A proxy with these routes, and a neighbour who has a connection open on each way in.
@@ -35,7 +32,8 @@ impl Fixture {
         let echo = Echo::start("neighbour");
         let neighbour = Route::new("neighbour", &[echo.address]);
         let proxy = Proxy::start(&[routes, &[&neighbour]].concat(), flags).await;
-        let (client, mut open) = (Client::of(&proxy), Vec::new());
+        let client = Client::of(&proxy);
+        let mut open = Vec::new();
         for way in WAYS {
             open.push(client.reach(way, &neighbour).await.unwrap().0);
         }

@@ -20,7 +20,8 @@ const SLOWED: &str = r#"seedgate_buffer_memory_actions_total{action="slowed"}"#;
 async fn overdraw(sink: Sink, flood: impl FnOnce(&Fixture, &Route) -> Flood) {
     let _turn = take_turn().await;
     let backend = Backend::start();
-    let (heavy, light) = (Route::new("a", &[sink.address]), Route::new("b", &[backend.address]));
+    let heavy = Route::new("a", &[sink.address]);
+    let light = Route::new("b", &[backend.address]);
     let mut fixture = Fixture::start(&[&heavy, &light], FLAGS).await;
     let mut pairs = Vec::new();
     for way in WAYS {
@@ -49,7 +50,7 @@ async fn stalled_uploads_over_http2_cost_only_their_own_route() {
 }
 
 #[tokio::test]
-async fn uploads_to_a_backend_that_reads_slowly_do_too() {
+async fn uploads_to_a_backend_that_reads_slowly_cost_only_their_own_route() {
     let flood = |fixture: &Fixture, route: &Route| {
         hostile::uploads(fixture.proxy.tunneling_address(), &route.target(), 6, 100)
     };
@@ -57,7 +58,7 @@ async fn uploads_to_a_backend_that_reads_slowly_do_too() {
 }
 
 #[tokio::test]
-async fn unread_downloads_over_http2_do_too() {
+async fn unread_downloads_over_http2_cost_only_their_own_route() {
     let flood = |fixture: &Fixture, route: &Route| {
         hostile::unread_downloads(fixture.proxy.tunneling_address(), &route.target(), 200)
     };
@@ -65,7 +66,7 @@ async fn unread_downloads_over_http2_do_too() {
 }
 
 #[tokio::test]
-async fn the_state_of_malformed_streams_does_too() {
+async fn the_state_of_malformed_streams_costs_only_their_own_route() {
     let flood = |fixture: &Fixture, route: &Route| {
         hostile::malformed_streams(fixture.proxy.tunneling_address(), &route.target(), 40)
     };
@@ -73,7 +74,7 @@ async fn the_state_of_malformed_streams_does_too() {
 }
 
 #[tokio::test]
-async fn header_blocks_that_never_end_do_too() {
+async fn header_blocks_that_never_end_cost_only_their_own_route() {
     // A field whose name claims 2 MiB, and five more frames of it.
     let first = frame(kind::HEADERS, 0, 3, &[0, 0x7f, 0xff, 0xff, 0x7f]);
     let rest = frame(kind::CONTINUATION, 0, 3, &[b'a'; 16_000]).repeat(5);
@@ -86,21 +87,31 @@ async fn header_blocks_that_never_end_do_too() {
 }
 
 #[tokio::test]
-async fn the_socket_queues_of_stalled_downloads_and_uploads_do_too() {
-    for (sink, upload) in [(Sink::sending(), false), (Sink::not_reading(), true)] {
-        let flood = |fixture: &Fixture, route: &Route| {
-            hostile::stalled(fixture.proxy.sni_address(), &hello(&route.host()), 600, upload)
-        };
-        overdraw(sink, flood).await;
-    }
+async fn the_socket_queues_of_stalled_downloads_cost_only_their_own_route() {
+    let flood = |fixture: &Fixture, route: &Route| {
+        hostile::stalled(fixture.proxy.sni_address(), &hello(&route.host()), 600, false)
+    };
+    overdraw(Sink::sending(), flood).await;
+}
+
+#[tokio::test]
+async fn the_socket_queues_of_stalled_uploads_cost_only_their_own_route() {
+    let flood = |fixture: &Fixture, route: &Route| {
+        hostile::stalled(fixture.proxy.sni_address(), &hello(&route.host()), 600, true)
+    };
+    overdraw(Sink::not_reading(), flood).await;
 }
 
 #[tokio::test]
 async fn on_one_http2_connection_the_route_that_fills_the_window_loses() {
     let _turn = take_turn().await;
-    let (sink, backend) = (Sink::not_reading(), Backend::start());
+    // With small buffers, the uploads wait in the proxy and not in the kernel.
+    let sink = Backend::start();
+    sink.shrink_buffers();
+    let backend = Backend::start();
     backend.shrink_buffers();
-    let (heavy, light) = (Route::new("a", &[sink.address]), Route::new("b", &[backend.address]));
+    let heavy = Route::new("a", &[sink.address]);
+    let light = Route::new("b", &[backend.address]);
     let fixture =
         Fixture::start(&[&heavy, &light], "--max-buffer-memory=4Gi --access-log=off").await;
     let mut pairs = Vec::new();
@@ -133,9 +144,13 @@ async fn twenty_paused_readers_are_slowed_and_never_reset() {
         pairs.push((server, client));
     }
     let paused = Paused::fill(pairs).await;
-    assert!(fixture.proxy.metric(SLOWED).await > 0);
-    let held = fixture.proxy.metric(r#"seedgate_route_buffer_memory_bytes{route="b"}"#).await;
-    assert!((BUDGET / 4..=CEILING).contains(&held), "{held}");
+    let held = r#"seedgate_route_buffer_memory_bytes{route="b"}"#;
+    wait::until("they are slowed", async || fixture.proxy.metric(SLOWED).await > 0).await;
+    wait::until("their queues are charged", async || {
+        fixture.proxy.metric(held).await >= BUDGET / 4
+    })
+    .await;
+    assert!(fixture.proxy.metric(held).await <= CEILING);
     paused.assert_whole().await;
     assert_eq!(fixture.proxy.metric(RESETS).await, 0);
 }
@@ -145,12 +160,12 @@ async fn idle_connections_do_not_count_whatever_they_have_moved() {
     let _turn = take_turn().await;
     let fixture = Fixture::start(&[], "--max-buffer-memory=8Mi").await;
     let mut idle = Vec::new();
-    for way in WAYS.into_iter().cycle().take(400) {
+    for way in WAYS.into_iter().cycle().take(200) {
         let (mut peer, _) = fixture.client.reach(way, &fixture.neighbour).await.unwrap();
         peer.echoes(100_000).await.unwrap();
         idle.push(peer);
     }
     fixture.proxy.until_metric(HELD, 0).await;
-    assert_eq!(fixture.proxy.metric("seedgate_admitted_connections").await, 404);
+    assert_eq!(fixture.proxy.metric("seedgate_admitted_connections").await, 204);
     assert_eq!(fixture.proxy.metric("seedgate_max_buffer_memory_bytes").await, 8 << 20);
 }

@@ -48,7 +48,7 @@ async fn pipelined_requests_for_an_unknown_name_cost_a_neighbour_no_line() {
 }
 
 #[tokio::test]
-async fn neither_do_those_that_a_list_of_17_000_networks_denies() {
+async fn requests_that_a_list_of_17_000_networks_denies_cost_a_neighbour_no_line() {
     let networks = (0..17_000).map(|at| format!("10.{}.{}.0/25", at / 256, at % 256));
     let route = Route::new("locked", &[]).with("allowFrom", networks.collect::<Vec<_>>());
     assert_summed_up(&[&route], &route.target(), "denied").await;
@@ -76,7 +76,8 @@ async fn a_connection_with_a_tunnel_is_paced_for_frames_that_mean_nothing_and_ke
     let fixture = Fixture::start(&[], "").await;
     let mut client = Peer::tcp(fixture.client.dial(fixture.proxy.tunneling).await.unwrap());
     let opening = [frames::opening(&[]), frames::requests(&fixture.neighbour.target(), &[], 0)];
-    let (noise, data) = (frames::frame(0xfe, 0, 0, &[]), frames::frame(0, 0, 1, b"the last word"));
+    let noise = frames::frame(0xfe, 0, 0, &[]);
+    let data = frames::frame(0, 0, 1, b"the last word");
     client.tx.send(&[opening.concat(), noise.repeat(100_000), data].concat()).await.unwrap();
 
     let mut received = Vec::new();

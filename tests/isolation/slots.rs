@@ -64,7 +64,8 @@ async fn a_source_that_floods_the_pending_set_evicts_only_its_own() {
     let mut slow = Peer::tcp(fixture.client.dial(fixture.proxy.tunneling).await.unwrap());
     slow.tx.send(b"CONNECT ").await.unwrap();
     fixture.proxy.until_metric("seedgate_pending_connections", 1).await;
-    let (flood, mut silent) = (Client::of(&fixture.proxy).from("127.0.0.2"), Vec::new());
+    let flood = Client::of(&fixture.proxy).from("127.0.0.2");
+    let mut silent = Vec::new();
     for _ in 0..100 {
         silent.push(flood.dial(fixture.proxy.sni).await.unwrap());
     }
@@ -87,7 +88,8 @@ async fn behind_a_balancer_the_pending_set_goes_by_the_proxy_header() {
         client.request(b"GET / HTTP/1.1\r\n\r\n").await.map(drop).unwrap_err();
         peer
     };
-    let (mut slow, mut silent) = (dial("192.0.2.1").await, Vec::new());
+    let mut slow = dial("192.0.2.1").await;
+    let mut silent = Vec::new();
     for _ in 0..30 {
         silent.push(dial("192.0.2.2").await);
     }
@@ -105,7 +107,8 @@ async fn the_half_close_timeout_ends_a_finished_connection_whose_client_reads_no
     let mut fixture = Fixture::start(&[&route], "--half-close-timeout=1s").await;
     fixture.client.make_socket = Box::new(|_| {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
-        socket.set_recv_buffer_size(4096).map(|()| socket).unwrap()
+        socket.set_recv_buffer_size(4096).unwrap();
+        socket
     });
     let (mut client, mut server) = fixture.client.pair(Way::Sni, &route, &backend).await;
     // All of it fits into the proxy's send queue, so the proxy gets to see the backend's end.

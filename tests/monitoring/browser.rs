@@ -21,7 +21,8 @@ pub(crate) struct Browser {
 
 impl Browser {
     pub(crate) async fn start() -> Self {
-        let (port, folder) = (ports::free(), TempDir::new().unwrap());
+        let port = ports::free();
+        let folder = TempDir::new().unwrap();
         let mut command = tools::command("chromedriver");
         let driver =
             Process::start(command.arg(format!("--port={port}")).env("TMPDIR", folder.path()));

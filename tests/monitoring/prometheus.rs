@@ -160,8 +160,13 @@ async fn tenant(
 async fn serve(cluster: &Cluster) -> Proxy {
     let mut command = proxy::seedgate("");
     command.args(["serve", "--lb-name=front", "--kubeconfig"]).arg(cluster.kubeconfig());
-    let (process, folder) = (Process::start(&mut command), TempDir::new().unwrap());
-    let (sni, tunneling, health, metrics, admin) = (6443, 8088, 8002, 9002, 9001);
+    let process = Process::start(&mut command);
+    let folder = TempDir::new().unwrap();
+    let sni = 6443;
+    let tunneling = 8088;
+    let health = 8002;
+    let metrics = 9002;
+    let admin = 9001;
     Proxy { process, sni, tunneling, health, metrics, admin, folder }.ready().await
 }
 
@@ -212,7 +217,8 @@ impl Prometheus {
         }
         config["global"] = json!({ "scrape_interval": "1s", "evaluation_interval": "1s" });
         config["rule_files"] = json!([repository("deploy/monitoring/alerts.yaml")]);
-        let (folder, port) = (TempDir::new().unwrap(), ports::free());
+        let folder = TempDir::new().unwrap();
+        let port = ports::free();
         std::fs::write(folder.path().join("config.yaml"), config.to_string()).unwrap();
 
         let mut command = tools::command("prometheus");

@@ -37,7 +37,8 @@ async fn each_alert_fires_in_a_unit_test_and_those_pass() {
         assert_eq!(done.code, Some(0), "{}{}", done.stdout, done.stderr);
     }
 
-    let (rules, tests) = (read_yaml(RULES), read_yaml(TESTS));
+    let rules = read_yaml(RULES);
+    let tests = read_yaml(TESTS);
     let cases = list(&tests["tests"]).iter().flat_map(|test| list(&test["alert_rule_test"]));
     let firing = cases.filter(|case| !list(&case["exp_alerts"]).is_empty());
     let fired: Vec<_> = firing.map(|case| &case["alertname"]).collect();

@@ -16,7 +16,7 @@ fn the_plain_manifests_serve_and_restart_without_a_failed_connection() {
             seed.shell(&format!("kubectl apply -k $DEPLOY/{workload}; {rollout}")).await;
             seed.provide_address("seedgate", "seedgate").await;
             seed.kubectl_gets_through().await;
-            seed.nothing_was_forbidden("seedgate").await;
+            seed.assert_nothing_was_forbidden("seedgate").await;
             let identity = seed.identity("seedgate", "seedgate").await;
             assert_eq!(first.get_or_insert(identity.clone()), &identity);
 
@@ -28,7 +28,7 @@ fn the_plain_manifests_serve_and_restart_without_a_failed_connection() {
                  kubectl -n seedgate wait --for=delete $old --timeout=3m"
             ))
             .await;
-            traffic.none_failed(&format!("a rolling restart of the {workload}"));
+            traffic.assert_none_failed(&format!("a rolling restart of the {workload}"));
 
             seed.shell(&format!(
                 "kubectl delete -k $DEPLOY/{workload} -l app.kubernetes.io/name=seedgate --cascade=foreground"
@@ -54,7 +54,7 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
         let table = seed.shell(&format!("{ready}; kubectl -n seedgate get proxy")).await;
         assert!(table.contains("3/3") && table.contains(&LOAD_BALANCER.to_string()), "{table}");
         seed.kubectl_gets_through().await;
-        seed.nothing_was_forbidden("seedgate").await;
+        seed.assert_nothing_was_forbidden("seedgate").await;
         let identity = seed.identity("seedgate", "seedgate").await;
 
         // A port below 1024 must work without a capability.
@@ -67,9 +67,9 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
              {ready}"
         ))
         .await;
-        traffic.none_failed("the change from a Deployment to a DaemonSet");
+        traffic.assert_none_failed("the change from a Deployment to a DaemonSet");
         seed.kubectl_gets_through().await;
-        seed.nothing_was_forbidden("seedgate").await;
+        seed.assert_nothing_was_forbidden("seedgate").await;
 
         seed.shell(
             "helm -n seedgate uninstall seedgate

@@ -37,14 +37,14 @@ fn the_guide_and_its_rollback_fail_no_connection_and_keep_the_service() {
             ))
             .await;
             seed.kubectl_gets_through().await;
-            traffic.none_failed(section);
+            traffic.assert_none_failed(section);
 
             let pods = seed.kubectl("-n kubermatic get pods -o name").await;
             assert!(pods.lines().any(|pod| pod.starts_with(&format!("pod/{serving}-"))), "{pods}");
             assert!(!pods.contains(gone), "{pods}");
             assert_eq!(seed.identity("kubermatic", "nodeport-proxy").await, identity);
             if serving == "seedgate" {
-                seed.nothing_was_forbidden("kubermatic").await;
+                seed.assert_nothing_was_forbidden("kubermatic").await;
                 a_new_tenant_gets_its_port(&seed).await;
             }
         }

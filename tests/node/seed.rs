@@ -31,7 +31,8 @@ impl Seed {
     pub(crate) async fn start() -> Self {
         let node =
             Node::start(&[HOST_NAME, TUNNEL_HOST, REMOTE_NAME, &LOAD_BALANCER.to_string()]).await;
-        let (address, port) = (node.address.ip(), node.address.port());
+        let address = node.address.ip();
+        let port = node.address.port();
         node.apply(&format!(
             r#"
 apiVersion: v1
@@ -147,7 +148,7 @@ spec:
     }
 
     /// Checks that the shipped RBAC has been enough for all of seedgate's pods.
-    pub(crate) async fn nothing_was_forbidden(&self, namespace: &str) {
+    pub(crate) async fn assert_nothing_was_forbidden(&self, namespace: &str) {
         // A pod of the last rollout may go away between the listing and the reading.
         let pods = format!("-n {namespace} -l app.kubernetes.io/instance=seedgate");
         let logs = self.kubectl(&format!("logs {pods} --tail=-1 --ignore-errors")).await;

@@ -24,10 +24,13 @@ pub(crate) struct Traffic {
 
 impl Traffic {
     pub(crate) fn start(seed: &Seed) -> Self {
-        let (tls, stop) = (seed.ca.client_config(), Arc::new(AtomicBool::new(false)));
-        let (stopped, started) = (Arc::clone(&stop), Instant::now());
+        let tls = seed.ca.client_config();
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = Arc::clone(&stop);
+        let started = Instant::now();
         let connect = move || {
-            let (mut made, mut failures) = (0, Vec::new());
+            let mut made = 0;
+            let mut failures = Vec::new();
             while !stopped.load(Ordering::Relaxed) {
                 let port = [6443, 8088, NODE_PORT][made % 3];
                 if let Err(error) = request(port, &tls) {
@@ -42,7 +45,7 @@ impl Traffic {
         Self { stop, client: seed.client.enter(|| thread::spawn(connect)) }
     }
 
-    pub(crate) fn none_failed(self, during: &str) {
+    pub(crate) fn assert_none_failed(self, during: &str) {
         self.stop.store(true, Ordering::Relaxed);
         let (made, failures) = self.client.join().unwrap();
         println!("{during}: {made} connections, {} failed", failures.len());

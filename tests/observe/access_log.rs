@@ -14,21 +14,22 @@ use crate::{ODD_NAME, ODD_ROUTE, close, named, request_unknown_name};
 
 #[tokio::test]
 async fn a_line_says_who_asked_for_what_and_who_ended_it() {
+    let started = jiff::Timestamp::now();
     let backend = Backend::start();
     let route = Route::new("a", &[backend.address]);
     let proxy = Proxy::start(&[&route], "").await;
     let client = Client::of(&proxy).from("127.0.0.7");
-    let (mut near, mut far) = client.pair(Way::Connect, &route, &backend).await;
-    near.tx.send(b"ping").await.unwrap();
-    far.rx.exact(4).await.unwrap();
+    let (mut client_end, mut backend_end) = client.pair(Way::Connect, &route, &backend).await;
+    client_end.tx.send(b"ping").await.unwrap();
+    backend_end.rx.exact(4).await.unwrap();
     let open = async || crate::report(&proxy, "/connections").await["items"][0].take();
     wait::until("it has an age", async || open().await["duration_ms"].as_u64() >= Some(50)).await;
-    close(far, near).await;
+    close(backend_end, client_end).await;
 
     let mut line = proxy.access_log(1).await.remove(0);
     let mut take = |field| line.as_object_mut().unwrap().remove(field).unwrap();
     let time: jiff::Timestamp = serde_json::from_value(take("time")).unwrap();
-    assert!(jiff::Timestamp::now().duration_since(time).unsigned_abs() < wait::TIMEOUT);
+    assert!((started..=jiff::Timestamp::now()).contains(&time), "{time}");
     let source: SocketAddr = serde_json::from_value(take("source")).unwrap();
     assert_eq!(source.ip().to_string(), "127.0.0.7");
     assert!(take("duration_ms").as_u64() >= Some(50));
@@ -84,7 +85,8 @@ async fn a_blocked_stdout_costs_whole_counted_lines_and_no_traffic() {
     // Lines this long fill the buffer in few connections.
     const LINES: u64 = 400;
     let echo = Echo::start("echo");
-    let (route, long) = (Route::new("a", &[echo.address]), named(&"n".repeat(30_000), "b", &[]));
+    let route = Route::new("a", &[echo.address]);
+    let long = named(&"n".repeat(30_000), "b", &[]);
     let (reader, writer) = std::io::pipe().unwrap();
     let routes = proxy::routes_file([&route, &long]);
     let block = |command: &mut tokio::process::Command| _ = command.stdout(Stdio::from(writer));

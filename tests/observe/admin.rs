@@ -67,7 +67,7 @@ async fn a_post_fails_the_health_check_and_another_restores_it() {
 
 #[tokio::test]
 async fn the_log_level_changes_at_run_time() {
-    let dead = |name| Route::new(name, &[([127, 0, 0, 1], ports::free()).into()]);
+    let dead = |name| Route::new(name, &[ports::free_address()]);
     let routes = ["before", "during", "after", "marker"].map(dead);
     let proxy = Proxy::start(&routes.each_ref(), "").await;
     for (route, level) in routes.iter().zip(["info", "DEBUG", "warn", "debug"]) {

@@ -18,20 +18,24 @@ async fn counts_are_exact_on_every_way_in_and_current_while_it_lasts() {
     let routes = WORDS.map(|word| Route::new(&word.replace('_', "-"), &[backend.address]));
     let proxy = Proxy::start(&routes.each_ref(), "").await;
     let client = Client::of(&proxy);
-    let (mut all, mut tunnelled) = (0, [0, 0]);
+    let mut all = 0;
+    let mut tunnelled = [0, 0];
 
     for (index, ((way, word), route)) in WAYS.into_iter().zip(WORDS).zip(&routes).enumerate() {
         let (mut near, hello) = client.open(way, route).await.unwrap();
         let mut far = backend.accept().await;
         far.rx.exact(hello.len()).await.unwrap();
-        let (name, mut up, mut down) = (&route.name, hello.len(), 0);
+        let name = &route.name;
+        let mut up = hello.len();
+        let mut down = 0;
         let series = |metric: &str, label: &str| format!("{metric}{{route=\"{name}\",{label}}}");
         let by_way = |metric| series(metric, &format!("way=\"{word}\""));
 
         for (more_up, more_down) in ROUNDS {
             transfer(&mut near, &mut far, more_up).await;
             transfer(&mut far, &mut near, more_down).await;
-            (up, down) = (up + more_up, down + more_down);
+            up = up + more_up;
+            down = down + more_down;
             for (direction, bytes) in [("up", up), ("down", down)] {
                 let selector =
                     series("seedgate_bytes_total", &format!("direction=\"{direction}\""));

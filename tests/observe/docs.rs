@@ -18,7 +18,8 @@ fn every_reason_is_explained_with_who_ends_it() {
 
 #[tokio::test]
 async fn every_metric_is_explained() {
-    let (page, proxy) = (read("docs/metrics.md"), Proxy::start(&[], "").await);
+    let page = read("docs/metrics.md");
+    let proxy = Proxy::start(&[], "").await;
     for path in ["/metrics", "/stats/prometheus"] {
         let (_, text) = get(proxy.metrics, path).await.unwrap();
         assert!(text.starts_with("# HELP "));
@@ -31,7 +32,8 @@ async fn every_metric_is_explained() {
 
 #[tokio::test]
 async fn troubleshooting_covers_every_alert_and_names_only_metrics_that_exist() {
-    let (page, rules) = (read("docs/troubleshooting.md"), read("deploy/monitoring/alerts.yaml"));
+    let page = read("docs/troubleshooting.md");
+    let rules = read("deploy/monitoring/alerts.yaml");
     let alerts: Vec<_> =
         rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
     assert!(!alerts.is_empty());

@@ -66,7 +66,7 @@ async fn series_leave_with_their_route() {
 #[tokio::test]
 async fn failed_dials_and_problems_show_until_they_are_fixed() {
     let echo = Echo::start("echo");
-    let broken = Route::new("a", &[([127, 0, 0, 1], ports::free()).into()]);
+    let broken = Route::new("a", &[ports::free_address()]);
     let closed = Route::new("b", &[]).with("allowFrom", json!([]));
     let proxy = Proxy::start(&[&broken, &closed], "").await;
     Client::of(&proxy).answer(Way::Connect, &broken).await.unwrap_err();
@@ -112,7 +112,8 @@ async fn a_refused_file_makes_the_routes_stale_but_leaves_the_proxy_ready() {
 #[tokio::test]
 async fn the_process_series_agree_with_the_kernel() {
     let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
-    let (before, echo) = (now(), Echo::start("echo"));
+    let before = now();
+    let echo = Echo::start("echo");
     let route = Route::new("a", &[echo.address]);
     let command = proxy::seedgate("prlimit --nofile=512");
     let proxy = Proxy::launch(command, &proxy::routes_file([&route]), "", |_| ()).ready().await;
@@ -155,7 +156,8 @@ async fn the_health_port_names_no_tenant() {
 
 #[tokio::test]
 async fn one_port_can_serve_health_and_metrics() {
-    let (port, file) = (ports::free(), tempfile::NamedTempFile::new().unwrap());
+    let port = ports::free();
+    let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "routes: []").unwrap();
     let flags = format!(
         "serve --bind=127.0.0.1 --sni-port=0 --tunneling-port=0 --admin-port=0 \
@@ -168,10 +170,9 @@ async fn one_port_can_serve_health_and_metrics() {
     assert!(get(port, PATHS[1]).await.unwrap().1.contains("\nenvoy_server_live 1\n"));
 }
 
-/// The checks start after the scrapes, on the same port, and must be over before the last scrape
-/// has sent a byte. A busy machine can spoil one attempt; a proxy that makes them wait spoils all.
+/// Health checks and traffic cannot wait for a scrape if their threads have no part in its work.
 #[tokio::test]
-async fn health_and_traffic_overtake_scrapes_of_ten_thousand_routes() {
+async fn scrapes_of_ten_thousand_routes_take_no_time_from_health_checks_or_traffic() {
     let echo = Echo::start("echo");
     let route = Route::new("live", &[echo.address]);
     let mut routes = vec![route.clone()];
@@ -185,29 +186,31 @@ async fn health_and_traffic_overtake_scrapes_of_ten_thousand_routes() {
     }));
     let proxy = Proxy::start(&routes.iter().collect::<Vec<_>>(), "--workers=1").await;
     let client = Client::of(&proxy);
+    let usage = proxy.usage();
+    let shared_threads = || usage.cpu_of("web") + usage.cpu_of("worker");
+    let before = shared_threads();
 
-    wait::until("health and traffic overtake a scrape", async || {
-        let mut scrapes = Vec::new();
-        for path in PATHS {
-            let mut scrape = client.dial(proxy.metrics).await.unwrap();
-            scrape.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
-            scrapes.push(scrape);
-        }
-        for path in ["/readyz", "/livez"] {
-            assert_eq!(get(proxy.metrics, path).await.unwrap().0, 200);
-        }
-        for way in WAYS {
-            client.reach(way, &route).await.unwrap().0.echoes(1000).await.unwrap();
-        }
-        let overtaken = rustix::io::ioctl_fionread(&scrapes[1]).unwrap() == 0;
+    let mut scrapes = Vec::new();
+    for path in PATHS {
+        let mut scrape = client.dial(proxy.metrics).await.unwrap();
+        scrape.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+        scrapes.push(scrape);
+    }
+    // Neither scrape has been read yet.
+    for path in ["/readyz", "/livez"] {
+        assert_eq!(get(proxy.metrics, path).await.unwrap().0, 200);
+    }
+    for way in WAYS {
+        client.reach(way, &route).await.unwrap().0.echoes(1000).await.unwrap();
+    }
+    for (mut scrape, series) in scrapes.into_iter().zip(["seedgate_backends{", "_healthy{"]) {
+        let mut body = String::new();
+        scrape.read_to_string(&mut body).await.unwrap();
+        assert_eq!(body.matches(series).count(), 10_000);
+    }
 
-        for (mut scrape, series) in scrapes.into_iter().zip(["seedgate_backends{", "_healthy{"]) {
-            let mut body = String::new();
-            scrape.read_to_string(&mut body).await.unwrap();
-            assert_eq!(body.matches(series).count(), 10_000);
-        }
-        overtaken
-    })
-    .await;
-    assert_eq!(proxy.usage().threads("reports"), 1, "all scrapes share one thread");
+    assert_eq!(usage.threads("reports"), 1, "all scrapes share one thread");
+    let rendering = usage.cpu_of("reports");
+    let rest = shared_threads().saturating_sub(before);
+    assert!(rest < rendering / 2, "{rest:?} of CPU beside {rendering:?} for the scrapes");
 }

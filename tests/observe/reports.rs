@@ -101,7 +101,7 @@ async fn open_connections_are_filtered_and_sorted() {
 
 #[tokio::test]
 async fn unknown_names_do_not_displace_a_tenants_refusals_even_with_the_log_off() {
-    let route = Route::new("a", &[([127, 0, 0, 1], ports::free()).into()]);
+    let route = Route::new("a", &[ports::free_address()]);
     let proxy = Proxy::start(&[&route], "--access-log=off").await;
     Client::of(&proxy).answer(Way::Sni, &route).await.unwrap_err();
     for number in 0..120 {

@@ -8,7 +8,7 @@ use crate::seed::Seed;
 #[test]
 fn a_clean_up_goes_on_past_bad_objects_and_failed_requests() {
     isolated(async {
-        let seed = Seed::start().await;
+        let seed = Seed::start_with_garbage_collector().await;
         seed.kubectl("create namespace tenant").await;
         labels_that_name_no_proxy_are_skipped(&seed).await;
         a_tenants_workload_does_not_pass_for_an_orphan(&seed).await;

@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use seedgate_harness::net::isolated;
 use seedgate_harness::{process, tools};
 use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
@@ -93,30 +92,28 @@ async fn a_file_that_is_no_proxy_is_refused_with_the_cause() {
     }
 }
 
-#[test]
-fn neither_a_second_apply_nor_the_uninstall_touches_the_service() {
-    isolated(async {
-        let cluster = Cluster::start().await;
-        let service = async || cluster.kubectl("-n seedgate get service seedgate -o json").await;
-        cluster.kubectl(&format!("apply -k {DEPLOY}/deployment")).await;
-        let port = json!({ "name": "cluster-a-apiserver-30443", "port": 30443 });
-        let add = json!([{ "op": "add", "path": "/spec/ports/-", "value": port }]);
-        cluster.kubectl(&format!("-n seedgate patch service seedgate --type=json -p {add}")).await;
-        let state = async || {
-            let service: Value = serde_json::from_str(&service().await).unwrap();
-            [service["metadata"]["uid"].clone(), service["spec"].clone()]
-        };
-        let before = state().await;
+pub(crate) async fn neither_a_second_apply_nor_the_uninstall_touches_the_service(
+    cluster: &Cluster,
+) {
+    let service = async || cluster.kubectl("-n seedgate get service seedgate -o json").await;
+    cluster.kubectl(&format!("apply -k {DEPLOY}/deployment")).await;
+    let port = json!({ "name": "cluster-a-apiserver-30443", "port": 30443 });
+    let add = json!([{ "op": "add", "path": "/spec/ports/-", "value": port }]);
+    cluster.kubectl(&format!("-n seedgate patch service seedgate --type=json -p {add}")).await;
+    let state = async || {
+        let service: Value = serde_json::from_str(&service().await).unwrap();
+        [service["metadata"]["uid"].clone(), service["spec"].clone()]
+    };
+    let before = state().await;
 
-        for words in [
-            format!("apply -k {DEPLOY}/deployment"),
-            format!("apply -k {DEPLOY}/daemonset"),
-            format!("apply -k {DEPLOY}/daemonset --server-side"),
-            format!("delete -k {DEPLOY}/daemonset -l app.kubernetes.io/name=seedgate"),
-        ] {
-            cluster.kubectl(&words).await;
-            assert_eq!(state().await, before, "{words}");
-        }
-        assert_eq!(cluster.kubectl("-n seedgate get daemonsets,roles -o name").await, "");
-    });
+    for words in [
+        format!("apply -k {DEPLOY}/deployment"),
+        format!("apply -k {DEPLOY}/daemonset"),
+        format!("apply -k {DEPLOY}/daemonset --server-side"),
+        format!("delete -k {DEPLOY}/daemonset -l app.kubernetes.io/name=seedgate"),
+    ] {
+        cluster.kubectl(&words).await;
+        assert_eq!(state().await, before, "{words}");
+    }
+    assert_eq!(cluster.kubectl("-n seedgate get daemonsets,roles -o name").await, "");
 }

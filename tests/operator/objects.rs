@@ -30,7 +30,7 @@ fn the_operator_undoes_drift_and_otherwise_writes_nothing() {
 #[test]
 fn objects_follow_the_spec_and_go_with_their_proxy() {
     isolated(async {
-        let seed = Seed::start().await;
+        let seed = Seed::start_with_garbage_collector().await;
         the_old_workload_stays_until_the_new_one_serves(&seed).await;
         permissions_shrink_with_the_scope(&seed).await;
         a_missing_namespace_is_reported_until_it_exists(&seed).await;
@@ -91,7 +91,8 @@ async fn a_restart_of_the_pods_is_no_drift(seed: &Seed) {
 
 /// The next operator has to list it along with the others.
 async fn a_proxy_with_odd_managed_fields_is_served(seed: &Seed) {
-    let (mut odd, time) = (proxy("odd", json!({})), "9999-12-31T23:59:59Z");
+    let mut odd = proxy("odd", json!({}));
+    let time = "9999-12-31T23:59:59Z";
     odd["metadata"]["managedFields"] = json!([{
         "manager": "someone", "operation": "Update", "apiVersion": odd["apiVersion"], "time": time,
         "fieldsType": "FieldsV1", "fieldsV1": { "f:a": {} },

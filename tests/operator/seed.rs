@@ -3,9 +3,10 @@
 
 use std::ops::Deref;
 
+use http::Method;
 use seedgate_harness::process::{self, Output, Process};
-use seedgate_harness::{tools, wait};
-use seedgate_kube_harness::cluster::{Cluster, Options, Write};
+use seedgate_harness::tools;
+use seedgate_kube_harness::cluster::{Cluster, Write, object_path};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -20,13 +21,19 @@ pub(crate) struct Seed {
 
 impl Seed {
     pub(crate) async fn start() -> Self {
-        // The garbage collector learns of new kinds only every 30 s, but finds owners at once.
-        let options = Options { controllers: Some("garbagecollector"), ..Options::default() };
-        let cluster = Cluster::start_with(options).await;
+        let cluster = Cluster::start().await;
         let install = ["install", "public", &format!("{DEPLOY}/chart"), "--create-namespace"];
-        process::run(helm(&cluster).args(install)).await;
+        // The apiserver's OpenAPI document costs seconds of CPU. The test of an upgrade validates by it.
+        process::run(helm(&cluster).args(install).arg("--disable-openapi-validation")).await;
         let seed = Self { operator: operator(&cluster).await, cluster };
         seed.until_observed("public").await;
+        seed
+    }
+
+    /// Like [`Self::start`], for a test that needs objects to go with their owners.
+    pub(crate) async fn start_with_garbage_collector() -> Self {
+        let mut seed = Self::start().await;
+        seed.cluster.start_controllers("garbagecollector");
         seed
     }
 
@@ -66,21 +73,18 @@ impl Seed {
 
     /// An object such as `deployment/public`, or null if there is none.
     pub(crate) async fn get(&self, object: &str) -> Value {
-        let text = self.run(&format!("get {object} -o json --ignore-not-found")).await;
-        serde_json::from_str(&text).unwrap_or_default()
+        self.read(&path(object)).await
     }
 
     /// Sends a merge patch.
     pub(crate) async fn patch(&self, object: &str, patch: Value) {
-        let status = if patch.get("status").is_some() { "--subresource=status" } else { "" };
-        let mut command = self.kubectl_with(&self.kubeconfig());
-        let words = format!("-n seed patch {object} --type=merge {status} -p");
-        process::run(command.args(words.split_whitespace()).arg(patch.to_string())).await;
+        let subresource = if patch.get("status").is_some() { "/status" } else { "" };
+        self.request(Method::PATCH, &(path(object) + subresource), patch).await.unwrap();
     }
 
     /// Creates a Proxy, or replaces its spec, and waits for the operator's verdict.
     pub(crate) async fn apply_proxy(&self, name: &str, spec: Value) {
-        self.apply(&proxy(name, spec).to_string()).await;
+        self.apply_object(&proxy(name, spec)).await;
         self.until_observed(name).await;
     }
 
@@ -92,8 +96,7 @@ impl Seed {
     }
 
     pub(crate) async fn until(&self, object: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let found = async || Some(self.get(object).await).filter(&holds);
-        wait::until_some(&format!("{object} is as expected"), found).await
+        self.until_object(&path(object), holds).await
     }
 
     /// Waits until a condition of the Proxy has this reason, and returns the Proxy's status.
@@ -140,4 +143,11 @@ pub(crate) async fn manifests(words: &str, input: &str) -> Output {
 async fn operator(cluster: &Cluster) -> Process {
     let kubeconfig = cluster.save(&cluster.service_account("seed", "public-operator").await);
     Process::start(Command::new(SEEDGATE).args(["operator", "--kubeconfig"]).arg(kubeconfig))
+}
+
+/// The API's path for `<kind>/<name>`, which ` -n <namespace>` may follow.
+fn path(object: &str) -> String {
+    let (object, namespace) = object.split_once(" -n ").unwrap_or((object, "seed"));
+    let (kind, name) = object.split_once('/').unwrap();
+    object_path(kind, namespace, name)
 }

@@ -9,7 +9,7 @@ use crate::seed::{DEPLOY, Seed, helm};
 #[test]
 fn the_service_is_made_once_and_outlives_the_release() {
     isolated(async {
-        let mut seed = Seed::start().await;
+        let mut seed = Seed::start_with_garbage_collector().await;
         settings_follow_the_proxy_and_ports_do_not(&seed).await;
         anothers_service_is_used_only_when_adopted(&seed).await;
         a_deleted_service_is_not_made_again_unasked(&seed).await;

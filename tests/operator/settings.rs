@@ -1,6 +1,5 @@
 //! The arguments and the RBAC in the manifests are those that `seedgate serve` needs.
 
-use seedgate_harness::net::isolated;
 use seedgate_harness::process::Process;
 use seedgate_harness::wait;
 use seedgate_kube_harness::cluster::Cluster;
@@ -9,61 +8,54 @@ use tokio::process::Command;
 
 use crate::seed::{SEEDGATE, manifests, proxy};
 
-#[test]
-fn serve_takes_every_setting_and_needs_only_roles_when_confined() {
-    isolated(async {
-        let cluster = Cluster::start().await;
-        cluster.kubectl("create namespace seed").await;
-        cluster.kubectl("create namespace tenant").await;
-        let mut listed = every_setting().await;
-        listed["namespaces"] = json!(["tenant"]);
-        let own = json!({ "namespaced": true });
+pub(crate) async fn serve_takes_every_setting_and_needs_only_roles_when_confined(
+    cluster: &Cluster,
+) {
+    cluster.create_namespace("seed").await;
+    cluster.create_namespace("tenant").await;
+    let mut listed = every_setting().await;
+    listed["namespaces"] = json!(["tenant"]);
+    let own = json!({ "namespaced": true });
 
-        for (name, serve, watched, port) in
-            [("listed", listed, "tenant", 30001), ("own", own, "seed", 30002)]
-        {
-            let printed =
-                manifests("-f -", &proxy(name, json!({ "serve": serve })).to_string()).await;
-            assert!(!printed.stdout.contains("ClusterRole"), "{}", printed.stderr);
-            cluster.apply(&printed.stdout).await;
-            cluster.rbac_catches_up().await;
-            let path = "{.spec.template.spec.containers[0].args[*]}";
-            let args =
-                cluster.kubectl(&format!("-n seed get deploy {name} -o jsonpath={path}")).await;
-            let kubeconfig = cluster.save(&cluster.service_account("seed", name).await);
-            let mut pod = Process::start(
-                Command::new(SEEDGATE).args(args.split(' ')).env("KUBECONFIG", kubeconfig),
-            );
+    for (name, serve, watched, port) in
+        [("listed", listed, "tenant", 30001), ("own", own, "seed", 30002)]
+    {
+        let printed = manifests("-f -", &proxy(name, json!({ "serve": serve })).to_string()).await;
+        assert!(!printed.stdout.contains("ClusterRole"), "{}", printed.stderr);
+        cluster.apply(&printed.stdout).await;
+        cluster.rbac_catches_up().await;
+        let path = "{.spec.template.spec.containers[0].args[*]}";
+        let args = cluster.kubectl(&format!("-n seed get deploy {name} -o jsonpath={path}")).await;
+        let kubeconfig = cluster.save(&cluster.service_account("seed", name).await);
+        let mut pod = Process::start(
+            Command::new(SEEDGATE).args(args.split(' ')).env("KUBECONFIG", kubeconfig),
+        );
 
-            for words in [
-                &format!("create service nodeport api --tcp=443 --node-port={port}"),
-                "annotate service api nodeport-proxy.k8s.io/expose=true",
-                "create service clusterip odd --tcp=443",
-                "annotate service odd nodeport-proxy.k8s.io/expose=sometimes",
-            ] {
-                cluster.kubectl(&format!("-n {watched} {words}")).await;
-            }
-            for (words, expected) in [
-                (format!("-n seed get service {name} -o yaml"), format!("{watched}-api-{port}")),
-                (
-                    format!("-n seed get lease {name}-ports -o yaml --ignore-not-found"),
-                    "holder".into(),
-                ),
-                (
-                    format!("-n {watched} get events --field-selector source=seedgate"),
-                    "service/odd".into(),
-                ),
-            ] {
-                wait::until(&format!("{words} shows {expected}"), async || {
-                    assert!(pod.is_running());
-                    cluster.kubectl(&words).await.contains(&expected)
-                })
-                .await;
-            }
-            assert!(!pod.stderr().contains("forbidden"), "{}", pod.stderr());
-            pod.kill().await;
+        for words in [
+            &format!("create service nodeport api --tcp=443 --node-port={port}"),
+            "annotate service api nodeport-proxy.k8s.io/expose=true",
+            "create service clusterip odd --tcp=443",
+            "annotate service odd nodeport-proxy.k8s.io/expose=sometimes",
+        ] {
+            cluster.kubectl(&format!("-n {watched} {words}")).await;
         }
-    });
+        for (words, expected) in [
+            (format!("-n seed get service {name} -o yaml"), format!("{watched}-api-{port}")),
+            (format!("-n seed get lease {name}-ports -o yaml --ignore-not-found"), "holder".into()),
+            (
+                format!("-n {watched} get events --field-selector source=seedgate"),
+                "service/odd".into(),
+            ),
+        ] {
+            wait::until(&format!("{words} shows {expected}"), async || {
+                assert!(pod.is_running());
+                cluster.kubectl(&words).await.contains(&expected)
+            })
+            .await;
+        }
+        assert!(!pod.stderr().contains("forbidden"), "{}", pod.stderr());
+        pod.kill().await;
+    }
 }
 
 /// A value for each field of `spec.serve` in the schema, so that a new field is tested too.

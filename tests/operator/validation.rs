@@ -1,40 +1,41 @@
 //! The API server and `seedgate manifests` agree on what a valid Proxy is.
 
-use seedgate_harness::net::isolated;
+use http::Method;
 use seedgate_harness::process::{self, Output};
-use seedgate_kube_harness::cluster::Cluster;
+use seedgate_kube_harness::cluster::{Cluster, collection_path};
 use serde_json::{Value, json};
 
 use crate::seed::{manifests, proxy};
 
-#[test]
-fn an_invalid_proxy_is_refused_with_its_field_and_cause() {
-    isolated(async {
-        let cluster = Cluster::start().await;
-        cluster.apply(&manifests("--crds", "").await.stdout).await;
-        cluster.kubectl("create namespace seed").await;
-        cluster.serves("proxies.seedgate.io").await;
+pub(crate) async fn an_invalid_proxy_is_refused_with_its_field_and_cause(cluster: &Cluster) {
+    cluster.apply(&manifests("--crds", "").await.stdout).await;
+    cluster.create_namespace("seed").await;
+    cluster.serves("proxies.seedgate.io").await;
 
-        let named = ["a.b", "1st", &"a".repeat(51)]
-            .map(|name| (proxy(name, json!({})), "metadata.name", "at most 50 lower-case letters"));
-        let specs = invalid().map(|(spec, field, cause)| (proxy("public", spec), field, cause));
-        for (proxy, field, cause) in specs.chain(named) {
-            for Output { code, stderr, .. } in both(&cluster, &proxy).await {
-                assert_ne!(code, Some(0), "{proxy} was accepted");
-                assert!(stderr.contains(field) && stderr.contains(cause), "{proxy}: {stderr}");
-            }
+    let named = ["a.b", "1st", &"a".repeat(51)]
+        .map(|name| (proxy(name, json!({})), "metadata.name", "at most 50 lower-case letters"));
+    let specs = invalid().map(|(spec, field, cause)| (proxy("public", spec), field, cause));
+    for (proxy, field, cause) in specs.chain(named) {
+        let printed = manifests("-f -", &proxy.to_string()).await;
+        assert_ne!(printed.code, Some(0), "{proxy} was accepted");
+        let path =
+            format!("{}?dryRun=All&fieldValidation=Strict", collection_path("Proxy", "seed"));
+        let refusal = cluster.request(Method::POST, &path, proxy.clone()).await;
+        let Err(kube::Error::Api(status)) = refusal else { panic!("{proxy}: {refusal:?}") };
+        for message in [&printed.stderr, &status.message] {
+            assert!(message.contains(field) && message.contains(cause), "{proxy}: {message}");
         }
+    }
 
-        for spec in valid() {
-            let [stored, printed] = both(&cluster, &proxy("public", spec)).await;
-            assert_eq!(stored.code, Some(0), "{}", stored.stderr);
-            assert_eq!(printed.code, Some(0), "{}", printed.stderr);
-            // The API server's defaults are the same as those of the types.
-            assert_eq!(manifests("-f -", &stored.stdout).await.stdout, printed.stdout);
-            let accepted = dry_run(&cluster, &printed.stdout).await;
-            assert_eq!((accepted.code, accepted.stderr.as_str()), (Some(0), ""));
-        }
-    });
+    for spec in valid() {
+        let [stored, printed] = both(cluster, &proxy("public", spec)).await;
+        assert_eq!(stored.code, Some(0), "{}", stored.stderr);
+        assert_eq!(printed.code, Some(0), "{}", printed.stderr);
+        // The API server's defaults are the same as those of the types.
+        assert_eq!(manifests("-f -", &stored.stdout).await.stdout, printed.stdout);
+        let accepted = dry_run(cluster, &printed.stdout).await;
+        assert_eq!((accepted.code, accepted.stderr.as_str()), (Some(0), ""));
+    }
 }
 
 fn invalid() -> impl Iterator<Item = (Value, &'static str, &'static str)> {

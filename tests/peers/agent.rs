@@ -7,7 +7,7 @@ use seedgate_harness::net::{self, Host};
 use seedgate_harness::process::run;
 use seedgate_harness::proxy::{Proxy, routes_file, seedgate};
 use seedgate_harness::traffic::{Backend, Echo, Peer, Route};
-use seedgate_harness::{hostile, tools};
+use seedgate_harness::{hostile, ports, tools};
 use tokio::net::TcpStream;
 
 async fn through(agent: &Agent) -> Peer {
@@ -17,11 +17,13 @@ async fn through(agent: &Agent) -> Peer {
 #[test]
 fn tunnels_outlive_new_tenants_and_pass_half_closes_and_tails() {
     net::isolated(async {
-        let (backend, other) = (Backend::start(), Echo::start("other"));
+        let backend = Backend::start();
+        let other = Echo::start("other");
         let route = Route::new("tenant", &[backend.address]);
         let proxy = Proxy::start(&[&route], "--revoke-after=0s").await;
         let agent = Agent::start(proxy.tunneling_address(), &[&route.target()]).await;
-        let (mut client, mut server) = (through(&agent).await, backend.accept().await);
+        let mut client = through(&agent).await;
+        let mut server = backend.accept().await;
 
         let mut tenants = vec![route];
         for number in 0..50 {
@@ -61,7 +63,8 @@ fn pings_are_answered_during_bulk_transfers_on_a_slow_link() {
         let agent = Agent::start_with(address, &[&route.target()], options).await;
         let mut transfers = Vec::new();
         for _ in 0..8 {
-            let (mut client, mut server) = (through(&agent).await, backend.accept().await);
+            let mut client = through(&agent).await;
+            let mut server = backend.accept().await;
             transfers.push(async move {
                 tokio::try_join!(
                     server.tx.send_pattern(1, 450_000),
@@ -80,8 +83,9 @@ fn pings_are_answered_during_bulk_transfers_on_a_slow_link() {
 fn an_agent_whose_backends_are_down_keeps_its_connection_also_beside_a_flood() {
     net::isolated(async {
         let echo = Echo::start("up");
-        let closed = Backend::start().address;
-        let (up, down) = (Route::new("up", &[echo.address]), Route::new("down", &[closed]));
+        let closed = ports::free_address();
+        let up = Route::new("up", &[echo.address]);
+        let down = Route::new("down", &[closed]);
         let proxy = Proxy::start(&[&up, &down], "--access-log=off").await;
         let options = Options { ping_interval: Duration::from_secs(1), ..Options::default() };
         let address = proxy.tunneling_address();

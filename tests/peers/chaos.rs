@@ -38,6 +38,15 @@ struct Counts {
     bytes: Cell<u64>,
 }
 
+/// How a stream ended.
+#[derive(Debug, PartialEq)]
+enum Outcome {
+    Whole,
+    Cut,
+    /// The client itself broke it off.
+    Abandoned,
+}
+
 fn setting(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().expect(variable))
 }
@@ -52,7 +61,9 @@ fn echo(tenant: usize, backend: u8) -> Echo {
 }
 
 async fn publish(api: &kube::Client, tenant: usize, expose: &str, backends: &[u8]) {
-    let (name, route, params) = (format!("t{tenant}"), route(tenant), PatchParams::apply("chaos"));
+    let name = format!("t{tenant}");
+    let route = route(tenant);
+    let params = PatchParams::apply("chaos");
     let annotations = json!({
         "nodeport-proxy.k8s.io/expose": expose,
         "nodeport-proxy.k8s.io/port-mapping": json!({ "secure": route.host() }).to_string(),
@@ -76,19 +87,20 @@ async fn publish(api: &kube::Client, tenant: usize, expose: &str, backends: &[u8
         .unwrap();
 }
 
-/// One stream through an echo. `None` if the client itself broke it off, else whether it is whole.
-async fn stream(mut peer: Peer, rng: &mut Rng, counts: &Counts) -> Option<bool> {
+/// Runs one stream through an echo.
+async fn stream(mut peer: Peer, rng: &mut Rng, counts: &Counts) -> Outcome {
     let scale = rng.usize(4..23);
-    let (seed, size) = (rng.u64(..), rng.usize(..1 << scale));
+    let seed = rng.u64(..);
+    let size = rng.usize(..1 << scale);
     let pause = Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..2000) } else { 0 });
     let give_up =
         Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..50) } else { u32::MAX.into() });
-    // Without a rest halfway, nearly every stream would be over before a fault could cut it.
-    let rest = Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..1000) } else { 0 });
+    // Without a gap halfway, nearly every stream would be over before a fault could cut it.
+    let gap = Duration::from_millis(if rng.u8(..6) == 0 { rng.u64(..1000) } else { 0 });
     let send = async {
         let mut pattern = Pattern::new(seed);
         peer.tx.send_pattern_up_to(&mut pattern, size / 2).await?;
-        sleep(rest).await;
+        sleep(gap).await;
         peer.tx.send_pattern_up_to(&mut pattern, size).await?;
         peer.tx.finish()
     };
@@ -100,35 +112,34 @@ async fn stream(mut peer: Peer, rng: &mut Rng, counts: &Counts) -> Option<bool> 
         tokio::time::timeout(give_up, async { tokio::join!(send, receive) }).await
     else {
         peer.reset();
-        return None;
+        return Outcome::Abandoned;
     };
     counts.bytes.update(|bytes| bytes + received as u64);
     // The kernel reports a reset once, to the write or to the read.
     let clean = sent.is_ok() && end.is_ok();
     assert!(!clean || received == size, "a clean end after {received} of {size} bytes");
-    Some(clean)
+    if clean { Outcome::Whole } else { Outcome::Cut }
 }
 
 async fn traffic(client: &Client, mut rng: Rng, until: Instant, counts: &Counts) {
     let routes: Vec<Route> = (0..TENANTS).map(route).collect();
     while Instant::now() < until {
-        let (tenant, way) = (rng.usize(..TENANTS), WAYS[rng.usize(..4)]);
-        let count = match client.reach(way, &routes[tenant]).await {
-            Ok((peer, name)) => {
-                assert_eq!(name, routes[tenant].name, "another tenant answers");
-                match stream(peer, &mut rng, counts).await {
-                    Some(true) => &counts.whole,
-                    Some(false) => &counts.cut,
-                    None => continue,
-                }
-            }
-            Err(_) => &counts.refused,
+        let tenant = rng.usize(..TENANTS);
+        let way = WAYS[rng.usize(..4)];
+        let Ok((peer, name)) = client.reach(way, &routes[tenant]).await else {
+            assert_ne!(tenant, 0, "the steady tenant was refused by {way:?}");
+            counts.refused.update(|count| count + 1);
+            continue;
         };
-        assert!(
-            tenant != 0 || std::ptr::eq(count, &counts.whole),
-            "the steady tenant failed by {way:?}"
-        );
-        count.update(|count| count + 1);
+        assert_eq!(name, routes[tenant].name, "another tenant answers");
+        match stream(peer, &mut rng, counts).await {
+            Outcome::Whole => counts.whole.update(|count| count + 1),
+            Outcome::Cut => {
+                assert_ne!(tenant, 0, "the steady tenant was cut on {way:?}");
+                counts.cut.update(|count| count + 1);
+            }
+            Outcome::Abandoned => {}
+        }
     }
 }
 
@@ -159,14 +170,16 @@ async fn churn(cluster: &mut Cluster, mut rng: Rng, until: Instant) {
             cluster.kill().await;
             sleep(Duration::from_secs(2)).await;
             cluster.restart().await;
-            (api, outage) = (cluster.client(), Instant::now() + Duration::from_secs(60));
+            api = cluster.client();
+            outage = Instant::now() + Duration::from_secs(60);
         }
     }
 }
 
 /// One flood after another, from the same address as the honest clients.
 async fn hostile_client(proxy: &Proxy, mut rng: Rng, until: Instant) {
-    let (tunneling, route) = (proxy.tunneling_address(), route(HOSTILE));
+    let tunneling = proxy.tunneling_address();
+    let route = route(HOSTILE);
     for round in (0..5).cycle().take_while(|_| Instant::now() < until) {
         let _flood = match round {
             0 => hostile::unread_downloads(tunneling, &route.target(), 300),
@@ -175,7 +188,7 @@ async fn hostile_client(proxy: &Proxy, mut rng: Rng, until: Instant) {
             3 => hostile::malformed_streams(tunneling, &route.target(), 20),
             _ => hostile::stalled(proxy.sni_address(), &hello(&route.host()), 300, true),
         };
-        sleep(Duration::from_millis(rng.u64(1500..3000))).await;
+        sleep(Duration::from_millis(rng.u64(1500..2500))).await;
     }
 }
 
@@ -187,7 +200,7 @@ async fn hostile_agent(hub: &Hub, mut rng: Rng, until: Instant, counts: &Counts)
     while Instant::now() < until {
         let mut peer = Peer::tcp(TcpStream::connect(steady.address).await.unwrap());
         assert_eq!(peer.rx.exact(banner.len()).await.unwrap(), banner.as_bytes());
-        assert_ne!(stream(peer, &mut rng, counts).await, Some(false), "the steady cluster failed");
+        assert_ne!(stream(peer, &mut rng, counts).await, Outcome::Cut, "the steady cluster failed");
     }
 }
 
@@ -195,8 +208,8 @@ async fn hostile_agent(hub: &Hub, mut rng: Rng, until: Instant, counts: &Counts)
 fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
     net::isolated(async {
         net::raise_descriptor_limit(4000);
-        let (seconds, mut rng) =
-            (setting("CHAOS_SECONDS", 30), Rng::with_seed(setting("CHAOS_SEED", 1)));
+        let seconds = setting("CHAOS_SECONDS", 15);
+        let mut rng = Rng::with_seed(setting("CHAOS_SEED", 1));
         let mut cluster = Cluster::start().await;
         let restore = async |cluster: &Cluster| {
             for tenant in 0..=HOSTILE {
@@ -214,12 +227,13 @@ fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
             cluster.kubeconfig().display()
         );
         let proxy = Proxy::launch(seedgate(""), "", &flags, |_| ()).ready().await;
-        let (usage, client) = (proxy.usage(), Client::of(&proxy));
-        sleep(Duration::from_secs(1)).await;
-        let held = || (usage.descriptors("socket"), usage.descriptors("pipe"));
-        let ((sockets, pipes), memory) = (held(), usage.anonymous());
+        let usage = proxy.usage();
+        let client = Client::of(&proxy);
+        let pipes = usage.descriptors("pipe");
+        let memory = usage.anonymous();
 
-        let (until, counts) = (Instant::now() + Duration::from_secs(seconds), Counts::default());
+        let until = Instant::now() + Duration::from_secs(seconds);
+        let counts = Counts::default();
         let clients = join_all((0..CLIENTS).map(|_| traffic(&client, rng.fork(), until, &counts)));
         tokio::join!(
             clients,
@@ -246,10 +260,14 @@ fn no_wrong_byte_no_false_clean_end_and_nothing_left_over() {
         for gauge in ["open_connections", "buffer_memory_bytes", r#"agents{cluster="hostile"}"#] {
             hub.until_metric(&format!("seedgate_hub_{gauge}"), 0).await;
         }
-        wait::until("the descriptors are back", async || held().0 <= sockets && held().1 == pipes)
-            .await;
+
         println!("{counts:?}; KiB of memory before: {memory}");
         wait::until("the memory is back", async || usage.anonymous() < memory + KEPT_KIB).await;
         println!("KiB of memory after: {}", usage.anonymous());
+
+        // Without an apiserver, the proxy has no reason to hold any connection.
+        cluster.kill().await;
+        let released = async || usage.connections() == 0 && usage.descriptors("pipe") == pipes;
+        wait::until("the descriptors are back", released).await;
     });
 }

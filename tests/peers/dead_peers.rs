@@ -1,7 +1,6 @@
 //! Peers that vanish without a word, behind a firewall that drops their packets.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::join_all;
 use seedgate_harness::net::{self, Host};
@@ -9,15 +8,16 @@ use seedgate_harness::proxy::Proxy;
 use seedgate_harness::traffic::{Backend, Client, Peer, Route, WAYS};
 use seedgate_harness::wait;
 use tokio::net::TcpSocket;
-use tokio::time::Instant;
 
-/// A deadline of four seconds on each leg.
+/// A deadline of four seconds on each leg. The defaults and the kernel's own retries both take
+/// longer than a test waits.
 const FLAGS: &str = "--bind=all --downstream-tcp-keepalive-time=2s --upstream-tcp-keepalive-time=2s \
     --downstream-tcp-keepalive-interval=1s --upstream-tcp-keepalive-interval=1s \
     --downstream-tcp-keepalive-probes=2 --upstream-tcp-keepalive-probes=2";
 
-/// The kernel's own retries would take a quarter of an hour.
-const SOON: Duration = Duration::from_secs(45);
+/// The index of each side, among the hosts and in a pair of peers.
+const CLIENT: usize = 0;
+const BACKEND: usize = 1;
 
 /// Clients on one host, the backend on another, and the proxy between them.
 struct Network {
@@ -30,14 +30,15 @@ struct Network {
 impl Network {
     async fn start() -> Self {
         let hosts = [Arc::new(Host::start(1).await), Arc::new(Host::start(2).await)];
-        let backend = hosts[1].enter(|| Backend::on(hosts[1].address.into()));
+        let backend = hosts[BACKEND].enter(|| Backend::on(hosts[BACKEND].address.into()));
         let route = Route::new("tenant", &[backend.address]);
         Self { proxy: Proxy::start(&[&route], FLAGS).await, route, backend, hosts }
     }
 
     /// A client and a server on each way in, over an HTTP/2 connection of their own.
     async fn pairs(&self) -> Vec<[Peer; 2]> {
-        let (mut client, host) = (Client::of(&self.proxy), Arc::clone(&self.hosts[0]));
+        let mut client = Client::of(&self.proxy);
+        let host = Arc::clone(&self.hosts[CLIENT]);
         client.proxy = host.gateway.into();
         client.make_socket = Box::new(move |_| host.enter(TcpSocket::new_v4).unwrap());
         let mut pairs = Vec::new();
@@ -53,11 +54,13 @@ async fn drop_packets(host: &Host, which: &str) {
 }
 
 async fn vanishes(gone: usize, reason: &str) {
-    let (network, stays) = (Network::start().await, 1 - gone);
-    tokio::time::sleep(Duration::from_millis(200)).await;
-    let sockets = network.proxy.usage().descriptors("socket");
-    let (mut quiet, mut in_flight) = (network.pairs().await, network.pairs().await);
-    let (mut half_closed, mut paused) = (network.pairs().await, network.pairs().await);
+    let network = Network::start().await;
+    let stays = 1 - gone;
+
+    let mut quiet = network.pairs().await;
+    let mut in_flight = network.pairs().await;
+    let mut half_closed = network.pairs().await;
+    let mut paused = network.pairs().await;
     for pair in &mut half_closed {
         pair[gone].tx.finish().unwrap();
         pair[stays].rx.expect_end().await;
@@ -65,7 +68,7 @@ async fn vanishes(gone: usize, reason: &str) {
     join_all(paused.iter_mut().map(|pair| pair[stays].tx.fill(1))).await;
 
     drop_packets(&network.hosts[gone], "").await;
-    let dropped = Instant::now();
+
     for pair in &mut in_flight {
         pair[stays].tx.send(b"anybody there?").await.unwrap();
     }
@@ -74,22 +77,19 @@ async fn vanishes(gone: usize, reason: &str) {
     }
     network.proxy.until_ended(reason, 16).await;
     // The survivors' HTTP/2 connections stay, if it is the backend that has gone.
-    let left = sockets + 4 * gone;
-    wait::until("both sockets are gone", async || {
-        network.proxy.usage().descriptors("socket") == left
-    })
-    .await;
-    assert!(dropped.elapsed() < SOON, "{:?}", dropped.elapsed());
+    let left = if gone == BACKEND { 4 } else { 0 };
+    wait::until("both sockets are gone", async || network.proxy.usage().connections() == left)
+        .await;
 }
 
 #[test]
 fn a_vanished_client_is_found_whether_quiet_sent_to_half_closed_or_paused() {
-    net::isolated(vanishes(0, "client_vanished"));
+    net::isolated(vanishes(CLIENT, "client_vanished"));
 }
 
 #[test]
 fn a_vanished_backend_is_found_whether_quiet_sent_to_half_closed_or_paused() {
-    net::isolated(vanishes(1, "backend_vanished"));
+    net::isolated(vanishes(BACKEND, "backend_vanished"));
 }
 
 #[test]

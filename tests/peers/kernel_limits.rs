@@ -9,7 +9,8 @@ use seedgate_harness::traffic::{Client, Echo, Route, Way};
 use seedgate_harness::tunnel::Hub;
 use seedgate_harness::{net, tools};
 
-/// In a user namespace even root has the budget. Other tests of this suite copy meanwhile.
+/// In a user namespace even root has the budget.
+/// Meanwhile the proxies of other tests have to copy too.
 #[test]
 fn past_the_users_pipe_budget_data_is_copied_whole_and_that_is_counted() {
     net::isolated(async {
@@ -108,7 +109,8 @@ fn in_a_cgroup_that_fills_up_the_budget_shrinks_and_only_light_routes_are_admitt
             hub.until_metric("seedgate_hub_max_buffer_memory_bytes", mib << 20).await;
         };
         until_budget(128).await;
-        let (client, mut open) = (Client::of(&proxy), Vec::new());
+        let client = Client::of(&proxy);
+        let mut open = Vec::new();
         for _ in 0..20 {
             open.push(client.reach(Way::Sni, &heavy).await.unwrap().0);
         }

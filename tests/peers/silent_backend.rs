@@ -4,11 +4,11 @@ use seedgate_harness::proxy::Proxy;
 use seedgate_harness::traffic::{
     Backend, Client, Echo, Peer, Refused, Route, WAYS, Way, hello, padded_hello,
 };
-use seedgate_harness::{hostile, net, wait};
+use seedgate_harness::{hostile, net, ports, wait};
 use tokio::io::AsyncWriteExt;
 
 async fn blackhole() -> std::net::SocketAddr {
-    let address = Backend::start().address;
+    let address = ports::free_address();
     net::drop_packets(&format!("tcp dport {}", address.port())).await;
     address
 }
@@ -18,26 +18,27 @@ fn six_thousand_clients_wait_for_their_turn_to_dial_and_the_neighbour_does_not()
     net::isolated(async {
         net::raise_descriptor_limit(8000);
         let echo = Echo::start("neighbour");
-        let (silent, neighbour) =
-            (Route::new("silent", &[blackhole().await]), Route::new("neighbour", &[echo.address]));
+        let silent = Route::new("silent", &[blackhole().await]);
+        let neighbour = Route::new("neighbour", &[echo.address]);
         let flags = "--handshake-timeout=1h --connect-timeout=1h --access-log=off";
         let proxy = Proxy::start(&[&silent, &neighbour], flags).await;
-        let (client, hello) = (Client::of(&proxy), padded_hello(&silent.host(), 1400));
+        let client = Client::of(&proxy);
+        let hello = padded_hello(&silent.host(), 1400);
 
         let mut waiting = Vec::new();
         for number in 0..6000 {
-            waiting
-                .push_mut(client.dial(proxy.sni).await.unwrap())
-                .write_all(&hello)
-                .await
-                .unwrap();
+            let mut socket = client.dial(proxy.sni).await.unwrap();
+            socket.write_all(&hello).await.unwrap();
+            waiting.push(socket);
             if number % 50 == 0 {
                 assert!(client.answer(WAYS[number / 50 % 4], &neighbour).await.is_ok());
             }
         }
         proxy.until_metric(r#"seedgate_connections_open{route="silent"}"#, 6000).await;
-        let dials = proxy.usage().descriptors("socket") - 6000;
-        assert!((256..280).contains(&dials), "{dials} sockets beside the clients'");
+        // Beside the clients there are the 256 dials that a route may have, and the neighbour's
+        // HTTP/2 connection.
+        let settled = async || proxy.usage().connections() == 6000 + 256 + 1;
+        wait::until("the other clients have no dial", settled).await;
     });
 }
 
@@ -75,7 +76,8 @@ fn one_silent_backend_of_two_costs_no_connection() {
 #[test]
 fn those_who_wait_dial_the_routes_new_backend() {
     net::isolated(async {
-        let (route, echo) = (Route::new("moved", &[blackhole().await]), Echo::start("new"));
+        let route = Route::new("moved", &[blackhole().await]);
+        let echo = Echo::start("new");
         let proxy = Proxy::start(
             &[&route],
             "--max-dials-per-route=1 --connect-timeout=3s --handshake-timeout=1h",
@@ -99,14 +101,13 @@ fn padded_hellos_wait_only_within_the_routes_budget() {
     net::isolated(async {
         let route = Route::new("silent", &[blackhole().await]);
         let proxy = Proxy::start(&[&route], "--connect-timeout=1h").await;
-        let (client, hello, mut waiting) =
-            (Client::of(&proxy), padded_hello(&route.host(), 60_000), Vec::new());
+        let client = Client::of(&proxy);
+        let hello = padded_hello(&route.host(), 60_000);
+        let mut waiting = Vec::new();
         for _ in 0..200 {
-            waiting
-                .push_mut(client.dial(proxy.sni).await.unwrap())
-                .write_all(&hello)
-                .await
-                .unwrap();
+            let mut socket = client.dial(proxy.sni).await.unwrap();
+            socket.write_all(&hello).await.unwrap();
+            waiting.push(socket);
         }
         let fit = ((8 << 20) / hello.len()) as u64;
         proxy.until_refused("route_full", 200 - fit).await;
@@ -119,10 +120,12 @@ fn padded_hellos_wait_only_within_the_routes_budget() {
 fn clients_that_reset_while_they_wait_leave_at_once_and_are_not_replayed() {
     net::isolated(async {
         net::raise_descriptor_limit(8000);
-        let (route, backend) = (Route::new("slow", &[blackhole().await]), Backend::start());
+        let route = Route::new("slow", &[blackhole().await]);
+        let backend = Backend::start();
         let flags = "--handshake-timeout=1h --connect-timeout=1h --access-log=off";
         let proxy = Proxy::start(&[&route], flags).await;
-        let (client, mut waiting) = (Client::of(&proxy), Vec::new());
+        let client = Client::of(&proxy);
+        let mut waiting = Vec::new();
         for way in [Way::Sni, Way::Port].into_iter().cycle().take(3000) {
             waiting.push(client.open(way, &route).await.unwrap().0);
         }

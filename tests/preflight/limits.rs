@@ -23,6 +23,7 @@ async fn a_dump_of_a_gibibyte_is_refused_unread() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn a_pipe_or_a_device_is_read_only_up_to_the_limit() {
     let endless = vec![b' '; 33 << 20];
     for (words, limit) in [
@@ -39,6 +40,7 @@ async fn a_pipe_or_a_device_is_read_only_up_to_the_limit() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn a_dump_that_would_grow_as_it_is_read_is_refused() {
     let aliases =
         format!("kind: Service\nx: &a {}\nspec: [{}]", "a".repeat(1 << 20), "*a,".repeat(5000));

@@ -1,14 +1,12 @@
 //! Neither pending connections nor one tenant crowd out the others.
 
-use std::time::Duration;
-
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
-use seedgate_harness::net::raise_descriptor_limit;
+use seedgate_harness::net::reserve_descriptors;
 use seedgate_harness::proxy::get;
 use seedgate_harness::traffic::{Client, Peer, Refused, WAYS, Way};
 use tokio::io::AsyncWriteExt;
 
-use crate::{CROWD, Fixture, assert_alive};
+use crate::{Fixture, assert_alive};
 
 const FULL: [Refused; 4] =
     [Refused::Alert(80), Refused::Closed, Refused::Status(503), Refused::Status(503)];
@@ -21,19 +19,11 @@ async fn assert_full(fixture: &Fixture, reason: &str) {
     assert_eq!(get(fixture.proxy.health, "/healthz").await.unwrap().0, 200);
 }
 
-async fn one_on_each_way(fixture: &Fixture) -> Vec<(Peer, Peer)> {
-    let mut pairs = Vec::new();
-    for way in WAYS {
-        pairs.push(fixture.pair(way).await);
-    }
-    pairs
-}
-
 #[tokio::test]
 async fn a_routes_cap_counts_all_ways_together_and_spares_the_neighbour() {
     let fixture = Fixture::start("").await;
     fixture.proxy.set_routes(&[&fixture.route.with("maxConnections", 4), &fixture.neighbour]).await;
-    let mut pairs = one_on_each_way(&fixture).await;
+    let mut pairs = fixture.pairs().await;
     assert_full(&fixture, "route_full").await;
     fixture.assert_neighbour_is_served().await;
 
@@ -45,7 +35,7 @@ async fn a_routes_cap_counts_all_ways_together_and_spares_the_neighbour() {
 #[tokio::test]
 async fn the_global_cap_refuses_newcomers_and_keeps_the_rest() {
     let fixture = Fixture::start("--max-connections=4").await;
-    let mut pairs = one_on_each_way(&fixture).await;
+    let mut pairs = fixture.pairs().await;
     assert_full(&fixture, "proxy_full").await;
     for (client, server) in &mut pairs {
         assert_alive(client, server).await;
@@ -57,8 +47,7 @@ async fn the_global_cap_refuses_newcomers_and_keeps_the_rest() {
 
 #[tokio::test]
 async fn one_route_leaves_a_tenth_for_the_others() {
-    let _turn = CROWD.lock().await;
-    raise_descriptor_limit(3000);
+    let _descriptors = reserve_descriptors(1000).await;
     let fixture = Fixture::start("--max-connections=1000").await;
     let mut pairs = Vec::new();
     for _ in 0..900 {
@@ -85,12 +74,12 @@ async fn the_oldest_pending_connection_is_evicted() {
 
 #[tokio::test]
 async fn five_thousand_slow_handshakes_cost_a_neighbour_nothing() {
-    let _turn = CROWD.lock().await;
-    raise_descriptor_limit(8000);
+    let _descriptors = reserve_descriptors(5500).await;
     // With room for all of them, and with room for a fifth.
     for wrapper in ["", "prlimit --nofile=1100"] {
         let fixture = Fixture::wrapped(wrapper, "--handshake-timeout=1h --access-log=off").await;
-        let (_tunnel, mut pending) = (fixture.pair(Way::Http2).await, Vec::new());
+        let _tunnel = fixture.pair(Way::Http2).await;
+        let mut pending = Vec::new();
         for number in 1..=5000 {
             let mut client = fixture.client.dial(fixture.proxy.sni).await.unwrap();
             client.write_all(&[22, 3, 1, 6, 0, 1]).await.unwrap();
@@ -138,10 +127,7 @@ async fn with_no_descriptor_at_all_the_proxy_waits_without_spinning() {
     };
     limit(3);
     let (mut waiting, _) = fixture.client.open(Way::Port, &fixture.neighbour).await.unwrap();
-    let before = fixture.proxy.usage().cpu();
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    let spent = fixture.proxy.usage().cpu() - before;
-    assert!(spent < Duration::from_millis(100), "{spent:?}");
+    fixture.proxy.usage().until_idle().await;
 
     limit(300);
     assert_eq!(waiting.rx.exact(9).await.unwrap(), b"neighbour");
@@ -150,6 +136,7 @@ async fn with_no_descriptor_at_all_the_proxy_waits_without_spinning() {
 
 #[tokio::test]
 async fn idle_connections_to_the_health_port_do_not_block_it() {
+    let _descriptors = reserve_descriptors(400).await;
     let fixture = Fixture::wrapped("prlimit --nofile=300", "").await;
     let mut idle = Vec::new();
     for _ in 0..400 {

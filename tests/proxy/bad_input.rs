@@ -73,7 +73,8 @@ async fn sending_slowly_does_not_extend_the_handshake_deadline() {
         }
         panic!("port {port} took it all");
     };
-    let (hello, head) = (padded_hello(&fixture.route.host(), 1500), [b'a'; 2000]);
+    let hello = padded_hello(&fixture.route.host(), 1500);
+    let head = [b'a'; 2000];
     tokio::join!(
         send_slowly(fixture.proxy.sni, b"", &hello),
         send_slowly(fixture.proxy.tunneling, b"CONNECT ", &head),
@@ -125,7 +126,8 @@ async fn a_bad_stream_is_refused_and_its_connection_goes_on() {
 #[tokio::test]
 async fn connect_reaches_nothing_outside_the_table() {
     let fixture = Fixture::start("").await;
-    let (port, admin) = (fixture.backend.address.port(), fixture.proxy.admin);
+    let port = fixture.backend.address.port();
+    let admin = fixture.proxy.admin;
     for target in [
         format!("127.0.0.1:{port}"),
         format!("localhost:{port}"),

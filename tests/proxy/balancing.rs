@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use seedgate_harness::net::raise_descriptor_limit;
+use seedgate_harness::net::reserve_descriptors;
 use seedgate_harness::proxy::Proxy;
 use seedgate_harness::traffic::{Backend, Client, Echo, Refused, Route, WAYS, Way};
-use seedgate_harness::wait;
-
-use crate::CROWD;
+use seedgate_harness::{ports, wait};
 
 #[tokio::test]
 async fn one_dead_backend_of_two_costs_no_connection_and_is_used_again_on_its_return() {
-    let (a, b) = (Echo::start("a"), Echo::start("b"));
+    let a = Echo::start("a");
+    let b = Echo::start("b");
     let route = Route::new("pair", &[a.address, b.address]);
     let proxy = Proxy::start(&[&route], "").await;
     let client = Client::of(&proxy);
@@ -39,7 +38,7 @@ async fn one_dead_backend_of_two_costs_no_connection_and_is_used_again_on_its_re
 
 #[tokio::test]
 async fn without_a_living_backend_each_way_refuses_until_one_is_back() {
-    let dead: Vec<_> = (0..5).map(|_| Backend::start().address).collect();
+    let dead: Vec<_> = (0..5).map(|_| ports::free_address()).collect();
     let routes =
         [Route::new("none", &[]), Route::new("dead", &dead), Route::new("one", &dead[..1])];
     let proxy = Proxy::start(&routes.each_ref(), "").await;
@@ -60,9 +59,9 @@ async fn without_a_living_backend_each_way_refuses_until_one_is_back() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn five_thousand_connections_to_one_route_work() {
-    let _turn = CROWD.lock().await;
-    raise_descriptor_limit(13_000);
+    let _descriptors = reserve_descriptors(9000).await;
     let echo = Echo::start("a");
     let route = Route::new("a", &[echo.address]);
     let proxy = Proxy::start(&[&route], "--access-log=off").await;

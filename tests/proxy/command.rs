@@ -49,7 +49,8 @@ async fn stocks_flags_work_in_gos_spelling() {
          -sni-listener-idle-timeout=1h30m0s -upstream-tcp-keepalive-probes=0 -connect-timeout 0"
     );
     let mut proxy = Proxy::launch(seedgate(""), "routes: []", &flags, |_| ());
-    (proxy.health, proxy.metrics) = (port, port);
+    proxy.health = port;
+    proxy.metrics = port;
     let proxy = proxy.ready().await;
     assert_eq!(proxy.metric("seedgate_routes").await, 0);
     assert_eq!(get(proxy.sni, "/").await, None);

@@ -1,14 +1,14 @@
 //! Many tunnels on one connection: no stream can hurt another.
 
 use futures::future::join_all;
-use seedgate_harness::hostile::frames::{HUGE_WINDOWS, connect, frame, opening};
-use seedgate_harness::net::raise_descriptor_limit;
+use seedgate_harness::hostile::frames::{END_HEADERS, HUGE_WINDOWS, connect, frame, kind, opening};
+use seedgate_harness::net::reserve_descriptors;
 use seedgate_harness::traffic::{Pattern, Peer, Sender, Way};
 
-use crate::{CROWD, Fixture, MIB, assert_alive};
+use crate::{Fixture, MIB, assert_alive};
 
 /// A client that writes its own frames, and has sent these SETTINGS.
-async fn by_hand(fixture: &Fixture, settings: &[u8]) -> Peer {
+async fn raw_client(fixture: &Fixture, settings: &[u8]) -> Peer {
     let mut client = Peer::tcp(fixture.client.dial(fixture.proxy.tunneling).await.unwrap());
     client.tx.send(&opening(settings)).await.unwrap();
     client
@@ -34,7 +34,7 @@ async fn stalled_uploads_and_downloads_delay_no_other_stream_and_lose_nothing() 
 
     let (mut peer, _) = fixture.client.reach(Way::Http2, &fixture.neighbour).await.unwrap();
     peer.echoes(8 * MIB).await.unwrap();
-    let grown = fixture.proxy.usage().anonymous() - before;
+    let grown = fixture.proxy.usage().anonymous().saturating_sub(before);
     assert!(grown < 16 << 10, "{grown} KiB for 24 windows of 128 KiB");
     for ((client, server), (up, down)) in stalled.iter_mut().zip(sizes) {
         tokio::try_join!(server.rx.expect_pattern(1, up), client.rx.expect_pattern(2, down))
@@ -44,8 +44,7 @@ async fn stalled_uploads_and_downloads_delay_no_other_stream_and_lose_nothing() 
 
 #[tokio::test]
 async fn when_stalled_uploads_would_close_the_connections_window_some_have_to_go() {
-    let _turn = CROWD.lock().await;
-    raise_descriptor_limit(2000);
+    let _descriptors = reserve_descriptors(600).await;
     let fixture = Fixture::start("").await;
     fixture.backend.shrink_buffers();
     let mut stalled = tunnels(&fixture, 500).await;
@@ -66,18 +65,20 @@ async fn when_stalled_uploads_would_close_the_connections_window_some_have_to_go
 async fn a_client_that_grants_huge_windows_and_reads_nothing_costs_little_memory() {
     let fixture = Fixture::start("").await;
     let before = fixture.proxy.usage().anonymous();
-    let (mut client, head) =
-        (by_hand(&fixture, HUGE_WINDOWS).await, connect(&fixture.route.target()));
-    let requests: Vec<u8> = (0..50).flat_map(|number| frame(1, 4, 2 * number + 1, &head)).collect();
+    let mut client = raw_client(&fixture, HUGE_WINDOWS).await;
+    let head = connect(&fixture.route.target());
+    let requests: Vec<u8> = (0..50)
+        .flat_map(|number| frame(kind::HEADERS, END_HEADERS, 2 * number + 1, &head))
+        .collect();
     client.tx.send(&requests).await.unwrap();
 
-    join_all((0..50).map(async |_| {
+    let _servers = join_all((0..50).map(async |_| {
         let mut server = fixture.backend.accept().await;
         server.tx.fill(1).await;
         server
     }))
     .await;
-    let grown = fixture.proxy.usage().anonymous() - before;
+    let grown = fixture.proxy.usage().anonymous().saturating_sub(before);
     assert!(grown < 4 << 10, "{grown} KiB");
 }
 
@@ -87,9 +88,8 @@ async fn thousands_of_tiny_frames_and_cancelled_streams_leave_a_long_stream_alon
     let (mut long, mut long_server) = fixture.pair(Way::Http2).await;
     let (mut tiny, mut tiny_server) = fixture.pair(Way::Http2).await;
 
-    let (Sender::Http2(frames), mut pattern) = (&mut tiny.tx, Pattern::new(1)) else {
-        unreachable!()
-    };
+    let Sender::Http2(frames) = &mut tiny.tx else { unreachable!() };
+    let mut pattern = Pattern::new(1);
     for _ in 0..80_000 {
         frames.send_data(pattern.take(1).into(), false).unwrap();
     }
@@ -132,11 +132,16 @@ async fn garbage_after_the_preface_closes_only_that_connection_and_is_counted() 
 #[tokio::test]
 async fn a_flood_of_malformed_streams_ends_its_connection() {
     let fixture = Fixture::start("--handshake-timeout=1h").await;
-    let flood: Vec<u8> =
-        (1..40_000).flat_map(|number| frame(1, 4, 2 * number + 1, &[0x82])).collect();
+    let flood: Vec<u8> = (1..40_000)
+        .flat_map(|number| frame(kind::HEADERS, END_HEADERS, 2 * number + 1, &[0x82]))
+        .collect();
     // With a tunnel it has a budget of its own, and without one it shares the pending set's.
-    let mut agent = by_hand(&fixture, &[]).await;
-    agent.tx.send(&frame(1, 4, 1, &connect(&fixture.route.target()))).await.unwrap();
+    let mut agent = raw_client(&fixture, &[]).await;
+    agent
+        .tx
+        .send(&frame(kind::HEADERS, END_HEADERS, 1, &connect(&fixture.route.target())))
+        .await
+        .unwrap();
     let mut server = fixture.backend.accept().await;
     _ = tokio::join!(agent.tx.send(&flood), async {
         while let Ok(Some(_)) = agent.rx.recv(1 << 16).await {}
@@ -144,8 +149,8 @@ async fn a_flood_of_malformed_streams_ends_its_connection() {
     server.rx.expect_reset().await;
     fixture.proxy.until_metric("seedgate_http2_errors_total", 1).await;
 
-    let mut client = by_hand(&fixture, &[]).await;
-    _ = client.tx.send(&frame(8, 0, 0, &[0, 0, 0, 1]).repeat(100_000)).await;
+    let mut client = raw_client(&fixture, &[]).await;
+    _ = client.tx.send(&frame(kind::WINDOW_UPDATE, 0, 0, &[0, 0, 0, 1]).repeat(100_000)).await;
     fixture.proxy.until_refused("evicted", 1).await;
 }
 
@@ -154,22 +159,25 @@ async fn a_pending_connection_that_reads_nothing_does_not_outlive_the_handshake_
     let mut fixture = Fixture::start("--handshake-timeout=1s --access-log=off").await;
     fixture.client.make_socket = Box::new(|_| {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
-        socket.set_recv_buffer_size(1024).map(|()| socket).unwrap()
+        socket.set_recv_buffer_size(1024).unwrap();
+        socket
     });
-    let mut client = by_hand(&fixture, &[]).await;
-    client.tx.send(&frame(6, 0, 0, b"pingping").repeat(2000)).await.unwrap();
+    let mut client = raw_client(&fixture, &[]).await;
+    client.tx.send(&frame(kind::PING, 0, 0, b"pingping").repeat(2000)).await.unwrap();
     fixture.proxy.until_refused("handshake_timeout", 1).await;
     fixture.proxy.until_metric("seedgate_pending_connections", 0).await;
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn more_than_a_thousand_idle_agents_keep_their_connections() {
-    let _turn = CROWD.lock().await;
-    raise_descriptor_limit(3000);
-    let (fixture, mut agents) = (Fixture::start("--access-log=off").await, Vec::new());
+    let _descriptors = reserve_descriptors(1200).await;
+    let fixture = Fixture::start("--access-log=off").await;
+    let mut agents = Vec::new();
     for _ in 0..1100 {
-        let agent = agents.push_mut(seedgate_harness::traffic::Client::of(&fixture.proxy));
+        let agent = seedgate_harness::traffic::Client::of(&fixture.proxy);
         agent.answer(Way::Http2, &fixture.neighbour).await.unwrap();
+        agents.push(agent);
     }
     fixture.proxy.until_metric("seedgate_pending_connections", 1100).await;
     fixture.proxy.until_refused("evicted", 0).await;
@@ -179,17 +187,23 @@ async fn more_than_a_thousand_idle_agents_keep_their_connections() {
 async fn cancelled_tunnels_that_still_flush_hold_no_room_in_the_send_queue() {
     let fixture = Fixture::start("").await;
     fixture.backend.shrink_buffers();
-    let (mut client, head) =
-        (by_hand(&fixture, HUGE_WINDOWS).await, connect(&fixture.route.target()));
+    let mut client = raw_client(&fixture, HUGE_WINDOWS).await;
+    let head = connect(&fixture.route.target());
     let mut servers = Vec::new();
     for stream in (1..26).step_by(2) {
-        let upload = frame(0, 0, stream, &[0; 16_000]).repeat(4);
-        client.tx.send(&[frame(1, 4, stream, &head), upload].concat()).await.unwrap();
+        let upload = frame(kind::DATA, 0, stream, &[0; 16_000]).repeat(4);
+        client
+            .tx
+            .send(&[frame(kind::HEADERS, END_HEADERS, stream, &head), upload].concat())
+            .await
+            .unwrap();
         servers.push(fixture.backend.accept().await);
     }
     join_all(servers.iter_mut().map(|server| server.tx.fill(1))).await;
-    let cancels: Vec<u8> =
-        (3..26).step_by(2).flat_map(|stream| frame(3, 0, stream, &[0, 0, 0, 8])).collect();
+    let cancels: Vec<u8> = (3..26)
+        .step_by(2)
+        .flat_map(|stream| frame(kind::RST_STREAM, 0, stream, &[0, 0, 0, 8]))
+        .collect();
     client.tx.send(&cancels).await.unwrap();
 
     // The backends keep taking a little, so the flushes go on until the survivor is done.

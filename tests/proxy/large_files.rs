@@ -38,6 +38,7 @@ async fn a_file_past_the_limit_at_the_start_is_an_error() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn a_list_of_200000_names_is_served_whole() {
     let echo = Echo::start("a");
     let names: Vec<String> = (0..200_000).map(|number| format!("n{number}.example.com")).collect();
@@ -47,6 +48,7 @@ async fn a_list_of_200000_names_is_served_whole() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn problems_past_the_limit_are_counted() {
     let routes = (0..10_005).map(|number| format!("- {{name: r{number}, backends: []}}\n"));
     let text = format!("routes:\n{}", routes.collect::<String>());
@@ -56,6 +58,7 @@ async fn problems_past_the_limit_are_counted() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn names_past_the_limit_are_reported_and_not_resolved() {
     let names =
         |host: &str, last: u16| Vec::from_iter((1..=last).map(|port| format!("{host}:{port}")));

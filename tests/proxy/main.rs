@@ -15,12 +15,12 @@ mod shutdown;
 mod splice;
 mod timers;
 
-use seedgate_harness::proxy::Proxy;
-use seedgate_harness::traffic::{Backend, Client, Echo, Peer, Route, Way};
+use seedgate_harness::proxy::{Proxy, routes_file, seedgate};
+use seedgate_harness::traffic::{Backend, Client, Echo, Peer, Route, WAYS, Way};
 
 const MIB: usize = 1 << 20;
 
-/// A proxy with two routes: one to a backend that the test speaks for, and an echoing neighbour.
+/// A proxy with two routes: one to a backend that the test controls, and an echoing neighbour.
 struct Fixture {
     proxy: Proxy,
     client: Client,
@@ -35,9 +35,10 @@ impl Fixture {
         Self::wrapped("", flags).await
     }
 
+    /// Runs the proxy through a command such as `prlimit --nofile=300`.
     async fn wrapped(wrapper: &str, flags: &str) -> Self {
-        use seedgate_harness::proxy::{routes_file, seedgate};
-        let (backend, echo) = (Backend::start(), Echo::start("neighbour"));
+        let backend = Backend::start();
+        let echo = Echo::start("neighbour");
         let route = Route::new("tenant", &[backend.address]);
         let neighbour = Route::new("neighbour", &[echo.address]);
         let routes = routes_file([&route, &neighbour]);
@@ -50,8 +51,17 @@ impl Fixture {
         self.client.pair(way, &self.route, &self.backend).await
     }
 
+    /// One [`Self::pair`] on each way in, in the order of [`WAYS`].
+    async fn pairs(&self) -> Vec<(Peer, Peer)> {
+        let mut pairs = Vec::new();
+        for way in WAYS {
+            pairs.push(self.pair(way).await);
+        }
+        pairs
+    }
+
     async fn assert_neighbour_is_served(&self) {
-        for way in seedgate_harness::traffic::WAYS {
+        for way in WAYS {
             let (mut peer, _) = self.client.reach(way, &self.neighbour).await.unwrap();
             peer.echoes(100_000).await.unwrap();
         }
@@ -65,6 +75,3 @@ async fn assert_alive(client: &mut Peer, server: &mut Peer) {
     server.tx.send(b"pong").await.unwrap();
     assert_eq!(client.rx.exact(4).await.unwrap(), b"pong");
 }
-
-/// Tests with thousands of connections take turns, to stay within this process's descriptors.
-static CROWD: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

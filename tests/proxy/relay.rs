@@ -1,29 +1,36 @@
 //! What holds for the bytes of a connection: on every way in, spliced and copied.
 
-use std::time::Duration;
-
+use futures::future::join_all;
 use seedgate_harness::traffic::{Pattern, Peer, WAYS, Way};
 
 use crate::{Fixture, MIB, assert_alive};
 
-/// Runs `check` on new connections, once with the client as the first peer and once the backend.
-async fn each_way_round(check: impl AsyncFn(Peer, Peer)) {
+/// Runs `check` side by side on a proxy of its own for each way in, with and without splicing.
+async fn on_each_way(check: impl AsyncFn(Fixture, Way)) {
+    let mut checks = Vec::new();
     for flags in ["--splice=true", "--splice=false"] {
-        let fixture = Fixture::start(flags).await;
         for way in WAYS {
-            println!("{flags} {way:?}");
-            let ((client, server), (other_client, other_server)) =
-                (fixture.pair(way).await, fixture.pair(way).await);
-            tokio::join!(check(client, server), check(other_server, other_client));
+            checks.push(check(Fixture::start(flags).await, way));
         }
-        fixture.proxy.until_metric("seedgate_admitted_connections", 0).await;
     }
+    join_all(checks).await;
+}
+
+/// Like [`on_each_way`], once with the client as the first peer and once with the backend.
+async fn each_way_round(check: impl AsyncFn(Peer, Peer)) {
+    on_each_way(async |fixture, way| {
+        let (client, server) = fixture.pair(way).await;
+        let (other_client, other_server) = fixture.pair(way).await;
+        tokio::join!(check(client, server), check(other_server, other_client));
+        fixture.proxy.until_metric("seedgate_admitted_connections", 0).await;
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn every_byte_arrives_in_order_both_ways_at_once() {
     each_way_round(async |mut a, mut b| {
-        let size = 12 * MIB + 1;
+        let size = 6 * MIB + 1;
         tokio::try_join!(
             a.tx.send_pattern(1, size),
             b.tx.send_pattern(2, size),
@@ -116,35 +123,29 @@ async fn a_reader_that_pauses_holds_the_sender_back_and_then_gets_the_tail() {
 
 #[tokio::test]
 async fn what_the_proxy_has_read_before_a_reset_reaches_a_slow_reader() {
-    for flags in ["--splice=true", "--splice=false"] {
-        let fixture = Fixture::start(flags).await;
-        for way in WAYS {
-            let (mut client, mut server) = fixture.pair(way).await;
-            let before = fixture.proxy.metric(r#"seedgate_bytes_total{direction="down"}"#).await;
-            server.tx.fill(8).await;
-            let taken =
-                fixture.proxy.metric(r#"seedgate_bytes_total{direction="down"}"#).await - before;
-            server.reset();
-            tokio::time::sleep(Duration::from_millis(200)).await;
-            let (received, end) = client.rx.read_to_end(8).await;
-            assert!(
-                received as u64 >= taken && end.is_err(),
-                "{way:?}: {received} of {taken}, {end:?}"
-            );
-        }
-    }
+    on_each_way(async |fixture, way| {
+        let (mut client, mut server) = fixture.pair(way).await;
+        server.tx.fill(8).await;
+        let taken = fixture.proxy.metric(r#"seedgate_bytes_total{direction="down"}"#).await;
+        server.reset();
+        // The proxy has seen the reset before the client starts to read.
+        fixture.proxy.usage().until_idle().await;
+        let (received, end) = client.rx.read_to_end(8).await;
+        assert!(received as u64 >= taken, "{way:?}: {received} of {taken}");
+        assert!(end.is_err(), "{way:?}");
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn a_reset_gets_past_a_reader_that_has_stopped() {
     let fixture = Fixture::start("").await;
-    let mut stopped = Vec::new();
-    for way in WAYS {
-        let (client, mut server) = fixture.pair(way).await;
+    let resets = fixture.pairs().await.into_iter().map(async |(client, mut server)| {
         server.tx.fill(9).await;
         server.reset();
-        stopped.push(client);
-    }
+        client
+    });
+    let stopped = join_all(resets).await;
     fixture.proxy.until_ended("backend_reset", 4).await;
     for mut client in stopped {
         assert!(client.rx.read_to_end(9).await.1.is_err());

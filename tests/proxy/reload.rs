@@ -9,9 +9,13 @@ use seedgate_harness::proxy::{Proxy, get, routes_file, seedgate};
 use seedgate_harness::traffic::{Client, Echo, Route, WAYS, Way};
 use seedgate_harness::wait;
 
+/// Ten rounds through each pairing of the route's backends with the number of other routes.
+const CHANGES: usize = 240;
+
 #[tokio::test]
-async fn streams_on_every_way_in_survive_a_thousand_changes() {
-    let (old, new) = (Echo::start("old"), Echo::start("new"));
+async fn streams_on_every_way_in_survive_hundreds_of_changes() {
+    let old = Echo::start("old");
+    let new = Echo::start("new");
     let route = Route::new("own", &[old.address]);
     let others: Vec<_> =
         (0..7).map(|number| Route::new(&format!("other{number}"), &[new.address])).collect();
@@ -23,7 +27,7 @@ async fn streams_on_every_way_in_survive_a_thousand_changes() {
     let changes = Cell::new(0);
     let churn = async {
         let backends = [vec![new.address], vec![], vec![old.address, new.address]];
-        for change in 0..1000 {
+        for change in 0..CHANGES {
             let own = Route { backends: backends[change % 3].clone(), ..route.clone() };
             proxy.set_routes(&others[..change % 8].iter().chain([&own]).collect::<Vec<_>>()).await;
             changes.set(change + 1);
@@ -33,8 +37,8 @@ async fn streams_on_every_way_in_survive_a_thousand_changes() {
         }
     };
     let streams = peers.into_iter().map(async |(mut peer, _)| {
-        while changes.get() < 1000 {
-            peer.echoes(fastrand::usize(1..200_000)).await.unwrap();
+        while changes.get() < CHANGES {
+            peer.echoes(fastrand::usize(1..100_000)).await.unwrap();
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
         }
         peer.tx.finish().unwrap();
@@ -48,7 +52,9 @@ async fn streams_on_every_way_in_survive_a_thousand_changes() {
 async fn a_rename_an_edit_and_a_symlink_swap_are_all_noticed() {
     let echo = Echo::start("a");
     let proxy = Proxy::start(&[], "").await;
-    let (client, path, folder) = (Client::of(&proxy), proxy.path(), proxy.folder.path());
+    let client = Client::of(&proxy);
+    let path = proxy.path();
+    let folder = proxy.folder.path();
     let swap = |link: &str, target: &str| {
         symlink(target, folder.join("link")).unwrap();
         fs::rename(folder.join("link"), folder.join(link)).unwrap();
@@ -57,9 +63,10 @@ async fn a_rename_an_edit_and_a_symlink_swap_are_all_noticed() {
         let route = Route::new(way, &[echo.address]);
         let text = routes_file([&route]);
         match way {
-            "rename" => fs::write(folder.join("new"), text)
-                .and_then(|()| fs::rename(folder.join("new"), &path))
-                .unwrap(),
+            "rename" => {
+                fs::write(folder.join("new"), text).unwrap();
+                fs::rename(folder.join("new"), &path).unwrap();
+            }
             "edit" => fs::write(&path, text).unwrap(),
             _ => {
                 fs::create_dir(folder.join(way)).unwrap();
@@ -82,11 +89,10 @@ async fn a_broken_empty_or_missing_file_leaves_the_last_good_routes() {
         (Some(""), "it is empty"),
         (None, "cannot read routes.yaml"),
     ] {
-        text.map_or_else(
-            || fs::remove_file(fixture.proxy.path()),
-            |text| fs::write(fixture.proxy.path(), text),
-        )
-        .unwrap();
+        match text {
+            Some(text) => fs::write(fixture.proxy.path(), text).unwrap(),
+            None => fs::remove_file(fixture.proxy.path()).unwrap(),
+        }
         fixture.proxy.process.until_output(cause).await;
         fixture.assert_neighbour_is_served().await;
         assert_eq!(get(fixture.proxy.health, "/readyz").await.unwrap().0, 200);

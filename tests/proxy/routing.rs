@@ -65,10 +65,8 @@ async fn a_hello_in_any_segments_and_records_reaches_the_backend_as_it_was_sent(
 #[tokio::test]
 async fn a_hello_and_a_fin_in_one_go_both_arrive() {
     let fixture = Fixture::start("").await;
-    let (mut client, hello) = (
-        Peer::tcp(fixture.client.dial(fixture.proxy.sni).await.unwrap()),
-        hello(&fixture.route.host()),
-    );
+    let mut client = Peer::tcp(fixture.client.dial(fixture.proxy.sni).await.unwrap());
+    let hello = hello(&fixture.route.host());
     client.tx.send(&hello).await.unwrap();
     client.tx.finish().unwrap();
     let mut server = fixture.backend.accept().await;
@@ -80,7 +78,8 @@ async fn a_hello_and_a_fin_in_one_go_both_arrive() {
 async fn connect_goes_by_its_target_and_keeps_data_sent_before_the_reply() {
     let fixture = Fixture::start("").await;
     for version in ["1.0", "1.1"] {
-        let (target, host) = (fixture.route.target(), fixture.neighbour.target());
+        let target = fixture.route.target();
+        let host = fixture.neighbour.target();
         let request =
             format!("CONNECT {target} HTTP/{version}\r\nHost: {host}\r\n\r\n{}", "e".repeat(9000));
         let mut client = fixture.client.request(request.as_bytes()).await.unwrap();

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use rustix::process::Signal;
 use seedgate_harness::proxy::get;
-use seedgate_harness::traffic::{Refused, WAYS, Way};
+use seedgate_harness::traffic::{Refused, Way};
 use seedgate_harness::wait;
 use tokio::time::Instant;
 
@@ -24,10 +24,7 @@ async fn sigterm_makes_it_unready_but_accepting_and_a_second_signal_resets_all()
         async || get(fixture.proxy.health, "/readyz").await == Some((503, "draining\n".into()));
     wait::until("it is unready", unready).await;
     assert_eq!(get(fixture.proxy.health, "/livez").await.unwrap().0, 200);
-    let mut pairs = Vec::new();
-    for way in WAYS {
-        pairs.push(fixture.pair(way).await);
-    }
+    let mut pairs = fixture.pairs().await;
 
     fixture.proxy.process.signal(Signal::TERM);
     assert!(fixture.proxy.process.exit().await.success());
@@ -40,10 +37,7 @@ async fn sigterm_makes_it_unready_but_accepting_and_a_second_signal_resets_all()
 #[tokio::test]
 async fn transfers_finish_during_the_drain_and_then_it_exits() {
     let mut fixture = Fixture::start("--term-delay=1h --drain-timeout=100h").await;
-    let mut pairs = Vec::new();
-    for way in WAYS {
-        pairs.push(fixture.pair(way).await);
-    }
+    let mut pairs = fixture.pairs().await;
     // Ctrl-C skips the delay.
     fixture.proxy.process.signal(Signal::INT);
     until_closed(&fixture).await;
@@ -65,25 +59,28 @@ async fn transfers_finish_during_the_drain_and_then_it_exits() {
 }
 
 #[tokio::test]
-async fn the_closes_are_spread_over_the_drain_time_oldest_first() {
-    let mut fixture = Fixture::start("--term-delay=0s --drain-timeout=5s").await;
-    let mut pairs = Vec::new();
-    for way in WAYS.into_iter().cycle().take(40) {
-        pairs.push(fixture.pair(way).await);
+async fn the_drain_resets_the_oldest_connection_long_before_the_newest() {
+    // One connection is due every 0.6 s.
+    let fixture = Fixture::start("--term-delay=0s --drain-timeout=120s").await;
+    let (mut oldest, mut oldest_server) = fixture.pair(Way::Sni).await;
+    let mut others = Vec::new();
+    for _ in 1..200 {
+        others.push(fixture.pair(Way::Http2).await);
     }
-    let signalled = Instant::now();
     fixture.proxy.process.signal(Signal::TERM);
-    let lasted = join_all(pairs.iter_mut().map(async |(client, server)| {
-        tokio::join!(client.rx.expect_reset(), server.rx.expect_reset());
-        signalled.elapsed().as_secs_f64()
-    }))
-    .await;
+    tokio::join!(oldest.rx.expect_reset(), oldest_server.rx.expect_reset());
+    let (newest, newest_server) = others.last_mut().unwrap();
+    assert_alive(newest, newest_server).await;
+}
 
-    // A slow machine can only make them later.
-    for (index, lasted) in lasted.iter().enumerate() {
-        assert!(*lasted >= 4.5 * index as f64 / 40.0, "number {index} went after {lasted} s");
+#[tokio::test]
+async fn by_the_drain_timeout_every_connection_is_reset_and_it_exits() {
+    let mut fixture = Fixture::start("--term-delay=0s --drain-timeout=1s").await;
+    let mut pairs = fixture.pairs().await;
+    fixture.proxy.process.signal(Signal::TERM);
+    for (client, server) in &mut pairs {
+        tokio::join!(client.rx.expect_reset(), server.rx.expect_reset());
     }
-    assert!(lasted[39] - lasted[0] > 2.0, "{lasted:?}");
     assert!(fixture.proxy.process.exit().await.success());
 }
 
@@ -95,5 +92,6 @@ async fn without_connections_it_exits_after_the_delay() {
     let signalled = Instant::now();
     fixture.proxy.process.signal(Signal::TERM);
     assert!(fixture.proxy.process.exit().await.success());
+    // A slow machine can only make this longer.
     assert!(signalled.elapsed().as_millis() >= 500);
 }

@@ -1,51 +1,51 @@
 //! Silence ends a connection only where a timer says so.
 
-use std::time::Duration;
-
 use futures::future::join_all;
-use seedgate_harness::traffic::{Pattern, WAYS, Way};
+use seedgate_harness::traffic::{Client, Pattern, WAYS, Way};
 use seedgate_harness::wait;
-use tokio::time::sleep;
 
 use crate::{Fixture, assert_alive};
 
-const SHORT_IDLE: &str = "--sni-listener-idle-timeout=3s --port-idle-timeout=3s \
-    --tunneling-stream-idle-timeout=3s --tunneling-connection-idle-timeout=3s";
 const SHORT_KEEPALIVE: &str = "--downstream-tcp-keepalive-time=1s --upstream-tcp-keepalive-time=1s \
     --downstream-tcp-keepalive-interval=1s --upstream-tcp-keepalive-interval=1s \
     --downstream-tcp-keepalive-probes=1 --upstream-tcp-keepalive-probes=1";
 
 #[tokio::test]
-async fn an_idle_connection_is_reset_on_every_way_in() {
-    let fixture = Fixture::start(SHORT_IDLE).await;
-    let mut pairs = Vec::new();
-    for way in WAYS {
-        pairs.push(fixture.pair(way).await);
-    }
-    for (client, server) in &mut pairs {
-        tokio::join!(client.rx.expect_reset(), server.rx.expect_reset());
-    }
-    fixture.proxy.until_ended("idle_timeout", 4).await;
-    let agent = &fixture.client.http2().await.unwrap().task;
-    wait::until("the HTTP/2 connection is closed", async || agent.is_finished()).await;
+async fn each_idle_flag_ends_the_connections_of_its_own_ways_in_and_no_others() {
+    let check = async |flag: &str, affected: &[Way]| {
+        let fixture = Fixture::start(&format!("{flag}=1s")).await;
+        // These are older, so the flag would end them first if it applied to them.
+        let mut others = Vec::new();
+        for way in WAYS.into_iter().filter(|way| !affected.contains(way)) {
+            others.push(fixture.pair(way).await);
+        }
+        let mut idle = Vec::new();
+        for &way in affected {
+            idle.push(fixture.pair(way).await);
+        }
+
+        for (client, server) in &mut idle {
+            tokio::join!(client.rx.expect_reset(), server.rx.expect_reset());
+        }
+        fixture.proxy.until_ended("idle_timeout", affected.len() as u64).await;
+        for (client, server) in &mut others {
+            assert_alive(client, server).await;
+        }
+    };
+    tokio::join!(
+        check("--sni-listener-idle-timeout", &[Way::Sni]),
+        check("--port-idle-timeout", &[Way::Port]),
+        check("--tunneling-stream-idle-timeout", &[Way::Connect, Way::Http2]),
+    );
 }
 
 #[tokio::test]
-async fn traffic_one_way_keeps_a_connection_alive() {
-    let fixture = Fixture::start(SHORT_IDLE).await;
-    let mut pairs = Vec::new();
-    for way in WAYS {
-        let (client, server) = fixture.pair(way).await;
-        pairs.extend([fixture.pair(way).await, (server, client)]);
-    }
-    for _ in 0..25 {
-        for (from, to) in &mut pairs {
-            from.tx.send(b"log line").await.unwrap();
-            to.rx.exact(8).await.unwrap();
-        }
-        sleep(Duration::from_millis(200)).await;
-    }
-    assert_eq!(fixture.proxy.metric("seedgate_connection_ends_total").await, 0);
+async fn an_idle_timeout_of_zero_is_off() {
+    let fixture = Fixture::start("--port-idle-timeout=300ms -sni-listener-idle-timeout=0s").await;
+    let (mut sni, mut server) = fixture.pair(Way::Sni).await;
+    let (mut port, _server) = fixture.pair(Way::Port).await;
+    port.rx.expect_reset().await;
+    assert_alive(&mut sni, &mut server).await;
 }
 
 #[tokio::test]
@@ -53,10 +53,7 @@ async fn a_backends_keepalive_starts_by_its_time_however_far_apart_the_probes_ar
     let flags = "--upstream-tcp-keepalive-time=1s --upstream-tcp-keepalive-interval=1h \
         --downstream-tcp-keepalive-interval=1h";
     let fixture = Fixture::start(flags).await;
-    let mut pairs = Vec::new();
-    for way in WAYS {
-        pairs.push(fixture.pair(way).await);
-    }
+    let _pairs = fixture.pairs().await;
     // The peer's port, an established socket, empty queues and the keepalive timer.
     let probing = format!(":{:04X} 01 00000000:00000000 02:", fixture.backend.address.port());
     wait::until("the kernel probes each backend", async || {
@@ -68,19 +65,19 @@ async fn a_backends_keepalive_starts_by_its_time_however_far_apart_the_probes_ar
 #[tokio::test]
 async fn silent_and_paused_peers_outlive_every_short_timer() {
     let flags = format!(
-        "{SHORT_KEEPALIVE} --handshake-timeout=2s --half-close-timeout=1s --revoke-after=0s --port-idle-timeout=off"
+        "{SHORT_KEEPALIVE} --handshake-timeout=2s --half-close-timeout=1s --revoke-after=0s \
+         --port-idle-timeout=off --tunneling-connection-idle-timeout=5s"
     );
     let fixture = Fixture::start(&flags).await;
-    let (mut silent, mut paused) = (Vec::new(), Vec::new());
-    for way in WAYS {
-        silent.push(fixture.pair(way).await);
-        paused.push(fixture.pair(way).await);
-    }
+    let mut silent = fixture.pairs().await;
+    let mut paused = fixture.pairs().await;
     let fills = paused
         .iter_mut()
         .map(async |(client, server)| tokio::join!(client.tx.fill(1), server.tx.fill(2)));
     let sizes = join_all(fills).await;
-    sleep(Duration::from_secs(6)).await;
+    // This timer is the longest. By its end, the kernel's probes of a closed window are further
+    // apart than the keepalive deadline.
+    until_an_idle_http2_connection_is_closed(&fixture).await;
 
     for ((client, server), (up, down)) in paused.iter_mut().zip(sizes) {
         tokio::try_join!(server.rx.expect_pattern(1, up), client.rx.expect_pattern(2, down))
@@ -94,7 +91,9 @@ async fn silent_and_paused_peers_outlive_every_short_timer() {
 #[tokio::test]
 async fn after_a_half_close_a_slow_reply_completes_and_a_silent_pair_is_reaped() {
     let fixture = Fixture::start("--half-close-timeout=3s").await;
-    let (mut slow, mut unread, mut silent) = (Vec::new(), Vec::new(), Vec::new());
+    let mut slow = Vec::new();
+    let mut unread = Vec::new();
+    let mut silent = Vec::new();
     for way in WAYS {
         for pairs in [&mut slow, &mut unread, &mut silent] {
             let (mut client, mut server) = fixture.pair(way).await;
@@ -103,19 +102,20 @@ async fn after_a_half_close_a_slow_reply_completes_and_a_silent_pair_is_reaped()
             pairs.push((client, server));
         }
     }
-    let trickle = async {
-        let mut pattern = Pattern::new(1);
-        for _ in 0..25 {
-            let piece = pattern.take(10);
-            join_all(slow.iter_mut().map(|(_, server)| server.tx.send(piece))).await;
-            sleep(Duration::from_millis(200)).await;
+    let mut pattern = Pattern::new(1);
+    // The silent pairs are the newest, so their end shows that the others have outlived the timeout.
+    let timed_out = r#"seedgate_connection_ends_total{reason="half_close_timeout"}"#;
+    let reply_slowly = wait::until("the silent pairs have timed out", async || {
+        let piece = pattern.take(10);
+        for (_, server) in &mut slow {
+            server.tx.send(piece).await.unwrap();
         }
-    };
-    let ((), sizes) =
-        tokio::join!(trickle, join_all(unread.iter_mut().map(|(_, server)| server.tx.fill(1))));
+        fixture.proxy.metric(timed_out).await == 4
+    });
+    let fills = join_all(unread.iter_mut().map(|(_, server)| server.tx.fill(1)));
+    let ((), sizes) = tokio::join!(reply_slowly, fills);
 
-    fixture.proxy.until_ended("half_close_timeout", 4).await;
-    let replies = slow.iter_mut().zip([250; 4]).chain(unread.iter_mut().zip(sizes));
+    let replies = slow.iter_mut().zip([pattern.position; 4]).chain(unread.iter_mut().zip(sizes));
     join_all(replies.map(async |((client, server), size)| {
         server.tx.finish().unwrap();
         client.rx.expect_pattern(1, size).await.unwrap();
@@ -127,11 +127,10 @@ async fn after_a_half_close_a_slow_reply_completes_and_a_silent_pair_is_reaped()
     }
 }
 
-#[tokio::test]
-async fn each_idle_flag_is_for_its_own_way_in() {
-    let fixture = Fixture::start("--port-idle-timeout=300ms -sni-listener-idle-timeout=0s").await;
-    let ((mut sni, mut server), (mut port, _server)) =
-        (fixture.pair(Way::Sni).await, fixture.pair(Way::Port).await);
-    port.rx.expect_reset().await;
-    assert_alive(&mut sni, &mut server).await;
+/// Opens an HTTP/2 connection that has carried a tunnel, and waits until the proxy closes it.
+async fn until_an_idle_http2_connection_is_closed(fixture: &Fixture) {
+    let client = Client::of(&fixture.proxy);
+    client.answer(Way::Http2, &fixture.neighbour).await.unwrap();
+    let connection = &client.http2().await.unwrap().task;
+    wait::until("the HTTP/2 connection is closed", async || connection.is_finished()).await;
 }

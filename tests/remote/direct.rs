@@ -21,11 +21,11 @@ fn a_registered_cluster_is_published_followed_and_withdrawn() {
             &["edge.test", "alias.test", "edge.default.svc.cluster.local", "api.moving.test"];
         let options = Options { host: Some(&host), names, ..Options::default() };
         let (mut seed, mut remote) = tokio::join!(Seed::start(None), Cluster::start_with(options));
-        remote.kubectl("create namespace marker").await;
+        remote.create_namespace("marker").await;
 
         kubectl_reaches_it_by_sni_and_by_proxy_url(&seed, &remote).await;
         odd_managed_fields_hold_up_nobody(&seed).await;
-        a_restart_writes_nothing_and_drift_is_undone(&mut seed).await;
+        a_restart_writes_nothing_and_drift_is_undone(&mut seed, &remote).await;
         a_bad_secret_is_reported_and_takes_nothing_from_users(&seed, &remote).await;
         denied_addresses_are_never_dialled(&seed, &remote).await;
         a_server_that_is_the_load_balancer_is_refused(&seed, &remote).await;
@@ -106,9 +106,9 @@ async fn odd_managed_fields_hold_up_nobody(seed: &Seed) {
     }
 }
 
-async fn a_restart_writes_nothing_and_drift_is_undone(seed: &mut Seed) {
+async fn a_restart_writes_nothing_and_drift_is_undone(seed: &mut Seed, remote: &Cluster) {
     seed.reports(EDGE, "Ready", "Reachable").await;
-    seed.is_at_rest().await;
+    seed.assert_a_restart_writes_nothing(&[remote]).await;
 
     seed.kubectl("delete service/edge endpointslice/edge.api.ipv4").await;
     until(seed, "Service edge", |service| !service.is_null()).await;

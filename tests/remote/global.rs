@@ -61,7 +61,7 @@ fn a_global_service_answers_from_both_members_and_fails_over() {
         );
         answers_from(&["east", "west"]).await;
         seed.reports(SHOP, "Ready", "Serving").await;
-        seed.is_at_rest().await;
+        seed.assert_a_restart_writes_nothing(&[&east.cluster, &west.cluster]).await;
 
         // An address in the seed's network is withdrawn, and so is a member that loses its label.
         east.announce("10.250.0.200").await;
@@ -153,7 +153,8 @@ async fn answers_from(names: &[&str]) {
 
 /// Who answers one connection through the proxy.
 async fn ask() -> Option<String> {
-    let (mut socket, mut reply) = (TcpStream::connect((LOCAL, 8088)).await.ok()?, String::new());
+    let mut socket = TcpStream::connect((LOCAL, 8088)).await.ok()?;
+    let mut reply = String::new();
     socket.write_all(b"CONNECT shop.default.svc.cluster.local:80 HTTP/1.1\r\n\r\n").await.ok()?;
     socket.read_to_string(&mut reply).await.ok()?;
     Some(reply.strip_prefix("HTTP/1.1 200")?.split_once("\r\n\r\n")?.1.into())

@@ -33,7 +33,7 @@ impl Nat {
         let (seed, remote) =
             tokio::join!(Seed::start(Some("endpointslice")), Cluster::start_with(options));
         seed.apply(r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node"}}"#).await;
-        remote.kubectl("create namespace marker").await;
+        remote.create_namespace("marker").await;
 
         let firewall = "table inet nat { chain input { type filter hook input priority 0; \
             iif eth0 tcp flags & (syn | ack) == syn reject with tcp reset; }; }";
@@ -52,7 +52,8 @@ impl Nat {
     }
 
     pub(crate) async fn start_hub(&self, number: u8) -> HubPod {
-        let (host, name) = (Host::start(10 + number).await, format!("hub-{number}"));
+        let host = Host::start(10 + number).await;
+        let name = format!("hub-{number}");
         let mut template =
             until(&self.seed, "Deployment seed/public-hub", |found| !found.is_null()).await["spec"]
                 ["template"]
@@ -62,9 +63,10 @@ impl Nat {
         let process = seed::pod(&self.seed, "seed/public-hub", command, &["--term-delay=2s"]).await;
         process.until_output("the hub has started").await;
 
-        (template["apiVersion"], template["kind"]) = ("v1".into(), "Pod".into());
-        (template["metadata"]["name"], template["metadata"]["namespace"]) =
-            (json!(name), "seed".into());
+        template["apiVersion"] = "v1".into();
+        template["kind"] = "Pod".into();
+        template["metadata"]["name"] = json!(name);
+        template["metadata"]["namespace"] = "seed".into();
         template["spec"]["nodeName"] = "node".into();
         self.seed.apply(&template.to_string()).await;
         let ready = [json!({ "type": "Ready", "status": "True" })];
@@ -136,9 +138,9 @@ impl Nat {
 
 impl HubPod {
     /// Waits until a line of its metrics has `text`.
-    pub(crate) async fn counts(&self, text: &str) {
+    pub(crate) async fn until_metric(&self, text: &str) {
         let scrape = || proxy::get_at((self.host.address, 8002), "/metrics");
         let shows = async || scrape().await.is_some_and(|(_, body)| body.contains(text));
-        wait::until(&format!("{} counts {text}", self.name), shows).await;
+        wait::until(&format!("the metrics of {} have {text}", self.name), shows).await;
     }
 }

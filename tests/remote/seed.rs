@@ -3,15 +3,14 @@
 
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::time::Duration;
 
 use k8s_openapi::ByteString;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+
 use rustix::process::Signal;
 use seedgate_harness::net::LOCAL;
 use seedgate_harness::process::{self, Output, Process};
 use seedgate_harness::{tools, wait};
-use seedgate_kube_harness::cluster::{Access, Cluster, Options, Write};
+use seedgate_kube_harness::cluster::{Access, Cluster, Write, collection_path, object_path};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
@@ -31,13 +30,17 @@ pub(crate) struct Seed {
 impl Seed {
     /// There is no garbage collector: all that is cleaned up is the operator's doing.
     pub(crate) async fn start(controllers: Option<&str>) -> Self {
-        let cluster = Cluster::start_with(Options { controllers, ..Options::default() }).await;
+        let mut cluster = Cluster::start().await;
+        if let Some(controllers) = controllers {
+            cluster.start_controllers(controllers);
+        }
         let mut helm = tools::command("helm");
         helm.env("KUBECONFIG", cluster.kubeconfig()).args([
             "install",
             "public",
             "-nseed",
             "--create-namespace",
+            "--disable-openapi-validation",
         ]);
         helm.arg(format!("--set=operator.denyCIDRs={{{DENIED}}}"));
         process::run(helm.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart"))).await;
@@ -57,20 +60,43 @@ impl Seed {
         self.operator = operator(&self.cluster).await;
     }
 
-    /// Restarts the operator, which must find nothing to write.
-    pub(crate) async fn is_at_rest(&mut self) {
+    /// Restarts the operator, which must find nothing to write. It probes the clusters `probed`.
+    pub(crate) async fn assert_a_restart_writes_nothing(&mut self, probed: &[&Cluster]) {
         self.stop_operator().await;
-        let before = self.operator_writes();
+        let before = self.operator_writes().len();
         self.start_operator().await;
         self.operator.until_output("following remote clusters").await;
-        // Several rounds of probes.
-        tokio::time::sleep(Duration::from_secs(2)).await;
-        assert_eq!(self.operator_writes()[before.len()..], []);
+        for cluster in probed {
+            // By the third probe, the operator has the results of the first two.
+            let third = cluster.version_requests() + 3;
+            wait::until("it has probed thrice", async || cluster.version_requests() >= third).await;
+        }
+
+        // A pass covers all resources, so the marker's status shows that one has run since, and
+        // the removal of the marker's Service shows that it has ended.
+        let selector = json!({ "matchLabels": { "no": "member" } });
+        let service = json!({ "namespace": "default", "name": "none" });
+        let spec =
+            json!({ "clusterSelector": selector, "service": service, "ports": [{ "port": 80 }] });
+        self.apply_resource("GlobalService marker", spec).await;
+        self.reports("GlobalService marker", "Ready", "NoMembers").await;
+        until(self, "Service marker", Value::is_object).await;
+        self.kubectl("delete globalservice marker").await;
+        until(self, "Service marker", Value::is_null).await;
+
+        // The name of a new object is on record only with the reply.
+        let answered = async || {
+            let writes = self.operator_writes().split_off(before);
+            writes.iter().all(|write| write.code.is_some()).then_some(writes)
+        };
+        let mut writes = wait::until_some("the replies are on record", answered).await;
+        writes.retain(|write| !write.name.starts_with("marker"));
+        assert_eq!(writes, []);
     }
 
     /// Applies a seedgate.io resource such as `RemoteCluster edge`.
     pub(crate) async fn apply_resource(&self, object: &str, spec: Value) {
-        self.apply(&resource(object, spec).to_string()).await;
+        self.apply_object(&resource(object, spec)).await;
     }
 
     pub(crate) async fn put_secret(&self, name: &str, data: &[(&str, &str)]) {
@@ -78,11 +104,9 @@ impl Seed {
         let data: Value =
             data.iter().map(|&(key, text)| (key, json!(ByteString(text.into())))).collect();
         let metadata = json!({ "namespace": namespace, "name": name });
-        self.apply(
-            &json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data })
-                .to_string(),
-        )
-        .await;
+        let secret =
+            json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data });
+        self.apply_object(&secret).await;
     }
 
     /// Registers the cluster that `access` leads to as `<name>.test`.
@@ -110,12 +134,18 @@ impl Seed {
 
     /// The addresses in the EndpointSlices of a Service, sorted.
     pub(crate) async fn endpoints(&self, service: &str) -> Vec<String> {
-        let words = format!(
-            "get endpointslices -l kubernetes.io/service-name={service} \
-             -o jsonpath={{.items[*].endpoints[*].addresses[*]}}"
-        );
-        let mut addresses: Vec<_> =
-            self.kubectl(&words).await.split_whitespace().map(String::from).collect();
+        let slices = collection_path("EndpointSlice", "default");
+        let slices = self
+            .read(&format!("{slices}?labelSelector=kubernetes.io/service-name={service}"))
+            .await;
+        let mut addresses = Vec::new();
+        for slice in slices["items"].as_array().unwrap() {
+            for endpoint in slice["endpoints"].as_array().into_iter().flatten() {
+                addresses.extend(
+                    serde_json::from_value::<Vec<String>>(endpoint["addresses"].clone()).unwrap(),
+                );
+            }
+        }
         addresses.sort();
         addresses
     }
@@ -194,14 +224,7 @@ pub(crate) fn resource(object: &str, spec: Value) -> Value {
 /// An object such as `Secret seed/public-hub` or `Service edge`, or null if there is none.
 pub(crate) async fn get(cluster: &Cluster, object: &str) -> Value {
     let (kind, namespace, name) = parts(object);
-    let (group, version) = match kind {
-        "Proxy" | "RemoteCluster" | "GlobalService" => ("seedgate.io", "v1alpha1"),
-        "Deployment" => ("apps", "v1"),
-        _ => ("", "v1"),
-    };
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-    let api = Api::<DynamicObject>::namespaced_with(cluster.client(), namespace, &kind);
-    json!(api.get_opt(name).await.unwrap())
+    cluster.read(&object_path(kind, namespace, name)).await
 }
 
 pub(crate) async fn until(
@@ -209,8 +232,8 @@ pub(crate) async fn until(
     object: &str,
     holds: impl Fn(&Value) -> bool,
 ) -> Value {
-    let found = async || Some(get(cluster, object).await).filter(&holds);
-    wait::until_some(&format!("{object} is as expected"), found).await
+    let (kind, namespace, name) = parts(object);
+    cluster.until_object(&object_path(kind, namespace, name), holds).await
 }
 
 pub(crate) fn secret_text(secret: &Value, key: &str) -> String {
@@ -226,8 +249,8 @@ pub(crate) async fn pod(
     more: &[&str],
 ) -> Process {
     let found = get(cluster, &format!("Deployment {deployment}")).await;
-    let (namespace, spec) =
-        (found["metadata"]["namespace"].as_str(), &found["spec"]["template"]["spec"]);
+    let namespace = found["metadata"]["namespace"].as_str();
+    let spec = &found["spec"]["template"]["spec"];
     let account = cluster
         .service_account(namespace.unwrap(), spec["serviceAccountName"].as_str().unwrap())
         .await;

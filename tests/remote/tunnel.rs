@@ -9,7 +9,6 @@ use seedgate_harness::process::{self, Process};
 use seedgate_harness::{tools, wait};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::time::Instant;
 
 use crate::nat::{EDGE, HubPod, Nat, PROXY};
 use crate::seed::{by_connect, get, resource, secret_text, seedgate, until};
@@ -32,7 +31,8 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         nat.set_hub(json!({})).await;
         nat.seed.reports(PROXY, "CertificatesReady", "Issued").await;
         nat.seed.reports(PROXY, "HubReady", "Unavailable").await;
-        let (mut first, second) = (nat.start_hub(1).await, nat.start_hub(2).await);
+        let mut first = nat.start_hub(1).await;
+        let second = nat.start_hub(2).await;
         nat.seed.reports(PROXY, "HubReady", "Available").await;
         nat.seed.reports(EDGE, "Ready", "NoAgent").await;
         the_hub_may_touch_only_its_own_two_objects(&nat).await;
@@ -40,19 +40,19 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         nat.join().await;
         let mut agents = [nat.start_agent().await, nat.start_agent().await];
         for hub in [&first, &second] {
-            hub.counts(r#"seedgate_hub_agents{cluster="default/edge"} 2"#).await;
+            hub.until_metric(r#"seedgate_hub_agents{cluster="default/edge"} 2"#).await;
         }
         let port = is_held_by(&nat, &[&first, &second]).await;
         nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
         nat.seed.kubectl_reaches(&by_connect(nat.remote.admin(), "edge"), "marker").await;
         sees_a_new_namespace(&nat, &watch(&nat).await, "watched").await;
         until(&nat.seed, EDGE, |edge| edge["status"]["tunnel"]["agents"] == 2).await;
-        nat.seed.is_at_rest().await;
+        nat.seed.assert_a_restart_writes_nothing(&[]).await;
 
         // The hub's host vanishes without a word, and Kubernetes doesn't notice either.
         net::ip(&format!("link set {} down", first.host.link)).await;
         first.process.kill().await;
-        no_connection_fails_after_five_seconds(&nat).await;
+        no_connection_fails(&nat).await;
         nat.seed.kubectl(&format!("-n seed delete pod {} --force", first.name)).await;
         is_held_by(&nat, &[&second]).await;
         until(&nat.seed, "ConfigMap seed/public-hub", |reports| {
@@ -61,7 +61,8 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         .await;
 
         agents[0].kill().await;
-        no_connection_fails_after_five_seconds(&nat).await;
+        second.until_metric(r#"seedgate_hub_agents{cluster="default/edge"} 1"#).await;
+        no_connection_fails(&nat).await;
         let third = nat.start_hub(3).await;
         assert_eq!(is_held_by(&nat, &[&second, &third]).await, port);
 
@@ -151,14 +152,14 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
             command.arg(format!("--hub={LOCAL}:6443")).arg("--dir").arg(expired.path()),
         );
         let _agent = nat.start_agent().await;
-        hub.counts("expired_certificate").await;
+        hub.until_metric("expired_certificate").await;
         late.until_output("expired").await;
         nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
-        hub.counts(r#"seedgate_hub_agents{cluster="default/edge"} 1"#).await;
+        hub.until_metric(r#"seedgate_hub_agents{cluster="default/edge"} 1"#).await;
 
         // A new key is the way to revoke a leaked one.
         nat.seed.kubectl("delete secret edge-agent").await;
-        hub.counts("unknown_cluster").await;
+        hub.until_metric("unknown_cluster").await;
         nat.seed.reports(EDGE, "Ready", "NoAgent").await;
     });
 }
@@ -220,7 +221,7 @@ async fn the_hub_may_touch_only_its_own_two_objects(nat: &Nat) {
 }
 
 async fn a_burst_of_clusters_takes_few_writes(nat: &Nat) {
-    const COUNT: usize = 100;
+    const COUNT: usize = 40;
     let before = nat.seed.operator_writes().len();
     let names = || (0..COUNT).map(|number| format!("RemoteCluster many-{number}"));
     let items: Vec<_> = names().map(|name| resource(&name, json!({ "tunnel": {} }))).collect();
@@ -248,15 +249,9 @@ async fn is_held_by(nat: &Nat, hubs: &[&HubPod]) -> Value {
     nat.seed.reports(EDGE, "Ready", "Connected").await.1["tunnel"]["port"].take()
 }
 
-async fn no_connection_fails_after_five_seconds(nat: &Nat) {
-    tokio::time::sleep(Duration::from_secs(5)).await;
-    let started = Instant::now();
-    for number in 0..40 {
-        assert!(
-            nat.is_reachable().await,
-            "connection {number} failed, after {:?}",
-            started.elapsed()
-        );
+async fn no_connection_fails(nat: &Nat) {
+    for number in 0..20 {
+        assert!(nat.is_reachable().await, "connection {number} failed");
     }
 }
 

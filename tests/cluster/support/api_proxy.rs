@@ -5,7 +5,6 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use seedgate_harness::process::Process;
 use seedgate_harness::{ports, wait};
@@ -15,6 +14,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::Instant;
+
+use super::Replica;
 
 pub(crate) struct ApiProxy {
     /// Leads through the API proxy, as the user that it was started for.
@@ -28,6 +29,7 @@ pub(crate) struct ApiProxy {
 pub(crate) struct Request {
     pub(crate) line: String,
     pub(crate) arrived: Instant,
+    is_answered: bool,
 }
 
 type Filter = Box<dyn Fn(&Request) -> bool + Send + Sync>;
@@ -41,7 +43,7 @@ struct Shared {
 
 impl ApiProxy {
     pub(crate) async fn start(cluster: &Cluster, user: &str) -> Self {
-        let inner = SocketAddr::from((Ipv4Addr::LOCALHOST, ports::free()));
+        let inner = ports::free_address();
         let mut command = cluster.kubectl_with(&super::login(cluster, user));
         let kubectl = Process::start(command.args(["proxy", "--port", &inner.port().to_string()]));
         kubectl.until_output("Starting to serve").await;
@@ -84,11 +86,15 @@ impl ApiProxy {
         wait::until(&format!("a request with {words:?} comes"), seen).await;
     }
 
-    /// Waits until the LoadBalancer is read, and checks that no write follows from it.
-    pub(crate) async fn sees_a_read_but_no_write(&self, start: Instant) {
-        self.sees(start, &["GET", "services/nodeport-proxy"]).await;
-        // A write would follow at once. No event marks that it has not.
-        tokio::time::sleep(Duration::from_secs(1)).await;
+    /// Waits until `replica` has read the LoadBalancer and acted on it, and checks that it has not
+    /// written.
+    pub(crate) async fn sees_a_read_but_no_write(&self, start: Instant, replica: &Replica) {
+        let is_answered = async || {
+            let reads = self.requests(start, &["GET", "services/nodeport-proxy"]);
+            reads.iter().any(|read| read.is_answered)
+        };
+        wait::until("the LoadBalancer is read", is_answered).await;
+        replica.process.usage().until_idle().await;
         let writes = self.requests(start, &["PUT"]);
         assert!(writes.is_empty(), "{writes:?}");
     }
@@ -103,8 +109,8 @@ async fn accept(listener: TcpListener, inner: SocketAddr, shared: Arc<Shared>) {
         let shared = Arc::clone(&shared);
         tokio::spawn(async move {
             let mut server = TcpStream::connect(inner).await.unwrap();
-            let ((from_client, to_client), (from_server, to_server)) =
-                (client.split(), server.split());
+            let (from_client, to_client) = client.split();
+            let (from_server, to_server) = server.split();
             let latest = Mutex::new(None);
             tokio::select! {
                 _ = shared.pass(from_client, to_server, &latest) => {}
@@ -115,25 +121,34 @@ async fn accept(listener: TcpListener, inner: SocketAddr, shared: Arc<Shared>) {
 }
 
 impl Shared {
+    /// Copies one direction. `latest` is the index of the connection's latest request.
     async fn pass(
         &self,
         mut from: impl AsyncRead + Unpin,
         mut to: impl AsyncWrite + Unpin,
-        latest: &Mutex<Option<Request>>,
+        latest: &Mutex<Option<usize>>,
     ) -> std::io::Result<()> {
         let mut buffer = vec![0; 64 * 1024];
         loop {
             let count = from.read(&mut buffer).await?;
             let text = String::from_utf8_lossy(&buffer[..count]);
             if let Some(line) = text.lines().next().filter(|line| line.ends_with(" HTTP/1.1")) {
-                let request = Request { line: line.into(), arrived: Instant::now() };
-                self.requests.lock().unwrap().push(request.clone());
-                *latest.lock().unwrap() = Some(request);
+                let mut requests = self.requests.lock().unwrap();
+                *latest.lock().unwrap() = Some(requests.len());
+                requests.push(Request {
+                    line: line.into(),
+                    arrived: Instant::now(),
+                    is_answered: false,
+                });
             }
             *self.gone.lock().unwrap() |= text.contains(r#""code":410"#);
-            let request = latest.lock().unwrap().clone();
-            let passes = |stalled: &Filter| !request.as_ref().is_some_and(stalled);
-            _ = self.stalled.subscribe().wait_for(passes).await;
+
+            let index = *latest.lock().unwrap();
+            if let Some(index) = index {
+                let request = self.requests.lock().unwrap()[index].clone();
+                _ = self.stalled.subscribe().wait_for(|is_stalled| !is_stalled(&request)).await;
+                self.requests.lock().unwrap()[index].is_answered |= text.starts_with("HTTP/1.1 ");
+            }
             if count == 0 {
                 return Ok(());
             }

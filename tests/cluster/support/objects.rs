@@ -1,12 +1,12 @@
 //! Objects for a test cluster, and quick ways to write and read them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use http::{Method, Request};
+use http::Method;
 use seedgate_harness::wait;
-use seedgate_kube_harness::cluster::{Cluster, Write};
+use seedgate_kube_harness::cluster::{Cluster, Write, api_version, collection_path, object_path};
 use serde_json::{Value, json};
 
 pub(crate) const EXPOSE: &str = "nodeport-proxy.k8s.io/expose";
@@ -80,36 +80,63 @@ pub(crate) fn rule(group: &str, resource: &str, verbs: &str) -> Value {
 
 /// Short ways to act as the cluster's admin.
 pub(crate) trait Admin {
-    async fn call(&self, method: Method, path: &str, body: Value) -> kube::Result<Value>;
+    fn cluster(&self) -> &Cluster;
 
     /// Creates or replaces the object, and its namespace if need be.
     async fn put(&self, object: Value) {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let (kind, namespace) = (text(&object["kind"]), text(&object["metadata"]["namespace"]));
+        let kind = text(&object["kind"]);
+        let namespace = text(&object["metadata"]["namespace"]);
         if !namespace.is_empty() {
-            let namespace = json!({ "metadata": { "name": namespace } });
-            _ = self.call(Method::POST, "/api/v1/namespaces", namespace).await;
+            self.cluster().create_namespace(&namespace).await;
         }
-        let path = path(&kind, &format!("{namespace}/{}", text(&object["metadata"]["name"])));
-        match self.call(Method::GET, &path, Value::Null).await {
-            Ok(_) => self.call(Method::PUT, &path, object).await.unwrap(),
-            Err(_) => {
-                self.call(Method::POST, path.rsplit_once('/').unwrap().0, object).await.unwrap()
-            }
+        let path = object_path(&kind, &namespace, &text(&object["metadata"]["name"]));
+        let written = if self.cluster().read(&path).await.is_null() {
+            self.cluster().request(Method::POST, &collection_path(&kind, &namespace), object).await
+        } else {
+            self.cluster().request(Method::PUT, &path, object).await
         };
+        written.unwrap();
     }
 
     async fn get(&self, kind: &str, id: &str) -> Value {
-        self.call(Method::GET, &path(kind, id), Value::Null).await.unwrap()
+        self.cluster().request(Method::GET, &path(kind, id), Value::Null).await.unwrap()
     }
 
-    /// Applies a JSON patch.
+    /// Applies a JSON patch or a merge patch.
     async fn patch(&self, kind: &str, id: &str, patch: Value) {
-        self.call(Method::PATCH, &path(kind, id), patch).await.unwrap();
+        self.cluster().request(Method::PATCH, &path(kind, id), patch).await.unwrap();
     }
 
     async fn delete(&self, kind: &str, id: &str) {
-        self.call(Method::DELETE, &path(kind, id), json!({})).await.unwrap();
+        self.cluster().request(Method::DELETE, &path(kind, id), json!({})).await.unwrap();
+    }
+
+    /// Deletes the Services, slices and Events that a check has left, so the next starts afresh.
+    async fn clear(&self) {
+        for kind in ["Service", "EndpointSlice", "Event"] {
+            let list = self.cluster().read(&collection_path(kind, "")).await;
+            let namespaces = list["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|item| item["metadata"]["namespace"].as_str().unwrap());
+            let mut namespaces: BTreeSet<&str> = namespaces.collect();
+            // It holds the apiserver's own Service.
+            namespaces.remove("default");
+            for namespace in namespaces {
+                let path = collection_path(kind, namespace);
+                self.cluster().request(Method::DELETE, &path, json!({})).await.unwrap();
+            }
+        }
+    }
+
+    /// Waits until a new Service would be younger than `id`. Creation times have whole seconds.
+    async fn until_older(&self, id: &str) {
+        let created = self.get("Service", id).await["metadata"]["creationTimestamp"].take();
+        let created: jiff::Timestamp = serde_json::from_value(created).unwrap();
+        let is_older = async || jiff::Timestamp::now().as_second() > created.as_second();
+        wait::until(&format!("{id} is a second old"), is_older).await;
     }
 
     /// Gives `user` exactly these rules in `namespace`, or everywhere if that is empty.
@@ -133,7 +160,7 @@ pub(crate) trait Admin {
         let (namespace, name) = id.split_once('/').unwrap();
         let fields = format!("source=seedgate,involvedObject.name={name}");
         let path = path("Event", &format!("{namespace}/?fieldSelector={fields}"));
-        let list = self.call(Method::GET, &path, Value::Null).await.unwrap();
+        let list = self.cluster().request(Method::GET, &path, Value::Null).await.unwrap();
         list["items"].as_array().unwrap().clone()
     }
 
@@ -148,19 +175,13 @@ pub(crate) trait Admin {
 }
 
 impl Admin for Cluster {
-    async fn call(&self, method: Method, path: &str, body: Value) -> kube::Result<Value> {
-        let format = if method == Method::PATCH { "json-patch+json" } else { "json" };
-        let request = Request::builder().method(method).uri(path);
-        let request = request.header("content-type", format!("application/{format}"));
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        self.client().request(request.body(body).unwrap()).await
+    fn cluster(&self) -> &Cluster {
+        self
     }
 
     async fn grant(&self, user: &str, namespace: &str, rules: &[Value]) {
-        let (kind, id) = (
-            if namespace.is_empty() { "ClusterRole" } else { "Role" },
-            format!("{namespace}/{user}"),
-        );
+        let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
+        let id = format!("{namespace}/{user}");
         self.put(object(kind, &id, json!({ "rules": rules }))).await;
         let binding = json!({
             "roleRef": { "kind": kind, "name": user },
@@ -182,20 +203,8 @@ pub(crate) fn writes(cluster: &Cluster, user: &str, resource: &str) -> Vec<Write
     all.filter(|write| write.user.starts_with(user) && write.resource == resource).collect()
 }
 
-fn api_version(kind: &str) -> &'static str {
-    match kind {
-        "Service" | "Event" => "v1",
-        "EndpointSlice" => "discovery.k8s.io/v1",
-        "Lease" => "coordination.k8s.io/v1",
-        _ => "rbac.authorization.k8s.io/v1",
-    }
-}
-
+/// The API's path for `<namespace>/<name>`.
 fn path(kind: &str, id: &str) -> String {
-    let (version, resource) = (api_version(kind), kind.to_lowercase() + "s");
-    let root = if version == "v1" { "api" } else { "apis" };
-    match id.split_once('/').unwrap() {
-        ("", name) => format!("/{root}/{version}/{resource}/{name}"),
-        (namespace, name) => format!("/{root}/{version}/namespaces/{namespace}/{resource}/{name}"),
-    }
+    let (namespace, name) = id.split_once('/').unwrap();
+    object_path(kind, namespace, name)
 }

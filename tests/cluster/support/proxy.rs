@@ -140,7 +140,8 @@ impl Replica {
 impl Connection {
     /// Checks that bytes still travel both ways, and returns all that was echoed before them.
     pub(crate) async fn echoes(&mut self) -> Vec<u8> {
-        let (word, mut echo) = (format!("{:032x}", fastrand::u128(..)), Vec::new());
+        let word = format!("{:032x}", fastrand::u128(..));
+        let mut echo = Vec::new();
         self.stream.write_all(word.as_bytes()).await.unwrap();
         while !echo.ends_with(word.as_bytes()) {
             echo.push(wait::within("the echo comes", self.stream.read_u8()).await.unwrap());
@@ -166,7 +167,8 @@ pub(crate) async fn echo_backend_at(address: IpAddr, name: &str) -> SocketAddr {
 
 pub(crate) async fn echo_backend_on(address: SocketAddr, name: &str) -> SocketAddr {
     let listener = TcpListener::bind(address).await.unwrap();
-    let (address, banner) = (listener.local_addr().unwrap(), format!("I am {name}\n"));
+    let address = listener.local_addr().unwrap();
+    let banner = format!("I am {name}\n");
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {
             _ = stream.write_all(banner.as_bytes()).await;

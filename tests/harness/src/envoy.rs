@@ -3,7 +3,7 @@
 //! It holds one HTTP/2 connection to the tunneling port, and opens a CONNECT stream on it for each
 //! client of one of its listeners.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -40,7 +40,8 @@ pub struct Agent {
 
 impl Default for Options {
     fn default() -> Self {
-        let (ping_interval, ping_timeout) = (Duration::from_secs(30), Duration::from_secs(5));
+        let ping_interval = Duration::from_secs(30);
+        let ping_timeout = Duration::from_secs(5);
         Self { ping_interval, ping_timeout, unlimited: false, core: None }
     }
 }
@@ -53,8 +54,8 @@ impl Agent {
 
     /// Like [`Self::start`]. It returns once Envoy listens, and has opened no tunnel by then.
     pub async fn start_with(proxy: SocketAddr, targets: &[&str], options: Options) -> Self {
-        let local = || SocketAddr::from((Ipv4Addr::LOCALHOST, ports::free()));
-        let (admin, listeners) = (local(), targets.iter().map(|_| local()).collect::<Vec<_>>());
+        let admin = ports::free_address();
+        let listeners: Vec<_> = targets.iter().map(|_| ports::free_address()).collect();
         let tunnels: Vec<Value> = listeners.iter().zip(targets).map(listener).collect();
         let config = json!({
             "admin": { "address": address(admin) },

@@ -13,4 +13,5 @@ pub mod stats;
 pub mod tools;
 pub mod traffic;
 pub mod tunnel;
+pub mod usage;
 pub mod wait;

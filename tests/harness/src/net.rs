@@ -9,6 +9,7 @@ use std::{env, thread};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::process::Command;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::process::{self, Process};
 use crate::{tools, wait};
@@ -18,6 +19,12 @@ pub const LOCAL: Ipv4Addr = Ipv4Addr::new(10, 250, 0, 1);
 
 /// An IPv6 address of the test's own network.
 pub const LOCAL_V6: &str = "fd00:250::1";
+
+/// What the tests of one process may reserve together. The limit leaves 1,000 more to the others.
+const RESERVABLE_DESCRIPTORS: u32 = 12_000;
+
+/// Most isolated tests start an apiserver, which takes seconds of CPU and some 400 MiB.
+const MAX_ISOLATED_TESTS: usize = 8;
 
 const INSIDE: &str = "SEEDGATE_TEST_ISOLATED";
 const UNPRIVILEGED: &[&str] = &["--map-root-user"];
@@ -44,6 +51,7 @@ fn isolated_with(flags: &[&str], test: impl Future<Output = ()>) {
     if is_inside() {
         return inside(test);
     }
+    let _turn = take_turn();
     let done = reexec(flags).args([&name, "--exact", "--include-ignored", "--nocapture"]).output();
     let done = done.unwrap();
     let stdout = String::from_utf8_lossy(&done.stdout);
@@ -59,6 +67,12 @@ pub fn isolated_main(main: impl Future<Output = ()>) {
     }
     let status = reexec(UNPRIVILEGED).args(env::args_os().skip(1)).status().unwrap();
     std::process::exit(status.code().unwrap_or(1));
+}
+
+fn take_turn() -> SemaphorePermit<'static> {
+    static TURNS: Semaphore = Semaphore::const_new(MAX_ISOLATED_TESTS);
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(TURNS.acquire()).unwrap()
 }
 
 fn reexec(flags: &[&str]) -> std::process::Command {
@@ -85,6 +99,13 @@ pub fn raise_descriptor_limit(needed: u64) {
     setrlimit(Resource::Nofile, Rlimit { current: limits.maximum, ..limits }).unwrap();
 }
 
+/// Waits until the tests that run beside this one leave it `count` descriptors.
+pub async fn reserve_descriptors(count: u32) -> SemaphorePermit<'static> {
+    static AVAILABLE: Semaphore = Semaphore::const_new(RESERVABLE_DESCRIPTORS as usize);
+    raise_descriptor_limit(u64::from(RESERVABLE_DESCRIPTORS) + 1000);
+    AVAILABLE.acquire_many(count).await.unwrap()
+}
+
 /// Runs `ip` with these words in the test's network.
 pub async fn ip(words: &str) {
     process::run(tools::command("ip").args(words.split_whitespace())).await;
@@ -98,7 +119,7 @@ pub async fn nft(script: &str) {
 /// Drops the incoming packets that match an nftables expression, until [`nft`] flushes the rules.
 pub async fn drop_packets(matching: &str) {
     let chain = format!("chain input {{ type filter hook input priority 0; {matching} drop; }}");
-    nft(&format!("table inet wall {{ {chain}; }}")).await;
+    nft(&format!("table inet firewall {{ {chain}; }}")).await;
 }
 
 /// Another host: a network namespace, joined to the test's by a veth pair with a 1,500-byte MTU.
@@ -149,12 +170,12 @@ impl Host {
     pub fn enter<T: Send>(&self, make: impl FnOnce() -> T + Send) -> T {
         let namespace = File::open(self.namespace()).unwrap();
         let runtime = tokio::runtime::Handle::current();
-        let visit = || {
+        let on_host = || {
             move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
             let _entered = runtime.enter();
             make()
         };
-        thread::scope(|scope| scope.spawn(visit).join().unwrap())
+        thread::scope(|scope| scope.spawn(on_host).join().unwrap())
     }
 
     fn namespace(&self) -> String {

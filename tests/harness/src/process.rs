@@ -3,11 +3,12 @@
 use std::fs;
 use std::process::{ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
+use crate::usage::Usage;
 use crate::wait;
 
 /// A program that runs in the background until it is dropped.
@@ -27,7 +28,8 @@ impl Process {
     /// Like [`Self::start`], but `adjust` may redirect the standard streams again.
     pub fn start_with(command: &mut Command, adjust: impl FnOnce(&mut Command)) -> Self {
         let name = format!("{:?}", command.as_std().get_program());
-        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let stdout = NamedTempFile::new().unwrap();
+        let stderr = NamedTempFile::new().unwrap();
         command.stdin(Stdio::null()).kill_on_drop(true);
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         adjust(command);
@@ -52,8 +54,13 @@ impl Process {
 
     /// Waits until `text` appears on either stream.
     pub async fn until_output(&self, text: &str) {
-        let said = async || self.stderr().contains(text) || self.stdout().contains(text);
-        wait::until(&format!("{} says {text:?}", self.name), said).await;
+        let written = async || self.stderr().contains(text) || self.stdout().contains(text);
+        wait::until(&format!("{} writes {text:?}", self.name), written).await;
+    }
+
+    /// What the kernel knows of it.
+    pub fn usage(&self) -> Usage {
+        Usage(self.id())
     }
 
     /// Sends it a signal.
@@ -79,6 +86,12 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        // Waiting for the exit frees its ports for the next process of the test.
+        if let Some(id) = self.child.id() {
+            let pid = Pid::from_raw(id as i32).unwrap();
+            _ = self.child.start_kill();
+            _ = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        }
         if !std::thread::panicking() {
             return;
         }

@@ -1,7 +1,7 @@
 //! A hub and agents that run from plain files on loopback, without Kubernetes.
 
 use std::fs;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rustls::ClientConfig;
@@ -67,18 +67,20 @@ impl Hub {
         let ca = Ca::new("tunnel");
         let cluster = |name: &&str| {
             let identity = ca.client(name, None);
-            Cluster { address: local(), tls: ca.agent_config(&identity), identity }
+            Cluster { address: ports::free_address(), tls: ca.agent_config(&identity), identity }
         };
         let clusters: Vec<_> = names.iter().map(cluster).collect();
         let entries = (1..).zip(names).zip(&clusters).map(|((id, name), cluster)| {
-            let (port, certificate) = (cluster.address.port(), &cluster.identity.cert);
+            let port = cluster.address.port();
+            let certificate = &cluster.identity.cert;
             json!({ "id": format!("{id}"), "name": name, "port": port, "certificate": certificate })
         });
         let folder = folder(&ca, &ca.server(&["127.0.0.1"]));
         let registry = json!({ "clusters": entries.collect::<Vec<_>>() });
         fs::write(folder.path().join("clusters.json"), registry.to_string()).unwrap();
 
-        let (address, health) = (local(), ports::free());
+        let address = ports::free_address();
+        let health = ports::free();
         let words = format!("hub --port={} --term-delay=0s {flags}", address.port());
         let process = start(seedgate, &words, health, &folder);
         process.until_output("the hub has started").await;
@@ -88,7 +90,8 @@ impl Hub {
     /// Starts an agent of one of its clusters, and waits until that cluster's port is open.
     pub async fn agent(&self, seedgate: Command, cluster: usize, target: SocketAddr) -> Agent {
         let opened = || self.process.stderr().matches("agents connected").count();
-        let (before, health) = (opened(), ports::free());
+        let before = opened();
+        let health = ports::free();
         let folder = folder(&self.ca, &self.clusters[cluster].identity);
         let words = format!("agent --hub={} --target={target}", self.address);
         let process = start(seedgate, &words, health, &folder);
@@ -134,10 +137,6 @@ impl Tunnel {
             ca: hub.ca,
         }
     }
-}
-
-fn local() -> SocketAddr {
-    (Ipv4Addr::LOCALHOST, ports::free()).into()
 }
 
 fn start(mut seedgate: Command, words: &str, health: u16, folder: &TempDir) -> Process {

@@ -14,7 +14,8 @@ use crate::fixture::*;
 async fn an_agent_meets_each_hub_behind_one_address_and_replaces_one_that_leaves() {
     let ca = Ca::new();
     let cluster = ca.cluster("a");
-    let (files, host) = (ca.hub_files(2, &[&cluster]), |last| Ipv4Addr::new(127, 0, 0, last));
+    let files = ca.hub_files(2, &[&cluster]);
+    let host = |last| Ipv4Addr::new(127, 0, 0, last);
     let (first, second, third) = tokio::join!(
         start_hub(&files, host(2)),
         start_hub(&files, host(3)),
@@ -41,6 +42,7 @@ async fn an_agent_meets_each_hub_behind_one_address_and_replaces_one_that_leaves
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn no_connection_fails_while_one_of_two_agents_is_silent() {
     let fixture = Fixture::to(&[echo(b'a').await]).await;
     let freeze = CancellationToken::new();
@@ -61,9 +63,11 @@ async fn no_connection_fails_while_one_of_two_agents_is_silent() {
 }
 
 #[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
 async fn a_tunnel_that_falls_silent_is_replaced_while_its_client_waits() {
     let ca = Ca::new();
-    let (cluster, freeze) = (ca.cluster("a"), CancellationToken::new());
+    let cluster = ca.cluster("a");
+    let freeze = CancellationToken::new();
     let (hub, hub_address) = start_hub(&ca.hub_files(1, &[&cluster]), Ipv4Addr::LOCALHOST).await;
     let link = balancer(vec![hub_address], freeze.clone()).await;
     let agent = Agent::start(settings(link, &[echo(b'a').await]), cluster.files.clone()).unwrap();
@@ -112,8 +116,8 @@ async fn an_agent_goes_out_through_an_http_proxy_with_a_password() {
     let agent = Agent::start(through, cluster.files.clone()).unwrap();
 
     let answer = async |reply: &str| {
-        let (mut socket, mut head) =
-            (BufReader::new(listener.accept().await.unwrap().0), String::new());
+        let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+        let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             assert_ne!(socket.read_line(&mut head).await.unwrap(), 0);
         }
@@ -134,7 +138,7 @@ async fn an_agent_goes_out_through_an_http_proxy_with_a_password() {
 
 /// Forwards to `backends` in turn, and then always to the last.
 ///
-/// The freeze leaves the connections of that moment open, and stops their bytes.
+/// Cancelling `freeze` leaves the connections of that moment open, and stops their bytes.
 async fn balancer(backends: Vec<SocketAddr>, freeze: CancellationToken) -> SocketAddr {
     let (listener, address) = listen().await;
     tokio::spawn(async move {
@@ -143,12 +147,10 @@ async fn balancer(backends: Vec<SocketAddr>, freeze: CancellationToken) -> Socke
             let freeze =
                 if freeze.is_cancelled() { CancellationToken::new() } else { freeze.clone() };
             tokio::spawn(async move {
-                if let Ok(mut backend) = TcpStream::connect(backend).await
-                    && freeze
-                        .run_until_cancelled(copy_bidirectional(&mut client, &mut backend))
-                        .await
-                        .is_none()
-                {
+                let Ok(mut backend) = TcpStream::connect(backend).await else { return };
+                let copy = copy_bidirectional(&mut client, &mut backend);
+                let finished = freeze.run_until_cancelled(copy).await;
+                if finished.is_none() {
                     std::future::pending().await
                 }
             });

@@ -56,8 +56,8 @@ impl Ca {
         };
         params.extended_key_usages = vec![purpose];
         let issued = SystemTime::now() - Duration::from_hours(age);
-        (params.not_before, params.not_after) =
-            (issued.into(), (issued + Duration::from_hours(24)).into());
+        params.not_before = issued.into();
+        params.not_after = (issued + Duration::from_hours(24)).into();
         params.signed_by(&KeyPair::from_pem(key).unwrap(), &self.0).unwrap().pem()
     }
 
@@ -68,7 +68,8 @@ impl Ca {
     }
 
     pub(crate) fn cluster(&self, name: &str) -> Registration {
-        let (files, id) = (self.files(name), fastrand::u64(..).to_string());
+        let files = self.files(name);
+        let id = fastrand::u64(..).to_string();
         let certificate = files[CERTIFICATE].clone();
         Registration {
             entry: Cluster { id, name: name.into(), port: ports::free(), certificate },
@@ -148,7 +149,7 @@ pub(crate) async fn until_metric(metrics: impl Fn() -> String, parts: &[&str]) {
     wait::until(&format!("the metrics have {parts:?}"), found).await;
 }
 
-/// A target that says `name`, and then echoes.
+/// A target that sends `name`, and then echoes.
 pub(crate) async fn echo(name: u8) -> SocketAddr {
     let (listener, address) = listen().await;
     tokio::spawn(async move {
@@ -170,7 +171,8 @@ pub(crate) async fn name(socket: &mut TcpStream) -> u8 {
 
 /// Sends `length` random bytes to an [`echo`], and checks what comes back.
 pub(crate) async fn round_trip(socket: &mut TcpStream, length: usize) {
-    let (mut sent, mut received) = (vec![0; length], vec![0; length]);
+    let mut sent = vec![0; length];
+    let mut received = vec![0; length];
     fastrand::Rng::with_seed(length as u64).fill(&mut sent);
     let (mut from, mut to) = socket.split();
     let both = async { tokio::try_join!(to.write_all(&sent), from.read_exact(&mut received)) };

@@ -45,7 +45,8 @@ async fn a_reply_follows_a_half_close_and_a_reset_stays_a_reset() {
         (client, wait::within("the agent dials", listener.accept()).await.unwrap().0)
     };
 
-    let ((mut client, mut server), mut heard) = (pair().await, String::new());
+    let (mut client, mut server) = pair().await;
+    let mut heard = String::new();
     client.write_all(b"question").await.unwrap();
     client.shutdown().await.unwrap();
     server.read_to_string(&mut heard).await.unwrap();
@@ -109,7 +110,8 @@ async fn a_dead_target_is_passed_over_and_with_none_left_the_client_is_reset() {
 /// Writes until the socket takes no more, and returns how much it took.
 async fn fill(socket: &mut TcpStream) -> u64 {
     let mut sent = 0;
-    while let Ok(written) = timeout(Duration::from_secs(2), socket.write(&[7; 64 << 10])).await {
+    while let Ok(written) = timeout(Duration::from_millis(500), socket.write(&[7; 64 << 10])).await
+    {
         sent += written.unwrap() as u64;
         assert!(sent < 128 << 20, "nothing pushes back");
     }

@@ -78,8 +78,9 @@ async fn an_agent_refuses_a_hub_with_another_name_or_ca() {
 
 #[tokio::test]
 async fn a_hub_cannot_choose_what_the_agent_dials() {
-    let (ca, (listener, hub_address), (bystander, elsewhere)) =
-        (Ca::new(), listen().await, listen().await);
+    let ca = Ca::new();
+    let (listener, hub_address) = listen().await;
+    let (other_server, elsewhere) = listen().await;
     let _agent = Agent::start(settings(hub_address, &[echo(b'a').await]), ca.files("a")).unwrap();
 
     let files = ca.files(HUB_NAME);
@@ -96,27 +97,27 @@ async fn a_hub_cannot_choose_what_the_agent_dials() {
             requests.send_request(Request::connect(target).body(()).unwrap(), false).unwrap();
         assert_eq!(reply.await.unwrap().status(), status);
     }
-    assert!(bystander.accept().now_or_never().is_none());
+    assert!(other_server.accept().now_or_never().is_none());
 }
 
 #[tokio::test]
-async fn a_removed_cluster_is_cut_off_and_a_namesake_does_not_let_it_back_in() {
+async fn a_removed_cluster_is_cut_off_and_another_of_its_name_does_not_let_it_back_in() {
     let fixture = Fixture::to(&[echo(b'a').await]).await;
     let mut client = fixture.cluster.connect().await;
     name(&mut client).await;
 
-    let mut namesake = fixture.ca.cluster("a");
-    namesake.entry.port = fixture.cluster.entry.port;
-    fixture.hub.configure(&fixture.ca.hub_files(1, &[&namesake])).unwrap();
+    let mut same_name = fixture.ca.cluster("a");
+    same_name.entry.port = fixture.cluster.entry.port;
+    fixture.hub.configure(&fixture.ca.hub_files(1, &[&same_name])).unwrap();
     expect_reset(&mut client).await;
     until_metric(|| fixture.hub.metrics(), &["handshakes_total", "unknown_cluster"]).await;
     assert!(fixture.hub.connected().borrow().is_empty());
 
     let _agent =
-        Agent::start(settings(fixture.hub_address, &[echo(b'n').await]), namesake.files.clone())
+        Agent::start(settings(fixture.hub_address, &[echo(b'n').await]), same_name.files.clone())
             .unwrap();
-    until_agents(&fixture.hub, &namesake, 1).await;
-    assert_eq!(name(&mut namesake.connect().await).await, b'n');
+    until_agents(&fixture.hub, &same_name, 1).await;
+    assert_eq!(name(&mut same_name.connect().await).await, b'n');
 }
 
 #[tokio::test]
@@ -126,7 +127,8 @@ async fn certificates_and_the_ca_are_replaced_under_traffic() {
     let mut client = fixture.cluster.connect().await;
     name(&mut client).await;
 
-    let (next, mut cluster) = (Ca::new(), fixture.cluster.clone());
+    let next = Ca::new();
+    let mut cluster = fixture.cluster.clone();
     cluster.entry.certificate = next.issue("a", &cluster.files[KEY], 1);
     // With so many CAs, the notice spans several frames.
     let files =

@@ -20,11 +20,11 @@ const GET: &[u8] = &[0x82, 0x87, 0x84, 0x01, 1, b'a'];
 const END_STREAM: u8 = 1;
 const ACK: u8 = 1;
 
-/// One tunnel that the hub has taken on.
+/// One tunnel that the hub has accepted.
 pub struct Agent(TlsStream<TcpStream>);
 
 impl Agent {
-    /// Dials the `hub`, sends these `settings`, and accepts the hub's greeting.
+    /// Dials the `hub`, sends these `settings`, and accepts the hub's first notice.
     pub async fn dial(
         hub: SocketAddr,
         tls: &Arc<ClientConfig>,
@@ -34,8 +34,8 @@ impl Agent {
         let mut agent = Self(connector.connect(hub.ip().into(), connect(hub).await?).await?);
         agent.0.read_exact(&mut [0; 24]).await?;
         agent.send(&frame(kind::SETTINGS, 0, 0, settings)).await?;
-        let greeting = agent.next(kind::HEADERS).await?;
-        agent.send(&frame(kind::HEADERS, END_HEADERS | END_STREAM, greeting, OK)).await?;
+        let notice = agent.next(kind::HEADERS).await?;
+        agent.send(&frame(kind::HEADERS, END_HEADERS | END_STREAM, notice, OK)).await?;
         Ok(agent)
     }
 
@@ -77,7 +77,7 @@ impl Agent {
             frame(kind::PUSH_PROMISE, END_HEADERS, stream, &payload)
         };
         _ = self.send(&(1..=20_000).flat_map(promise).collect::<Vec<_>>()).await;
-        self.stay().await;
+        self.answer_pings().await;
         Ok(())
     }
 
@@ -88,7 +88,7 @@ impl Agent {
     }
 
     /// Answers pings until the hub hangs up.
-    pub async fn stay(&mut self) {
+    pub async fn answer_pings(&mut self) {
         while self.next(u8::MAX).await.is_ok() {}
     }
 
@@ -120,7 +120,7 @@ impl Agent {
         round: usize,
     ) -> io::Result<()> {
         let mut agent = Self::dial(hub, tls, &[]).await?;
-        // The hub's answer to a ping shows that it has read the greeting's reply.
+        // The hub's answer to a ping shows that it has read the reply to its first notice.
         agent.send(&frame(kind::PING, 0, 0, &[0; 8])).await?;
         agent.next(kind::PING).await?;
         let _client = connect(port).await?;
@@ -133,7 +133,7 @@ impl Agent {
                 agent.send(&frame(kind::DATA, 0, stream, &[0]).repeat(100_000)).await?;
             }
         }
-        agent.stay().await;
+        agent.answer_pings().await;
         Ok(())
     }
 }

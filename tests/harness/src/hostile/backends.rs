@@ -1,6 +1,6 @@
 //! Hostile backends.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -19,12 +19,12 @@ pub struct Sink {
 impl Sink {
     /// It reads nothing and sends nothing.
     pub fn not_reading() -> Self {
-        Self::start(local(), |socket| async move { until_reset(&socket).await })
+        Self::start(ports::free_address(), |socket| async move { until_reset(&socket).await })
     }
 
     /// It reads 16 KiB every 0.4 s.
     pub fn slow() -> Self {
-        Self::start(local(), |mut socket| async move {
+        Self::start(ports::free_address(), |mut socket| async move {
             loop {
                 socket.read_exact(&mut vec![0; 16 << 10]).await?;
                 tokio::time::sleep(Duration::from_millis(400)).await;
@@ -34,7 +34,7 @@ impl Sink {
 
     /// It reads nothing, and sends 16 MiB.
     pub fn sending() -> Self {
-        Self::sending_at(local())
+        Self::sending_at(ports::free_address())
     }
 
     /// Like [`Self::sending`], at this address instead of a free port of 127.0.0.1.
@@ -57,10 +57,6 @@ impl Sink {
     }
 }
 
-fn local() -> SocketAddr {
-    (Ipv4Addr::LOCALHOST, ports::free()).into()
-}
-
 async fn accept<F: Future<Output = std::io::Result<()>> + Send + 'static>(
     listener: TcpListener,
     serve: fn(TcpStream) -> F,
@@ -69,6 +65,6 @@ async fn accept<F: Future<Output = std::io::Result<()>> + Send + 'static>(
     loop {
         let served = serve(listener.accept().await.expect("a descriptor for the backend").0);
         connections.0.spawn(async move { _ = served.await });
-        connections.active();
+        connections.forget_ended();
     }
 }

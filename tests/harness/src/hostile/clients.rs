@@ -18,7 +18,7 @@ const SAME_AGAIN: &[u8] = &[0xbf, 0xbe];
 const MALFORMED: &[u8] = &[0x82];
 
 /// Each HTTP/2 connection sends `requests` CONNECTs at once, of 11 bytes each, and reads the
-/// replies. When it is thrown out it comes back, up to `rounds` times in all.
+/// replies. When it is disconnected it reconnects, up to `rounds` times in all.
 pub fn refused_requests(
     address: SocketAddr,
     target: &str,
@@ -97,7 +97,8 @@ pub fn connection_storm(address: SocketAddr, length: Duration) -> Flood {
 
 async fn send_and_discard(address: SocketAddr, bytes: Bytes) -> io::Result<()> {
     let mut socket = connect(address).await?;
-    let ((mut from, mut to), mut nowhere) = (socket.split(), sink());
+    let (mut from, mut to) = socket.split();
+    let mut nowhere = sink();
     tokio::try_join!(to.write_all(&bytes), copy(&mut from, &mut nowhere)).map(drop)
 }
 

@@ -40,12 +40,16 @@ impl Flood {
         flood
     }
 
-    /// The peers that have not been thrown out.
+    /// The peers that have not been disconnected.
     pub fn active(&mut self) -> usize {
+        self.forget_ended();
+        self.0.len()
+    }
+
+    fn forget_ended(&mut self) {
         while let Some(ended) = self.0.try_join_next() {
             ended.unwrap();
         }
-        self.0.len()
     }
 }
 

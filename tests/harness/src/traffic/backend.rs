@@ -1,6 +1,6 @@
-//! Backends: one that the test speaks for, and one that echoes.
+//! Backends: one whose connections the test handles, and one that echoes.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr};
 
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::{JoinHandle, JoinSet};
@@ -15,7 +15,7 @@ pub struct Backend {
     listener: TcpListener,
 }
 
-/// Says its name on a line, and then echoes. Dropped, it resets its connections.
+/// Sends its name on a line, and then echoes. Dropped, it resets its connections.
 pub struct Echo {
     /// Where it listens.
     pub address: SocketAddr,
@@ -45,7 +45,8 @@ impl Backend {
     /// Makes the kernel hold little for connections that it accepts, on both of their ends.
     pub fn shrink_buffers(&self) {
         let listener = socket2::SockRef::from(&self.listener);
-        listener.set_recv_buffer_size(4096).and_then(|()| listener.set_tcp_mss(536)).unwrap();
+        listener.set_recv_buffer_size(4096).unwrap();
+        listener.set_tcp_mss(536).unwrap();
     }
 
     /// The next connection.
@@ -55,7 +56,8 @@ impl Backend {
 
     /// Turns it into an echo.
     pub fn echo(self, name: &str) -> Echo {
-        let (address, banner) = (self.address, format!("{name}\n"));
+        let address = self.address;
+        let banner = format!("{name}\n");
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
@@ -65,6 +67,13 @@ impl Backend {
             }
         });
         Echo { address, task }
+    }
+}
+
+impl Drop for Backend {
+    fn drop(&mut self) {
+        // A close would not do while a child that another test is starting holds a copy.
+        _ = socket2::SockRef::from(&self.listener).shutdown(Shutdown::Both);
     }
 }
 

@@ -1,8 +1,9 @@
 //! A client that can take every way in.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use bytes::Bytes;
 use rustls::{ClientConfig, ClientConnection};
@@ -16,7 +17,10 @@ use crate::pki::Ca;
 use crate::proxy::Proxy;
 use crate::wait;
 
-/// Its HTTP/2 tunnels share one connection, as an agent's do.
+/// The first byte of a TLS record that holds an alert.
+pub(super) const TLS_ALERT: u8 = 21;
+
+/// A client of one proxy. Its HTTP/2 tunnels share one connection, as an agent's do.
 pub struct Client {
     /// The proxy's address.
     pub proxy: IpAddr,
@@ -50,9 +54,12 @@ pub enum Refused {
     Closed,
 }
 
-/// A ClientHello from rustls.
+/// A ClientHello from rustls. It is the same for each call with one name, because its key share
+/// costs more CPU than a whole connection through the proxy.
 pub fn hello(host: &str) -> Vec<u8> {
-    padded_hello(host, 0)
+    static HELLOS: Mutex<BTreeMap<String, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let mut hellos = HELLOS.lock().unwrap();
+    hellos.entry(host.into()).or_insert_with(|| padded_hello(host, 0)).clone()
 }
 
 /// A ClientHello that is about `padding` bytes longer.
@@ -61,7 +68,8 @@ pub fn padded_hello(host: &str, padding: usize) -> Vec<u8> {
     let mut config = ClientConfig::clone(&CONFIG);
     config.alpn_protocols = vec![vec![b'x'; 99]; padding / 100];
     let name = host.to_owned().try_into().unwrap();
-    let (mut client, mut bytes) = (ClientConnection::new(config.into(), name).unwrap(), Vec::new());
+    let mut client = ClientConnection::new(config.into(), name).unwrap();
+    let mut bytes = Vec::new();
     while client.wants_write() {
         client.write_tls(&mut bytes).unwrap();
     }
@@ -101,7 +109,9 @@ impl Client {
     /// A bare connection to one of the proxy's ports.
     pub async fn dial(&self, port: u16) -> io::Result<TcpStream> {
         let socket = (self.make_socket)(self.proxy);
-        self.source.map(|source| socket.bind((source, 0).into())).transpose()?;
+        if let Some(source) = self.source {
+            socket.bind((source, 0).into())?;
+        }
         let connect = socket.connect(SocketAddr::new(self.proxy, port));
         let mut stream = wait::within("the proxy accepts", connect).await?;
         stream.set_nodelay(true)?;
@@ -127,8 +137,8 @@ impl Client {
         match way {
             Way::Port => Ok((Peer::tcp(self.dial(route.port).await?), Vec::new())),
             Way::Sni => {
-                let (mut peer, hello) =
-                    (Peer::tcp(self.dial(self.sni).await?), hello(&route.host()));
+                let mut peer = Peer::tcp(self.dial(self.sni).await?);
+                let hello = hello(&route.host());
                 peer.tx.send(&hello).await?;
                 Ok((peer, hello))
             }
@@ -180,12 +190,13 @@ impl Client {
     pub async fn reach(&self, way: Way, route: &Route) -> Result<(Peer, String), Refused> {
         let (mut peer, first) = self.open(way, route).await?;
         let mut name = peer.rx.exact(1).await?;
-        if way == Way::Sni && name == [21] {
+        if way == Way::Sni && name == [TLS_ALERT] {
             return Err(Refused::Alert(peer.rx.exact(6).await?[5]));
         }
-        while name.pop_if(|last| *last == b'\n').is_none() {
+        while !name.ends_with(b"\n") {
             name.extend(peer.rx.exact(1).await?);
         }
+        name.pop();
         assert_eq!(peer.rx.exact(first.len()).await?, first);
         Ok((peer, String::from_utf8(name).unwrap()))
     }

@@ -82,7 +82,8 @@ impl Route {
 
     pub(crate) fn to_json(&self) -> Value {
         let Self { name, port, backends, .. } = self;
-        let (sni, tunnel) = (self.host(), self.target());
+        let sni = self.host();
+        let tunnel = self.target();
         let mut route = json!({ "name": name, "sni": sni, "tunnel": tunnel, "port": port, "backends": backends });
         route.as_object_mut().unwrap().extend(self.fields.clone());
         route

@@ -37,7 +37,8 @@ impl Pattern {
     /// Panics unless these are the next bytes.
     pub fn check(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let (position, expected) = (self.position, self.take(bytes.len()));
+            let position = self.position;
+            let expected = self.take(bytes.len());
             assert!(bytes.starts_with(expected), "wrong bytes after position {position}");
             bytes = &bytes[expected.len()..];
         }

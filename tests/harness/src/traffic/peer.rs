@@ -98,7 +98,8 @@ impl Sender {
     pub async fn fill(&mut self, seed: u64) -> usize {
         let mut pattern = Pattern::new(seed);
         loop {
-            let (position, piece) = (pattern.position, pattern.take(usize::MAX));
+            let position = pattern.position;
+            let piece = pattern.take(usize::MAX);
             match tokio::time::timeout(Duration::from_millis(500), self.send_some(piece)).await {
                 Ok(sent) => pattern.position = position + sent.unwrap(),
                 Err(_) => return position,

@@ -41,7 +41,8 @@ pub enum User {
 
 impl Access {
     pub(super) fn new(address: SocketAddr, ca: &Ca, user: User) -> Self {
-        let (server, namespace) = (format!("https://{address}"), "default".into());
+        let server = format!("https://{address}");
+        let namespace = "default".into();
         Self { server, tls_server_name: None, proxy_url: None, ca: ca.pem(), namespace, user }
     }
 
@@ -105,8 +106,10 @@ impl Cluster {
 
     /// Access by token for a ServiceAccount that exists, with its namespace as the context's.
     pub async fn service_account(&self, namespace: &str, name: &str) -> Access {
-        let token = self.kubectl(&format!("-n {namespace} create token {name}")).await;
-        let access = Access::new(self.address, &self.ca, User::Token(token.trim().into()));
+        let path = format!("{}/token", super::object_path("ServiceAccount", namespace, name));
+        let reply = self.request(http::Method::POST, &path, json!({})).await.unwrap();
+        let token = reply["status"]["token"].as_str().unwrap();
+        let access = Access::new(self.address, &self.ca, User::Token(token.into()));
         Access { namespace: namespace.into(), ..access }
     }
 

@@ -1,4 +1,4 @@
-//! The apiserver's own record of writes. It shows those that changed nothing or were refused, too.
+//! The apiserver's own record of requests. It also shows writes that changed nothing or were refused.
 
 use std::collections::HashMap;
 use std::fs;
@@ -15,6 +15,7 @@ kind: Policy
 rules:
   - { level: None, users: [system:apiserver] }
   - { level: Metadata, verbs: [create, update, patch, delete, deletecollection] }
+  - { level: Metadata, nonResourceURLs: [/version] }
 ";
 
 /// One request to change an object.
@@ -37,18 +38,38 @@ pub struct Write {
 impl Cluster {
     /// All writes so far, in the order of their arrival. One is here before its effect shows.
     pub fn writes(&self) -> Vec<Write> {
-        let log = fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default();
+        let entries = self.audit_entries();
+        entries.iter().filter(|entry| entry["verb"] != "get").map(write).collect()
+    }
+
+    /// How often `/version` has been read. The operator does so once in each round of probes.
+    pub fn version_requests(&self) -> usize {
+        let is_arrival = |line: &&str| line.contains(r#""stage":"RequestReceived""#);
+        self.audit_log()
+            .lines()
+            .filter(is_arrival)
+            .filter(|line| line.contains(r#""verb":"get""#))
+            .count()
+    }
+
+    fn audit_log(&self) -> String {
+        fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default()
+    }
+
+    /// The latest entry of each request: one is written at its arrival, and a fuller one at its reply.
+    fn audit_entries(&self) -> Vec<Value> {
+        let log = self.audit_log();
+        let mut entries = Vec::new();
+        let mut positions = HashMap::new();
         // The last line may be unfinished.
-        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let (mut writes, mut places) = (Vec::new(), HashMap::new());
-        // A request has an entry for its arrival, and a fuller one for its reply.
-        for entry in entries {
-            match *places.entry(entry["auditID"].to_string()).or_insert(writes.len()) {
-                place if place < writes.len() => writes[place] = write(&entry),
-                _ => writes.push(write(&entry)),
+        for entry in log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+            let position = *positions.entry(entry["auditID"].to_string()).or_insert(entries.len());
+            match entries.get_mut(position) {
+                Some(earlier) => *earlier = entry,
+                None => entries.push(entry),
             }
         }
-        writes
+        entries
     }
 }
 

@@ -2,17 +2,21 @@
 
 mod access;
 mod audit;
+mod objects;
 mod rbac;
 mod watchers;
 
+use std::env;
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use access::{Access, User};
 pub use audit::Write;
 use kube::Client;
+pub use objects::{api_version, collection_path, object_path};
 use seedgate_harness::net::{self, Host};
 use seedgate_harness::pki::Ca;
 use seedgate_harness::process::Process;
@@ -32,8 +36,6 @@ pub struct Options<'a> {
     pub names: &'a [&'a str],
     /// More flags for the apiserver.
     pub flags: &'a [&'a str],
-    /// Runs kube-controller-manager with this `--controllers` value, such as `garbagecollector`.
-    pub controllers: Option<&'a str>,
 }
 
 /// A control plane without nodes. A test may have several.
@@ -45,7 +47,8 @@ pub struct Cluster {
     admin: Client,
     apiserver: Process,
     apiserver_line: Vec<OsString>,
-    _others: Vec<Process>,
+    /// etcd, and the controller manager once it is started.
+    others: Vec<Process>,
     folder: TempDir,
 }
 
@@ -57,6 +60,7 @@ impl Cluster {
 
     /// Starts a cluster, and waits until it is ready.
     pub async fn start_with(options: Options<'_>) -> Self {
+        let _turn = turn_to_start().await;
         let ip = IpAddr::from(options.host.map_or(net::LOCAL, |host| host.address));
         let address = SocketAddr::new(ip, options.port.unwrap_or_else(ports::free));
         // etcd syncs each write, which costs nothing in memory.
@@ -77,11 +81,14 @@ impl Cluster {
         let ip_name = ip.to_string();
         let names = [&[&*ip_name, "10.96.0.1", "kubernetes.default.svc"], options.names].concat();
         let identity = ca.server(&names);
-        let (ca_file, cert) = (file("ca.crt", &ca.pem()), file("tls.crt", &identity.cert));
-        let (key, policy) = (file("tls.key", &identity.key), file("policy", audit::POLICY));
+        let ca_file = file("ca.crt", &ca.pem());
+        let cert = file("tls.crt", &identity.cert);
+        let key = file("tls.key", &identity.key);
+        let policy = file("policy", audit::POLICY);
         let access = Access::new(address, &ca, User::Certificate(admin_identity(&ca)));
-        let kubeconfig = file(ADMIN_KUBECONFIG, &access.kubeconfig());
-        let (root, port) = (folder.path().display(), address.port());
+        file(ADMIN_KUBECONFIG, &access.kubeconfig());
+        let root = folder.path().display();
+        let port = address.port();
         let [etcd, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", ports::free()));
 
         let flags = format!(
@@ -90,7 +97,7 @@ impl Cluster {
              --advertise-client-urls={etcd}
              --listen-peer-urls={peer}"
         );
-        let mut others = vec![launch(&line("etcd", &flags))];
+        let others = vec![launch(&line("etcd", &flags))];
 
         // The serving key signs the ServiceAccounts' tokens as well.
         let flags = format!(
@@ -114,22 +121,25 @@ impl Cluster {
         );
         let mut apiserver_line = line("kube-apiserver", &flags);
         apiserver_line.extend(options.flags.iter().map(Into::into));
-        let (mut apiserver, admin) = (launch(&apiserver_line), access.client());
+        let mut apiserver = launch(&apiserver_line);
+        let admin = access.client();
         ready(&mut apiserver, &admin).await;
 
-        if let Some(controllers) = options.controllers {
-            let flags = format!(
-                "--kubeconfig={kubeconfig}
-                 --controllers={controllers}
-                 --leader-elect=false
-                 --secure-port=0
-                 --service-account-private-key-file={key}
-                 --root-ca-file={ca_file}
-                 --flex-volume-plugin-dir={root}/flex"
-            );
-            others.push(launch(&line("kube-controller-manager", &flags)));
-        }
-        Self { address, ca, admin, apiserver, apiserver_line, _others: others, folder }
+        Self { address, ca, admin, apiserver, apiserver_line, others, folder }
+    }
+
+    /// Runs kube-controller-manager with this `--controllers` value, such as `garbagecollector`.
+    ///
+    /// The garbage collector looks for new kinds only every 30 s, so apply their definitions first.
+    pub fn start_controllers(&mut self, controllers: &str) {
+        let mut command = tools::command("kube-controller-manager");
+        command.current_dir(&self.folder).env("GOGC", GOGC);
+        command.arg(format!("--kubeconfig={ADMIN_KUBECONFIG}"));
+        command.arg(format!("--controllers={controllers}"));
+        command.arg(format!("--flex-volume-plugin-dir={}/flex", self.folder.path().display()));
+        command.args(["--leader-elect=false", "--secure-port=0"]);
+        command.args(["--service-account-private-key-file=tls.key", "--root-ca-file=ca.crt"]);
+        self.others.push(Process::start(&mut command));
     }
 
     /// Ends the apiserver with SIGKILL. Its data stays.
@@ -153,13 +163,31 @@ impl Cluster {
 
 const ADMIN_KUBECONFIG: &str = "admin.kubeconfig";
 
+/// Kubernetes' programs allocate much at their start, so collecting less often saves CPU time.
+const GOGC: &str = "400";
+
+/// Lets two apiservers of a suite start at a time. One that is starved of CPU gives up after 30 s.
+///
+/// Each test is a process of its own, so the turns are locks on files beside the suite's binary.
+async fn turn_to_start() -> File {
+    let binary = env::current_exe().unwrap();
+    loop {
+        for extension in ["lock1", "lock2"] {
+            let turn = File::create(binary.with_extension(extension)).unwrap();
+            if turn.try_lock().is_ok() {
+                return turn;
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
 fn admin_identity(ca: &Ca) -> seedgate_harness::pki::Identity {
     ca.client("admin", Some("system:masters"))
 }
 
 fn launch(line: &[OsString]) -> Process {
-    // The apiserver allocates much at its start; collecting less often saves CPU time.
-    Process::start(Command::new(&line[0]).args(&line[1..]).env("GOGC", "400"))
+    Process::start(Command::new(&line[0]).args(&line[1..]).env("GOGC", GOGC))
 }
 
 async fn ready(apiserver: &mut Process, admin: &Client) {

@@ -1,6 +1,6 @@
 //! The apiserver authorizes from a cache, so a change to RBAC takes effect a moment after its write.
 
-use http::Request;
+use http::Method;
 use seedgate_harness::wait;
 use serde_json::{Value, json};
 
@@ -16,8 +16,8 @@ impl Cluster {
     pub async fn rbac_catches_up(&self) {
         for (kind, scope) in [("Role", "namespaces/default/"), ("ClusterRole", "")] {
             let marker = format!("marker-{:x}", fastrand::u64(..));
-            let (path, metadata) =
-                (format!("{RBAC}/{scope}{}", kind.to_lowercase()), json!({ "name": marker }));
+            let path = format!("{RBAC}/{scope}{}", kind.to_lowercase());
+            let metadata = json!({ "name": marker });
             let rule = json!({ "apiGroups": [""], "resources": ["markers"], "verbs": ["get"] });
             self.post(&format!("{path}s"), &json!({ "metadata": metadata, "rules": [rule] })).await;
             let binding = json!({
@@ -35,7 +35,6 @@ impl Cluster {
     }
 
     async fn post(&self, path: &str, object: &Value) -> Value {
-        let request = Request::post(path).header("content-type", "application/json");
-        self.admin.request(request.body(object.to_string().into()).unwrap()).await.unwrap()
+        self.request(Method::POST, path, object.clone()).await.unwrap()
     }
 }

@@ -27,7 +27,8 @@ impl<'a> Watchers<'a> {
             (agent.listeners[0].to_string(), None),
         ];
         let kubeconfigs = ways.map(|(server, proxy_url)| {
-            let (server, tls_server_name) = (format!("https://{server}"), Some(route.host()));
+            let server = format!("https://{server}");
+            let tls_server_name = Some(route.host());
             cluster.save(&Access { server, tls_server_name, proxy_url, ..cluster.admin() })
         });
         let watch = |kubeconfig: &PathBuf| {

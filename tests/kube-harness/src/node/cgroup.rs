@@ -12,14 +12,14 @@ pub(super) const NAME: &str = "seedgate-test";
 
 /// Exists in every hierarchy until it is dropped. One test on the machine has it at a time.
 pub(super) struct Cgroup {
-    _turn: File,
+    _lock: File,
 }
 
 impl Cgroup {
     pub(super) fn claim() -> Self {
-        let turn = File::create(env::temp_dir().join("seedgate-test-node.lock")).unwrap();
-        turn.lock().unwrap();
-        let claimed = Self { _turn: turn };
+        let lock = File::create(env::temp_dir().join("seedgate-test-node.lock")).unwrap();
+        lock.lock().unwrap();
+        let claimed = Self { _lock: lock };
         // A run that was killed had no chance to do this.
         remove_all().expect("cannot remove the cgroups of an earlier run");
         for root in hierarchies() {

@@ -35,7 +35,7 @@ pub fn isolated(test: impl Future<Output = ()>) {
     assert!(rustix::process::geteuid().is_root(), "a node needs root: run scripts/test-node");
     let _cgroup = (!net::is_inside()).then(cgroup::Cgroup::claim);
     net::isolated_as_root(async {
-        // The first process of a namespace is deaf to signals that it doesn't catch.
+        // The first process of a namespace ignores signals that it doesn't catch.
         let kinds = [SignalKind::interrupt(), SignalKind::terminate()];
         let [mut interrupt, mut terminate] = kinds.map(|kind| signal(kind).unwrap());
         tokio::select! {
@@ -56,7 +56,7 @@ impl Node {
     /// Starts it, and waits until it is ready. `names` go into the apiserver's certificate.
     pub async fn start(names: &[&str]) -> Self {
         let images = env::var_os("SEEDGATE_TEST_IMAGES").expect("run this by scripts/test-node");
-        shield_the_machine().await;
+        mount_private_folders().await;
         for words in [
             // A bridge with no MAC address of its own borrows the lowest of its ports'. Each pod
             // that comes or goes may then cut the others off, until their ARP entries expire.
@@ -70,9 +70,10 @@ impl Node {
         }
         fs::write("/proc/sys/net/ipv4/ip_forward", "1").unwrap();
 
-        let options = Options { names, controllers: Some("*"), ..Options::default() };
-        let (cluster, containerd) =
+        let options = Options { names, ..Options::default() };
+        let (mut cluster, containerd) =
             tokio::join!(Cluster::start_with(options), containerd(Path::new(&images)));
+        cluster.start_controllers("*");
         let daemon = |program: &str, flags: &str| {
             let mut command = tools::command(program);
             command.arg("--kubeconfig").arg(cluster.kubeconfig());
@@ -114,7 +115,7 @@ impl Deref for Node {
 }
 
 /// Covers all that the daemons write to, within the test's mount namespace.
-async fn shield_the_machine() {
+async fn mount_private_folders() {
     assert_eq!(std::process::id(), 1, "a node belongs in node::isolated");
     let mount =
         async |words: &str| process::run(tools::command("mount").args(words.split(' '))).await;
@@ -124,8 +125,8 @@ async fn shield_the_machine() {
     // The mounts are cut off from the machine's already. Pods' volumes need them shared.
     mount("--make-rshared /").await;
     for (name, value) in SYSCTLS {
-        let stand_in = write(&name.replace('/', "."), value);
-        mount(&format!("--bind {} /proc/sys/{name}", stand_in.display())).await;
+        let replacement = write(&name.replace('/', "."), value);
+        mount(&format!("--bind {} /proc/sys/{name}", replacement.display())).await;
     }
     // containerd copies this file into pods. It may be a link into the /run that is now covered.
     let resolver = write("resolv.conf", "nameserver 127.0.0.1\n");

@@ -1,7 +1,5 @@
 //! `seedgate serve` with a routes file, and all that an operator can see of it.
 
-mod usage;
-
 use std::ffi::OsStr;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -14,10 +12,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::process::Command;
 
-pub use usage::Usage;
-
 use crate::process::Process;
 use crate::traffic::Route;
+use crate::usage::Usage;
 use crate::{ports, wait};
 
 /// A running proxy, on free ports.
@@ -161,7 +158,8 @@ impl Proxy {
     /// Replaces the routes file, and waits until the proxy serves it.
     pub async fn set_file(&self, text: &str) {
         let loads = || self.process.stderr().matches("serving the routes file").count();
-        let (before, new) = (loads(), self.folder.path().join("new"));
+        let before = loads();
+        let new = self.folder.path().join("new");
         fs::write(&new, text).unwrap();
         fs::rename(new, self.path()).unwrap();
         self.process.signal(Signal::HUP);
@@ -198,7 +196,8 @@ impl Proxy {
     /// Waits until the access log has at least `count` lines, and returns them all.
     pub async fn access_log(&self, count: usize) -> Vec<Value> {
         let complete = |log: &String| {
-            log.matches('\n').count() >= count && !log.ends_with(|last| last != '\n')
+            let ends_with_a_whole_line = log.is_empty() || log.ends_with('\n');
+            ends_with_a_whole_line && log.lines().count() >= count
         };
         let lines = async || Some(self.process.stdout()).filter(complete);
         let log = wait::until_some(&format!("the access log has {count} lines"), lines).await;
@@ -207,6 +206,6 @@ impl Proxy {
 
     /// What the kernel knows of the process.
     pub fn usage(&self) -> Usage {
-        Usage(self.process.id())
+        self.process.usage()
     }
 }
