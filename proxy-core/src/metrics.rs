@@ -30,6 +30,11 @@ pub enum Format {
 /// Takes the families of one scrape, each with all of its samples.
 pub struct Writer<'a>(DescriptorEncoder<'a>);
 
+/// A limit as the value of a gauge. A limit may be as large as `usize::MAX`, and a gauge may not.
+pub fn saturating(limit: usize) -> i64 {
+    limit.try_into().unwrap_or(i64::MAX)
+}
+
 impl Format {
     /// The value of the `Content-Type` header.
     pub fn content_type(self) -> &'static str {

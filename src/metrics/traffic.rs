@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use seedgate_core::metrics::Writer;
+use seedgate_core::metrics::{Writer, saturating};
 use seedgate_core::{End, Proxy};
 
 pub(super) fn write(out: &mut Writer<'_>, proxy: &Proxy) -> fmt::Result {
@@ -15,14 +15,18 @@ pub(super) fn write(out: &mut Writer<'_>, proxy: &Proxy) -> fmt::Result {
         refusals.map(|&end| ([("reason", end.as_str())], stats.ends.of(end).get())),
     )?;
     out.gauge("seedgate_admitted_connections", "Connections with a route.", usage.connections)?;
-    out.gauge("seedgate_max_connections", "The cap on those.", usage.max_connections)?;
+    out.gauge("seedgate_max_connections", "The cap on those.", saturating(usage.max_connections))?;
     out.gauge("seedgate_pending_connections", "Connections without a route.", usage.pending)?;
     out.gauge(
         "seedgate_buffer_memory_bytes",
         "What is held of the memory budget.",
         usage.buffer_memory,
     )?;
-    out.gauge("seedgate_max_buffer_memory_bytes", "The memory budget.", usage.max_buffer_memory)?;
+    out.gauge(
+        "seedgate_max_buffer_memory_bytes",
+        "The memory budget.",
+        saturating(usage.max_buffer_memory),
+    )?;
     out.counters(
         "seedgate_buffer_memory_actions",
         "Connections and tunnels that were slowed or reset to keep the memory budget.",

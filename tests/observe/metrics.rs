@@ -47,6 +47,12 @@ async fn clients_create_no_series() {
 }
 
 #[tokio::test]
+async fn a_budget_beyond_what_a_gauge_holds_does_not_fail_the_scrape() {
+    let proxy = Proxy::start(&[], "--max-buffer-memory=15Ei").await;
+    assert!(proxy.metric("seedgate_max_buffer_memory_bytes").await > 0);
+}
+
+#[tokio::test]
 async fn series_leave_with_their_route() {
     let echo = Echo::start("echo");
     let [stays, leaves] = ["stays", "leaves"].map(|name| Route::new(name, &[echo.address]));

@@ -25,12 +25,12 @@ pub(crate) enum CloseOutcome {
     Stalled,
 }
 
-/// The number of open connections, each of which holds a [`ConnectionGuard`].
+/// The number of open connections, each of which holds a [`CountGuard`].
 #[derive(Default)]
 pub(crate) struct ConnectionCount(Arc<()>);
 
 /// Keeps a connection counted until it is dropped.
-pub(crate) struct ConnectionGuard {
+pub(crate) struct CountGuard {
     _counted: Arc<()>,
 }
 
@@ -73,8 +73,8 @@ impl Outcome for CloseOutcome {
 }
 
 impl ConnectionCount {
-    pub(crate) fn guard(&self) -> ConnectionGuard {
-        ConnectionGuard { _counted: Arc::clone(&self.0) }
+    pub(crate) fn guard(&self) -> CountGuard {
+        CountGuard { _counted: Arc::clone(&self.0) }
     }
 
     pub(crate) fn get(&self) -> usize {

@@ -74,7 +74,7 @@ pub(super) async fn serve(context: &Arc<ConnectionContext>, pending: Box<Pending
         let mut driver = Driver::for_client(socket.stream_mut(), unread, &connection.session);
         let transport = driver.transport();
         // A connection that is reset for its memory is reported like one that lost its place.
-        driver.run(pin!(connection.run(&transport))).await.unwrap_or(End::Evicted)
+        driver.run_metered(pin!(connection.run(&transport))).await.unwrap_or(End::Evicted)
     };
 
     // The tunnels see their streams fail, and flush to their backends before they end.

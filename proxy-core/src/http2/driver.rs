@@ -1,7 +1,6 @@
 //! Drives one HTTP/2 connection: for the proxy, the hub and the agent alike.
 //!
-//! Around each poll of `h2` it sends the batched writes, fits the send queue to the link, and
-//! charges the memory budget for what the connection holds beside its tunnels.
+//! Around each poll of `h2` it sends the batched writes and fits the send queue to the link.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -10,20 +9,14 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
+use super::meter::ConnectionMeter;
 use super::pacer::{Pacer, Peer};
 use super::read_ahead::ReadAhead;
-use super::retained::Retained;
 use super::send_queue::SendQueue;
 use super::session::Session;
 use super::transport::Transport;
 use crate::end::End;
-use crate::limits::{Kind, Meter, Pressure};
 use crate::socket;
-
-/// What `h2` keeps for a stream and for a frame that it has queued for it.
-const STREAM_STATE: usize = 640;
-/// Room for this many streams counts as the cost of an idle connection.
-const UNCOUNTED_STREAMS: usize = 16;
 
 /// Finds the socket under an I/O object, such as a TLS stream.
 type SocketOf<T> = fn(&T) -> &TcpStream;
@@ -34,13 +27,6 @@ pub struct Driver<T> {
     socket_of: SocketOf<T>,
     session: Session,
     send_queue: SendQueue,
-    meter: Meter,
-    /// Whether `meter` charges the holder that was given to [`Session::assign`].
-    is_assigned: bool,
-    retained: Retained,
-    /// The transport's totals at the last poll.
-    received: usize,
-    sent: usize,
 }
 
 impl<'a> Driver<&'a mut TcpStream> {
@@ -73,21 +59,33 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Driver<T> {
     }
 
     /// Awaits `work`, which polls `h2` on this driver's transport.
+    pub fn run<F: Future>(&mut self, mut work: Pin<&mut F>) -> impl Future<Output = F::Output> {
+        poll_fn(move |cx| {
+            let poll = self.poll_work(cx, work.as_mut());
+            if poll.is_pending() {
+                self.transport.send_batch(cx);
+            }
+            poll
+        })
+    }
+
+    /// Like [`Self::run`], and charges the memory budget for what the connection itself holds.
     ///
-    /// It fails if the connection has to be reset for the memory that it holds.
-    pub fn run<F: Future>(
+    /// It fails if the connection has to be reset for that. Use it for a peer that is not trusted.
+    pub fn run_metered<F: Future>(
         &mut self,
         mut work: Pin<&mut F>,
     ) -> impl Future<Output = Result<F::Output, End>> {
+        let mut meter = ConnectionMeter::new();
         poll_fn(move |cx| {
-            let pressure = self.meter.update_pressure(self.session.holder());
-            self.transport.set_paused(pressure == Pressure::Pause);
-            self.transport.before_poll(cx);
-            if let Poll::Ready(output) = work.as_mut().poll(cx) {
+            self.transport.set_paused(meter.should_pause(&self.session));
+            if let Poll::Ready(output) = self.poll_work(cx, work.as_mut()) {
                 return Poll::Ready(Ok(output));
             }
-            self.adapt_to_link();
-            if let Poll::Ready(end) = self.poll_meter(cx) {
+            let ask_kernel = || self.with_socket(socket::memory::queued);
+            if let Poll::Ready(end) =
+                meter.poll(cx, &self.session, self.transport.state(), ask_kernel)
+            {
                 return Poll::Ready(Err(end));
             }
             self.transport.send_batch(cx);
@@ -101,17 +99,17 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Driver<T> {
     }
 
     fn new(transport: Transport<T>, socket_of: SocketOf<T>, session: &Session) -> Self {
-        Self {
-            send_queue: transport.with_io(|io| SendQueue::start(socket_of(io))),
-            transport,
-            socket_of,
-            session: session.clone(),
-            meter: Meter::new(Kind::Connection),
-            is_assigned: false,
-            retained: Retained::new(),
-            received: 0,
-            sent: 0,
+        let send_queue = transport.with_io(|io| SendQueue::start(socket_of(io)));
+        Self { transport, socket_of, session: session.clone(), send_queue }
+    }
+
+    fn poll_work<F: Future>(&mut self, cx: &mut Context<'_>, work: Pin<&mut F>) -> Poll<F::Output> {
+        self.transport.before_poll(cx);
+        let poll = work.poll(cx);
+        if poll.is_pending() {
+            self.adapt_to_link();
         }
+        poll
     }
 
     fn adapt_to_link(&mut self) {
@@ -120,36 +118,8 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Driver<T> {
         self.session.set_fast(self.send_queue.is_fast());
     }
 
-    /// Ready when the connection has to be reset.
-    fn poll_meter(&mut self, cx: &mut Context<'_>) -> Poll<End> {
-        if self.session.is_assigned() && !self.is_assigned {
-            self.is_assigned = true;
-            self.meter = Meter::new(Kind::Connection);
-            // The former holder may have been paused, and only the next poll lifts that.
-            cx.waker().wake_by_ref();
-        }
-        let state = self.transport.state();
-        let newly_received = state.received - self.received;
-        let newly_sent = state.sent - self.sent;
-        self.received = state.received;
-        self.sent = state.sent;
-        self.meter.note_moved(newly_received + newly_sent);
-
-        let spare_streams = self.retained.update(self.session.streams(), state.is_write_blocked);
-        self.session.set_kept_streams(self.retained.kept());
-
-        let mut load = state.load;
-        // The tunnels count what was just received, but run only after all other connections have.
-        load.bytes += newly_received;
-        load.bytes += self.session.queued_for_sending();
-        load.bytes += spare_streams.saturating_sub(UNCOUNTED_STREAMS) * STREAM_STATE;
-        let ask_kernel =
-            || self.transport.with_io(|io| socket::memory::queued((self.socket_of)(io)));
-        self.meter.poll(cx, self.session.holder(), load, ask_kernel)
-    }
-
-    fn with_socket(&self, action: impl FnOnce(&TcpStream)) {
-        self.transport.with_io(|io| action((self.socket_of)(io)));
+    fn with_socket<R>(&self, action: impl FnOnce(&TcpStream) -> R) -> R {
+        self.transport.with_io(|io| action((self.socket_of)(io)))
     }
 }
 
@@ -161,7 +131,7 @@ mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
-    use crate::limits::{Capacity, Limits, Load, source};
+    use crate::limits::{Capacity, Kind, Limits, Load, Meter, source};
     use crate::testing::{ManualClock, socket_pair};
 
     #[tokio::test(start_paused = true)]
@@ -185,6 +155,6 @@ mod tests {
             session.assign(&limits.holder(&Arc::default(), source(1)));
             transport.read_u8().await.unwrap()
         };
-        assert_eq!(clock.expect(driver.run(pin!(read_both))).await, Ok(b'b'));
+        assert_eq!(clock.expect(driver.run_metered(pin!(read_both))).await, Ok(b'b'));
     }
 }

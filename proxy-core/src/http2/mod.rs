@@ -7,12 +7,14 @@
 //!
 //! 1. Make one [`Session`] and one [`Driver`] for the connection.
 //! 2. Give the driver's [`Transport`] to the handshake of [`server`] or [`client`].
-//! 3. Await the handshake, and then the `h2` connection, through [`Driver::run`].
+//! 3. Await the handshake, and then the `h2` connection, through [`Driver::run`] or
+//!    [`Driver::run_metered`].
 //! 4. Call [`Session::relay`] for each stream.
 
 mod batch;
 mod builders;
 mod driver;
+mod meter;
 mod pacer;
 mod read_ahead;
 mod recv_half;

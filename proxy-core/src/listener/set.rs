@@ -13,7 +13,7 @@ use tokio::task::AbortHandle;
 
 use super::accept::accept;
 use super::bind::{BindError, bind};
-use crate::config::{Keepalive, ListenerConfig, Problem, Reason, Warning};
+use crate::config::{Keepalive, ListenerConfig, Problem, Protocol, Reason, Warning};
 use crate::limits::Limits;
 use crate::socket;
 use crate::stats::ProxyStats;
@@ -127,7 +127,7 @@ impl Listeners {
 impl Acceptor {
     async fn run(self: Arc<Self>, socket: Arc<TcpListener>, config: ListenerConfig) {
         let on_failure = |error: &io::Error| {
-            tracing::debug!(%error, port = config.port, "cannot accept");
+            tracing::debug!(%error, door = log_name(config), "cannot accept");
             self.stats.accept_failures.add(1);
         };
         while let Some((stream, peer)) = accept(&socket, on_failure).await {
@@ -158,6 +158,14 @@ impl Drop for Listener {
     }
 }
 
+fn log_name(listener: ListenerConfig) -> String {
+    match listener.protocol {
+        Protocol::Tls => "Sni".into(),
+        Protocol::Connect => "Tunneling".into(),
+        Protocol::Tcp => format!("Port({})", listener.port),
+    }
+}
+
 fn problem(table: &Table, listener: &ListenerConfig, error: &OpenError) -> Problem {
     let subject = match table.route_of(listener) {
         Some(route) => route.name().to_owned(),
@@ -171,7 +179,7 @@ mod tests {
     use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
     use super::*;
-    use crate::config::{Protocol, RouteConfig};
+    use crate::config::RouteConfig;
     use crate::limits::Capacity;
     use crate::testing::{config, route};
 

@@ -24,8 +24,6 @@ pub(super) enum SessionError {
          if the cluster was deleted or given a new key, join again"
     )]
     Refused(#[source] h2::Error),
-    #[error("it held too much memory")]
-    TooMuchMemory,
     #[error("no greeting in time")]
     NoFirstNotice,
     #[error("there is a tunnel to that hub already")]

@@ -29,24 +29,24 @@ pub(super) async fn open(shared: Arc<Shared>) -> Result<(), SessionError> {
     let (opened, result) = oneshot::channel();
     let stop = shared.stop.clone();
     tokio::spawn(stop.run_until_cancelled_owned(async move {
-        let session = Session {
+        let tunnel = Tunnel {
             shared: &shared,
             registration: Registration::new(&shared.hubs),
             opened: Mutex::new(Some(opened)),
         };
-        session.run().await;
+        tunnel.run().await;
     }));
     result.await.unwrap_or(Err(SessionError::Stopped))
 }
 
-struct Session<'a> {
+struct Tunnel<'a> {
     shared: &'a Arc<Shared>,
     registration: Registration<'a>,
     /// Takes the result of the dial to [`open`].
     opened: Mutex<Option<oneshot::Sender<Result<(), SessionError>>>>,
 }
 
-impl Session<'_> {
+impl Tunnel<'_> {
     async fn run(&self) {
         let end = tokio::select! {
             ended = self.connect_and_serve() => ended.err().unwrap_or(SessionError::Closed),
@@ -87,9 +87,7 @@ impl Session<'_> {
         let mut driver =
             Driver::for_trusted_peer(stream, |tls| tls.get_ref().0.socket(), &http2_session);
         let transport = driver.transport();
-        let driven =
-            driver.run(pin!(self.serve(transport.clone(), &http2_session, activity))).await;
-        driven.unwrap_or(Err(SessionError::TooMuchMemory))?;
+        driver.run(pin!(self.serve(transport.clone(), &http2_session, activity))).await?;
         socket::linger(transport).await;
         Ok(())
     }
@@ -138,7 +136,7 @@ impl Session<'_> {
         }
     }
 
-    /// In TLS 1.3 the client's handshake ends before the server has judged its certificate, so a
+    /// In TLS 1.3 the client's handshake ends before the server has checked its certificate, so a
     /// refusal shows as a failure of the HTTP/2 handshake.
     fn refusal(&self, source: h2::Error) -> SessionError {
         match self.shared.tls.borrow().credentials.check_as_agent() {

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use seedgate_core::metrics::Writer;
+use seedgate_core::metrics::{Writer, saturating};
 
 use super::port::Port;
 use super::{Config, Shared};
@@ -41,9 +41,13 @@ pub(super) fn write(out: &mut Writer<'_>, shared: &Shared) -> fmt::Result {
     out.gauge(
         "seedgate_hub_buffer_memory_bytes",
         "What is held of the memory budget.",
-        gauge(memory.used),
+        memory.used,
     )?;
-    out.gauge("seedgate_hub_max_buffer_memory_bytes", "The memory budget.", gauge(memory.limit))?;
+    out.gauge(
+        "seedgate_hub_max_buffer_memory_bytes",
+        "The memory budget.",
+        saturating(memory.limit),
+    )?;
     out.gauges(
         "seedgate_hub_cluster_buffer_memory_bytes",
         "What each cluster holds of the memory budget.",
@@ -77,9 +81,4 @@ fn by_outcome<T: Outcome>(
         let samples = outcomes(port).samples().into_iter();
         samples.map(move |([outcome], count)| ([cluster, outcome], count))
     })
-}
-
-/// A budget may be as large as `usize::MAX`, which no gauge can hold.
-fn gauge(bytes: usize) -> i64 {
-    bytes.try_into().unwrap_or(i64::MAX)
 }

@@ -61,7 +61,7 @@ pub(super) async fn run(
             }
         }
     };
-    let ended = port.revoked.run_until_cancelled(driver.run(pin!(serve))).await;
+    let ended = port.revoked.run_until_cancelled(driver.run_metered(pin!(serve))).await;
     driver.reset_if_unsent();
     let cause = match ended {
         Some(Ok(served)) => served.unwrap_or_else(SessionEnd::Http2),

@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::outcomes::HandshakeOutcome;
-use crate::counters::{ConnectionCount, ConnectionGuard};
+use crate::counters::{ConnectionCount, CountGuard};
 use crate::heartbeat::Activity;
 use crate::protocol::{Notice, TARGET};
 
@@ -38,7 +38,7 @@ pub(super) struct Stream {
     send: SendStream<Chunk>,
     recv: RecvStream,
     http2_session: http2::Session,
-    _guard: ConnectionGuard,
+    _guard: CountGuard,
 }
 
 /// Why no stream was opened.
