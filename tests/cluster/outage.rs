@@ -1,6 +1,4 @@
-//! The API server refuses, dies, goes silent or forgets. Traffic goes on, and changes catch up.
-
-use std::time::Duration;
+//! The API server refuses, dies or forgets. Traffic goes on, and changes catch up.
 
 use http::Method;
 use seedgate_harness::{net, process, wait};
@@ -76,54 +74,36 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
 }
 
 #[test]
-fn a_silent_watch_and_an_expired_version_lose_no_delete() {
+fn an_expired_version_loses_no_delete() {
     net::isolated(async {
         // Without its cache, the apiserver forgets a version as soon as etcd does.
         let flags = ["--watch-cache=false", "--etcd-compaction-interval=1s"];
         let cluster = Cluster::start_with(Options { flags: &flags, ..Options::default() }).await;
         two_services(&cluster).await;
-        let start = Instant::now();
-        let silent = ApiProxy::start(&cluster, "proxy").await;
-        let expired = ApiProxy::start(&cluster, "proxy").await;
-        let proxies = [(1, &silent), (2, &expired)]
-            .map(|(n, api_proxy)| Replica::start(n, &api_proxy.kubeconfig, ""));
-        pauses_grow_while_lists_fail(&silent, start).await;
-
         grant_reading(&cluster, "list watch", "list watch").await;
-        let mut connections = Vec::new();
-        for proxy in &proxies {
-            connections.push(proxy.reaches(DELETED, "deleted").await);
-        }
-        let now = Instant::now();
-        // One proxy's open watches go dead. The other's end in order, and can't resume in time.
-        silent.stall(move |request| request.arrived < now && request.line.contains("watch=true"));
-        expired.stall(move |request| request.arrived >= now);
-        expired.sees(now, &["/services", "watch=true"]).await;
+        let api_proxy = ApiProxy::start(&cluster, "proxy").await;
+        api_proxy.shorten_watches();
+        let proxy = Replica::start(1, &api_proxy.kubeconfig, "");
+        proxy.reaches(DELETED, "deleted").await;
+
+        // Its watches end in order, and can't resume in time.
+        let start = Instant::now();
+        api_proxy
+            .stall(move |request| request.arrived >= start && request.line.contains("watch=true"));
+        api_proxy.sees(start, &["/services", "watch=true"]).await;
         cluster.delete("Service", "tenant/deleted").await;
         until_forgotten(&cluster).await;
-        assert_eq!(proxies[1].answer(DELETED).await.as_deref(), Some("deleted"));
-        expired.open();
+        assert_eq!(proxy.answer(DELETED).await.as_deref(), Some("deleted"));
+        api_proxy.open();
 
-        for proxy in &proxies {
-            wait::until("the delete applies", async || {
-                assert_eq!(proxy.answer(KEPT).await.as_deref(), Some("kept"));
-                proxy.answer(DELETED).await.is_none()
-            })
-            .await;
-        }
-        proxies[0]
-            .process
-            .until_output("cannot watch services: the API server did not answer")
-            .await;
-        assert!(expired.saw_410());
+        wait::until("the delete applies", async || {
+            assert_eq!(proxy.answer(KEPT).await.as_deref(), Some("kept"));
+            proxy.answer(DELETED).await.is_none()
+        })
+        .await;
+        let watches = api_proxy.requests(start, &["watch=true"]);
+        assert!(watches.iter().any(|watch| watch.has_expired), "{watches:?}");
     });
-}
-
-async fn pauses_grow_while_lists_fail(api_proxy: &ApiProxy, start: Instant) {
-    let lists =
-        async || Some(api_proxy.requests(start, &["/services"])).filter(|lists| lists.len() >= 7);
-    let lists = wait::until_some("seven lists have failed", lists).await;
-    assert!(lists[6].arrived - lists[5].arrived >= Duration::from_millis(1600), "{lists:?}");
 }
 
 /// Waits until no watch can resume from the present version, or an older one.

@@ -4,6 +4,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use seedgate_harness::process::Process;
@@ -30,6 +31,8 @@ pub(crate) struct Request {
     pub(crate) line: String,
     pub(crate) arrived: Instant,
     is_answered: bool,
+    /// Whether its reply says that the version to resume from has expired.
+    pub(crate) has_expired: bool,
 }
 
 type Filter = Box<dyn Fn(&Request) -> bool + Send + Sync>;
@@ -37,8 +40,7 @@ type Filter = Box<dyn Fn(&Request) -> bool + Send + Sync>;
 struct Shared {
     stalled: watch::Sender<Filter>,
     requests: Mutex<Vec<Request>>,
-    /// Whether any reply said that a version had expired.
-    gone: Mutex<bool>,
+    shortens_watches: AtomicBool,
 }
 
 impl ApiProxy {
@@ -57,7 +59,8 @@ impl ApiProxy {
         });
         let kubeconfig = cluster.file(&format!("api-proxy-{}", inner.port()), &config.to_string());
         let stalled = watch::Sender::<Filter>::new(Box::new(|_| false));
-        let shared = Arc::new(Shared { stalled, requests: <_>::default(), gone: <_>::default() });
+        let shared =
+            Arc::new(Shared { stalled, requests: <_>::default(), shortens_watches: false.into() });
         tokio::spawn(accept(listener, inner, Arc::clone(&shared)));
         Self { kubeconfig, shared, _kubectl: kubectl }
     }
@@ -65,6 +68,11 @@ impl ApiProxy {
     /// From now on no byte of these requests or their replies passes, and no connection closes.
     pub(crate) fn stall(&self, filter: impl Fn(&Request) -> bool + Send + Sync + 'static) {
         _ = self.shared.stalled.send_replace(Box::new(filter));
+    }
+
+    /// Has the apiserver end each new watch after 2 s, in place of the 20 s that the proxy asks for.
+    pub(crate) fn shorten_watches(&self) {
+        self.shared.shortens_watches.store(true, Ordering::Relaxed);
     }
 
     /// Lets all pass again, with what was held back.
@@ -97,10 +105,6 @@ impl ApiProxy {
         replica.process.usage().until_idle().await;
         let writes = self.requests(start, &["PUT"]);
         assert!(writes.is_empty(), "{writes:?}");
-    }
-
-    pub(crate) fn saw_410(&self) -> bool {
-        *self.shared.gone.lock().unwrap()
     }
 }
 
@@ -139,20 +143,27 @@ impl Shared {
                     line: line.into(),
                     arrived: Instant::now(),
                     is_answered: false,
+                    has_expired: false,
                 });
             }
-            *self.gone.lock().unwrap() |= text.contains(r#""code":410"#);
 
             let index = *latest.lock().unwrap();
             if let Some(index) = index {
                 let request = self.requests.lock().unwrap()[index].clone();
                 _ = self.stalled.subscribe().wait_for(|is_stalled| !is_stalled(&request)).await;
-                self.requests.lock().unwrap()[index].is_answered |= text.starts_with("HTTP/1.1 ");
+                let request = &mut self.requests.lock().unwrap()[index];
+                request.is_answered |= text.starts_with("HTTP/1.1 ");
+                request.has_expired |= text.contains(r#""code":410"#);
             }
             if count == 0 {
                 return Ok(());
             }
-            to.write_all(&buffer[..count]).await?;
+            if text.starts_with("GET ") && self.shortens_watches.load(Ordering::Relaxed) {
+                to.write_all(text.replace("timeoutSeconds=20", "timeoutSeconds=2").as_bytes())
+                    .await?;
+            } else {
+                to.write_all(&buffer[..count]).await?;
+            }
         }
     }
 }
