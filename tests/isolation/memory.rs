@@ -120,7 +120,8 @@ async fn on_one_http2_connection_the_route_that_fills_the_window_loses() {
     }
     let paused = Paused::fill(pairs).await;
 
-    let uploads = join_all((0..300).map(async |_| {
+    // The kernel may take half of a stream's window, so it takes up to 448 to congest the connection.
+    let uploads = join_all((0..520).map(async |_| {
         let (mut peer, _) = fixture.client.open(Way::Http2, &heavy).await.unwrap();
         peer.tx.send_pattern(1, usize::MAX).await
     }));
