@@ -22,9 +22,13 @@ pub(crate) struct Seed {
 impl Seed {
     pub(crate) async fn start() -> Self {
         let cluster = Cluster::start().await;
+        cluster.install_definitions().await;
         let install = ["install", "public", &format!("{DEPLOY}/chart"), "--create-namespace"];
         // The apiserver's OpenAPI document costs seconds of CPU. The test of an upgrade validates by it.
-        process::run(helm(&cluster).args(install).arg("--disable-openapi-validation")).await;
+        process::run(
+            helm(&cluster).args(install).args(["--skip-crds", "--disable-openapi-validation"]),
+        )
+        .await;
         let seed = Self { operator: operator(&cluster).await, cluster };
         seed.until_observed("public").await;
         seed

@@ -34,12 +34,14 @@ impl Seed {
         if let Some(controllers) = controllers {
             cluster.start_controllers(controllers);
         }
+        cluster.install_definitions().await;
         let mut helm = tools::command("helm");
         helm.env("KUBECONFIG", cluster.kubeconfig()).args([
             "install",
             "public",
             "-nseed",
             "--create-namespace",
+            "--skip-crds",
             "--disable-openapi-validation",
         ]);
         helm.arg(format!("--set=operator.denyCIDRs={{{DENIED}}}"));

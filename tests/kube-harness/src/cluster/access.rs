@@ -141,6 +141,16 @@ impl Cluster {
         wait::until(&format!("{resource} are served"), listed).await;
     }
 
+    /// Creates the chart's definitions, and waits until a Proxy can be applied.
+    ///
+    /// Helm would create them too, but may go on before the apiserver's discovery lists them.
+    pub async fn install_definitions(&self) {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/chart/crds");
+        let mut command = self.kubectl_with(&self.kubeconfig());
+        process::run(command.args(["create", "--validate=false", "-f", folder])).await;
+        self.serves("proxies.seedgate.io").await;
+    }
+
     /// A kubectl command that uses `kubeconfig`.
     pub fn kubectl_with(&self, kubeconfig: &Path) -> Command {
         let mut command = tools::command("kubectl");
