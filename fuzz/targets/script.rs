@@ -5,12 +5,13 @@
 //! the step, and its top two the payload, so that a short input can be a flood.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use seedgate_harness::hostile::frames::{frame, kind};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
 
 /// Has a tunnel opened in good order, which mutation alone would seldom achieve.
 const OPEN: u8 = 13;

@@ -1,8 +1,11 @@
 //! The paths and signatures of the release, for programs that were written against it.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use crate::config::{Config, ListenerConfig, RouteSpec};
+use crate::connection::Connection;
+use crate::http2::Session;
 use crate::proxy::Publisher;
 use crate::table::{Route, Table};
 
@@ -88,6 +91,16 @@ impl Route {
         self.spec.get_or_init(|| Box::new(self.config().as_ref().into()))
     }
 }
+
+// The released types had these traits by themselves. A tokio mutex in the limits takes them away,
+// although it guards no data.
+impl UnwindSafe for Connection {}
+impl UnwindSafe for Route {}
+impl RefUnwindSafe for Route {}
+impl UnwindSafe for Table {}
+impl RefUnwindSafe for Table {}
+impl UnwindSafe for Session {}
+impl RefUnwindSafe for Session {}
 
 fn config_of(listeners: &[ListenerConfig], specs: Vec<Arc<RouteSpec>>) -> Config {
     let routes = specs.into_iter().map(|spec| Arc::new(Arc::unwrap_or_clone(spec).into()));

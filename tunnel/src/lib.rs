@@ -9,6 +9,7 @@
 //! HTTP/2 client, and opens one stream for each connection to the cluster's port.
 
 mod agent;
+mod compat;
 mod counters;
 pub mod files;
 mod heartbeat;

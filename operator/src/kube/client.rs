@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use kube::Client;
+use kube::config::KubeconfigError;
 use seedgate_core::backoff::Backoff;
 
 use super::kubeconfig::{self, LoadError};
@@ -57,6 +58,12 @@ pub fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
     // kube's own retries wait for minutes and log nothing. Callers retry, and report each failure.
     config.default_retry = false;
     Client::try_from(config).map_err(|error| ConnectError::Client(describe(&error)))
+}
+
+impl From<KubeconfigError> for ConnectError {
+    fn from(error: KubeconfigError) -> Self {
+        Self::Kubeconfig(LoadError::from(error).to_string())
+    }
 }
 
 /// Awaits `request` for at most `deadline`, because kube sets no deadline on an answer.

@@ -44,7 +44,6 @@ impl Args {
         lb_namespace: &str,
         lb_name: Option<&str>,
     ) -> anyhow::Result<Settings> {
-        let listeners = self.listeners.resolve(self.cluster.namespaced);
-        self.cluster.settings(&listeners, self.bind, lb_namespace, lb_name)
+        self.cluster.settings(&self.listeners, self.bind, lb_namespace, lb_name)
     }
 }

@@ -9,9 +9,10 @@ use std::path::PathBuf;
 
 use seedgate_core::Settings;
 use seedgate_core::config::AllowList;
+use seedgate_operator::routes::settings::FixedPorts;
 
 use super::cluster::ClusterArgs;
-use super::listeners::{ListenerArgs, Listeners};
+use super::listeners::ListenerArgs;
 use super::timers::TimerArgs;
 use crate::flags::{Switch, nonzero, override_default};
 use crate::logging::{LogArgs, access_log};
@@ -84,11 +85,11 @@ struct LimitArgs {
 }
 
 impl Args {
-    pub(super) fn settings(&self, listeners: &Listeners, descriptors: &Descriptors) -> Settings {
+    pub(super) fn settings(&self, ports: FixedPorts, descriptors: &Descriptors) -> Settings {
         let mut settings = Settings::default();
         settings.bind = self.bind;
-        settings.sni_port = listeners.sni;
-        settings.tunneling_port = listeners.tunneling;
+        settings.sni_port = ports.sni;
+        settings.tunneling_port = ports.tunneling;
         settings.proxy_protocol_from = self.listeners.proxy_protocol_from.iter().cloned().collect();
         settings.splice = self.splice;
         settings.descriptors = descriptors.traffic;

@@ -17,7 +17,7 @@ use seedgate_operator::routes::settings::{
 use seedgate_operator::routes::text::is_name;
 use tokio_util::sync::CancellationToken;
 
-use super::listeners::Listeners;
+use super::listeners::ListenerArgs;
 use crate::flags::{self, Switch};
 use crate::state::routing::{Reporter, Routing};
 
@@ -77,7 +77,7 @@ impl ClusterArgs {
     /// The settings of a proxy on `bind`, behind the Service `lb_name` in `lb_namespace`.
     pub(crate) fn settings(
         &self,
-        listeners: &Listeners,
+        listeners: &ListenerArgs,
         bind: Option<IpAddr>,
         lb_namespace: &str,
         lb_name: Option<&str>,
@@ -94,8 +94,8 @@ impl ClusterArgs {
         settings.expose_key = expose_key.into();
         settings.cluster_domain = self.cluster_domain.to_string();
         settings.host = Host::new(bind);
-        settings.ports = listeners.fixed_ports();
-        settings.proxy_protocol = listeners.proxy_protocol;
+        settings.ports = listeners.ports(self.namespaced);
+        settings.proxy_protocol = listeners.uses_proxy_protocol();
         settings.load_balancer = lb_name.map(|name| LoadBalancer {
             namespace: lb_namespace.into(),
             name: name.into(),
@@ -122,7 +122,7 @@ impl ClusterArgs {
 /// `stop` ends only the writes to the cluster.
 pub(super) async fn follow(
     args: &ClusterArgs,
-    listeners: &Listeners,
+    listeners: &ListenerArgs,
     bind: Option<IpAddr>,
     routing: &Routing,
     stop: CancellationToken,

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::Context;
 use http::Request;
 use hyper::body::Incoming;
+use seedgate_operator::routes::settings::FixedPorts;
 
-use super::listeners::Listeners;
 use crate::http::health::{self, Health};
 use crate::http::reply::{self, LargeBodies, Reply};
 use crate::http::{admin, server};
@@ -26,7 +26,7 @@ static SCRAPES: LargeBodies = LargeBodies::new(4);
 pub(super) fn start(
     state: &Arc<ProxyState>,
     bind: Option<IpAddr>,
-    listeners: &Listeners,
+    ports: FixedPorts,
     descriptors: &Descriptors,
 ) -> anyhow::Result<()> {
     // Large replies are rendered one at a time, on the runtime's only blocking thread.
@@ -38,22 +38,22 @@ pub(super) fn start(
         .build()?;
 
     let open = |role: Role, address: Option<IpAddr>, port: u16| {
-        let is_public = Some(port) == listeners.health;
+        let is_public = Some(port) == ports.health;
         let max_connections = if is_public { descriptors.health } else { descriptors.http };
         let state = Arc::clone(state);
         let answer = move |request| role.answer(Arc::clone(&state), request);
         let _entered = runtime.enter();
         server::spawn(address, port, max_connections, answer)
     };
-    if let Some(port) = listeners.health
-        && listeners.health != listeners.metrics
+    if let Some(port) = ports.health
+        && ports.health != ports.metrics
     {
         open(Role::Health, bind, port).context("--health-port")?;
     }
-    if let Some(port) = listeners.metrics {
+    if let Some(port) = ports.metrics {
         open(Role::Metrics, bind, port).context("--metrics-port")?;
     }
-    if let Some(port) = listeners.admin {
+    if let Some(port) = ports.admin {
         open(Role::Admin, Some(Ipv4Addr::LOCALHOST.into()), port).context("--admin-port")?;
     }
 

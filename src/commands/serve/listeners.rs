@@ -32,61 +32,43 @@ pub(crate) struct ListenerArgs {
     pub(super) proxy_protocol_from: Vec<AllowList>,
 }
 
-/// The fixed ports that are on.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Listeners {
-    pub(crate) sni: Option<u16>,
-    pub(crate) tunneling: Option<u16>,
-    pub(crate) health: Option<u16>,
-    pub(crate) metrics: Option<u16>,
-    pub(crate) admin: Option<u16>,
-    /// Whether some source sends PROXY headers.
-    pub(crate) proxy_protocol: bool,
-}
-
 impl ListenerArgs {
-    pub(crate) fn resolve(&self, namespaced: bool) -> Listeners {
+    /// The ports that are on.
+    pub(super) fn ports(&self, namespaced: bool) -> FixedPorts {
         let unless_namespaced = |port: u16| if namespaced { None } else { Some(port) };
-        Listeners {
-            sni: nonzero(self.sni_port.or(unless_namespaced(DEFAULT_SNI_PORT))),
-            tunneling: nonzero(self.tunneling_port.or(unless_namespaced(DEFAULT_TUNNELING_PORT))),
-            health: nonzero(Some(self.health_port)),
-            metrics: nonzero(Some(self.metrics_port)),
-            admin: nonzero(Some(self.admin_port)),
-            proxy_protocol: self.proxy_protocol_from.iter().any(|list| !list.networks().is_empty()),
-        }
-    }
-}
-
-impl Listeners {
-    pub(super) fn fixed_ports(&self) -> FixedPorts {
         let mut ports = FixedPorts::default();
-        ports.sni = self.sni;
-        ports.tunneling = self.tunneling;
-        ports.health = self.health;
-        ports.metrics = self.metrics;
-        ports.admin = self.admin;
+        ports.sni = nonzero(self.sni_port.or(unless_namespaced(DEFAULT_SNI_PORT)));
+        ports.tunneling =
+            nonzero(self.tunneling_port.or(unless_namespaced(DEFAULT_TUNNELING_PORT)));
+        ports.health = nonzero(Some(self.health_port));
+        ports.metrics = nonzero(Some(self.metrics_port));
+        ports.admin = nonzero(Some(self.admin_port));
         ports
     }
 
-    /// Names the flags behind a clash, which the kernel's "address in use" would not.
-    pub(super) fn check(&self) -> anyhow::Result<()> {
-        // The metrics may be served on the health port.
-        let separate_metrics = if self.metrics == self.health { None } else { self.metrics };
-        let ports = [
-            ("sni", self.sni),
-            ("tunneling", self.tunneling),
-            ("health", self.health),
-            ("metrics", separate_metrics),
-            ("admin", self.admin),
-        ];
-        for (index, &(second, port)) in ports.iter().enumerate() {
-            let Some(number) = port else { continue };
-            let clash = ports[..index].iter().find(|(_, earlier)| *earlier == port);
-            if let Some((first, _)) = clash {
-                bail!("--{first}-port and --{second}-port are both {number}");
-            }
-        }
-        Ok(())
+    /// Whether some source sends PROXY headers.
+    pub(super) fn uses_proxy_protocol(&self) -> bool {
+        self.proxy_protocol_from.iter().any(|list| !list.networks().is_empty())
     }
+}
+
+/// Names the flags behind a clash, which the kernel's "address in use" would not.
+pub(super) fn check_distinct(ports: FixedPorts) -> anyhow::Result<()> {
+    // The metrics may be served on the health port.
+    let separate_metrics = if ports.metrics == ports.health { None } else { ports.metrics };
+    let flags = [
+        ("sni", ports.sni),
+        ("tunneling", ports.tunneling),
+        ("health", ports.health),
+        ("metrics", separate_metrics),
+        ("admin", ports.admin),
+    ];
+    for (index, &(second, port)) in flags.iter().enumerate() {
+        let Some(number) = port else { continue };
+        let clash = flags[..index].iter().find(|(_, earlier)| *earlier == port);
+        if let Some((first, _)) = clash {
+            bail!("--{first}-port and --{second}-port are both {number}");
+        }
+    }
+    Ok(())
 }

@@ -16,6 +16,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use seedgate_core::{End, Proxy, Record, Settings};
+use seedgate_operator::routes::settings::FixedPorts;
 use tokio_util::sync::CancellationToken;
 
 use crate::logging::access_log::{self, AccessLog};
@@ -25,7 +26,6 @@ use crate::process::{memory, runtime, shutdown};
 use crate::state::ProxyState;
 use crate::state::routing::Routing;
 pub(crate) use args::Args;
-use listeners::Listeners;
 use timers::TimerArgs;
 
 /// A graceful shutdown lasts at least this long, so that the source of routes can release its Lease.
@@ -40,20 +40,20 @@ pub(super) async fn serve(args: Args) -> anyhow::Result<()> {
     args.log.start();
     let stop_signals = StopSignals::catch()?;
     let hangups = signals::catch_hangups()?;
-    let listeners = args.listeners.resolve(args.cluster.namespaced);
-    listeners.check()?;
+    let ports = args.listeners.ports(args.cluster.namespaced);
+    listeners::check_distinct(ports)?;
     let descriptors = Descriptors::claim()?;
-    let state = start(args.settings(&listeners, &descriptors), args.access_log)?;
-    http_ports::start(&state, args.bind, &listeners, &descriptors)?;
-    log_start(&state.proxy, &listeners);
+    let state = start(args.settings(ports, &descriptors), args.access_log)?;
+    http_ports::start(&state, args.bind, ports, &descriptors)?;
+    log_start(&state.proxy, ports);
 
     let routing = &state.routing;
     let source = async {
         match &args.routes {
-            Some(path) => routes_file::follow(path, &listeners, args.bind, routing, hangups).await,
+            Some(path) => routes_file::follow(path, ports, args.bind, routing, hangups).await,
             None => {
                 let stop = state.stopping.clone();
-                cluster::follow(&args.cluster, &listeners, args.bind, routing, stop).await
+                cluster::follow(&args.cluster, &args.listeners, args.bind, routing, stop).await
             }
         }
     };
@@ -90,15 +90,15 @@ fn start(settings: Settings, format: access_log::Format) -> anyhow::Result<Arc<P
     }))
 }
 
-fn log_start(proxy: &Proxy, listeners: &Listeners) {
+fn log_start(proxy: &Proxy, ports: FixedPorts) {
     let usage = proxy.usage();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        sni = listeners.sni,
-        tunneling = listeners.tunneling,
-        health = listeners.health,
-        metrics = listeners.metrics,
-        admin = listeners.admin,
+        sni = ports.sni,
+        tunneling = ports.tunneling,
+        health = ports.health,
+        metrics = ports.metrics,
+        admin = ports.admin,
         max_connections = usage.max_connections,
         max_buffer_memory = usage.max_buffer_memory,
         "listening"

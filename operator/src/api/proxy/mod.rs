@@ -1,7 +1,7 @@
 //! The `Proxy` resource: one installation of seedgate, as its operator describes it.
 //!
 //! The types take all that the API's schema admits, because one object that failed to parse would
-//! fail the list of all. [`Proxy::check`] repeats the schema's rules for files that no API
+//! fail the list of all. `Proxy::check` repeats the schema's rules for files that no API
 //! server has seen.
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]

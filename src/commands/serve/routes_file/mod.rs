@@ -14,11 +14,10 @@ use anyhow::Context;
 use seedgate_core::config::file::{self, FileRoute};
 use seedgate_core::config::{Reason, Warning};
 use seedgate_operator::routes::merge::{Environment, merge};
-use seedgate_operator::routes::settings::Host;
+use seedgate_operator::routes::settings::{FixedPorts, Host};
 use tokio::signal::unix::Signal;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::listeners::Listeners;
 use crate::files::poll::Poller;
 use crate::state::routing::{Reporter, Routing};
 use dns::Resolver;
@@ -36,7 +35,7 @@ const PUBLISH_INTERVAL: Duration = Duration::from_millis(150);
 /// Publishes the file's routes until it is dropped. Only a file that is bad at the start is an error.
 pub(super) async fn follow(
     path: &Path,
-    listeners: &Listeners,
+    ports: FixedPorts,
     bind: Option<IpAddr>,
     routing: &Routing,
     mut hangups: Signal,
@@ -47,7 +46,7 @@ pub(super) async fn follow(
         poller: Poller::new(vec![path.into()]),
         routes: Vec::new(),
         resolver: Resolver::default(),
-        environment: Environment::new(listeners.fixed_ports(), Host::new(bind)),
+        environment: Environment::new(ports, Host::new(bind)),
         is_stale: false,
         is_refused: false,
     };
