@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use seedgate_core::config::{HostName, Target};
 use serde::{Deserialize, Serialize};
 
-use crate::api::proxy::{MemorySize, Resources};
+use super::values::{MemorySize, Resources};
 
 /// The hub, which the agents of clusters behind NAT dial through the proxy's SNI port.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,6 +10,7 @@ mod hub;
 pub(crate) mod json;
 pub mod proxy;
 mod remote_cluster;
+mod values;
 
 pub(crate) use conditions::{ConditionType, Reason};
 pub use global_service::GlobalService;

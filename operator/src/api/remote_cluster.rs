@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Hostname;
-use crate::api::proxy::Cidr;
+use super::values::Cidr;
 
 /// How the cluster is reached, and under which names.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,11 +2,11 @@
 
 use kube::ResourceExt;
 
-use super::values::{QUANTITY_RULE, is_quantity};
 use super::{
     Cidr, GoDuration, LONGEST_NAME, MemorySize, Name, NamespaceHosts, Proxy, ProxySpec, Resources,
     Serve, ServiceSettings,
 };
+use crate::api::values::{QUANTITY_RULE, is_quantity};
 
 pub(crate) const PORTS_COLLIDE: &str =
     "two listeners have the same port: only metricsPort and healthPort may be equal";

@@ -9,7 +9,6 @@
 mod check;
 mod parse;
 mod serve;
-mod values;
 
 use std::collections::BTreeMap;
 
@@ -20,13 +19,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::api::HubSpec;
+pub use super::values::{Cidr, GoDuration, Name, Resources};
+pub(crate) use super::values::{MemorySize, NamespaceHosts};
+use crate::api::hub::HubSpec;
 pub use check::InvalidProxy;
 pub(crate) use parse::parse_document;
 use serve::Serve;
 pub use serve::{AccessLog, LogFormat, LogLevel, ServeSettings};
-pub use values::{Cidr, GoDuration, Name, Resources};
-pub(crate) use values::{MemorySize, NamespaceHosts};
 
 /// Leaves room, within a label's 63 characters, for the suffixes of derived names.
 const LONGEST_NAME: usize = 50;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::check;
-use super::values::{Cidr, GoDuration, MemorySize, Name, NamespaceHosts};
+use crate::api::values::{Cidr, GoDuration, MemorySize, Name, NamespaceHosts};
 
 const SNI_PORT: u16 = 6443;
 const TUNNELING_PORT: u16 = 8088;

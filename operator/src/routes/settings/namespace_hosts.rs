@@ -180,6 +180,25 @@ mod tests {
         }
     }
 
+    /// Otherwise the operator would start pods that refuse their own flag.
+    #[test]
+    fn each_rule_that_a_proxy_resource_takes_can_be_parsed() {
+        let pieces = ["", "a", "-", ".", "*", "{id}", "A", &"x".repeat(62)];
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut side = || (0..3).map(|_| rng.choice(pieces).unwrap()).collect::<String>();
+        let rules = (0..20_000).map(|_| format!("{}={}", side(), side()));
+        let taken: Vec<String> = rules
+            .filter(|rule| {
+                let field = serde_json::from_value(rule.as_str().into()).unwrap();
+                crate::api::proxy::NamespaceHosts::is_valid(&field)
+            })
+            .collect();
+        assert!(taken.len() > 100);
+        for rule in taken {
+            assert!(rule.parse::<NamespaceHosts>().is_ok(), "{rule}");
+        }
+    }
+
     #[test]
     fn a_bad_rule_says_why() {
         for (rule, cause) in [
