@@ -34,8 +34,8 @@ async fn counts_are_exact_on_every_way_in_and_current_while_it_lasts() {
         for (more_up, more_down) in ROUNDS {
             transfer(&mut near, &mut far, more_up).await;
             transfer(&mut far, &mut near, more_down).await;
-            up = up + more_up;
-            down = down + more_down;
+            up += more_up;
+            down += more_down;
             for (direction, bytes) in [("up", up), ("down", down)] {
                 let selector =
                     series("seedgate_bytes_total", &format!("direction=\"{direction}\""));
