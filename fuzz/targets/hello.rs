@@ -4,9 +4,9 @@
 
 use libfuzzer_sys::fuzz_target;
 use rustls::server::Acceptor;
+use seedgate_core::config::HostName;
 use seedgate_core::sniff::Refusal;
 use seedgate_core::sniff::hello::{MAX_HELLO, Sniffer};
-use seedgate_core::config::HostName;
 
 fuzz_target!(|bytes: &[u8]| {
     let whole = Sniffer::default().sniff(bytes);

@@ -21,7 +21,7 @@ const MAX_CLIENTS: usize = 16;
 
 struct Rig {
     hub: Hub,
-    door: SocketAddr,
+    agents_port: SocketAddr,
     cluster: SocketAddr,
     tls: TlsConnector,
 }
@@ -31,7 +31,7 @@ static RIG: LazyLock<Rig> = LazyLock::new(|| RUNTIME.block_on(Rig::start()));
 
 impl Rig {
     async fn start() -> Self {
-        let [door, cluster] =
+        let [agents_port, cluster] =
             [(); 2].map(|()| SocketAddr::from((Ipv4Addr::LOCALHOST, ports::free())));
         let ca = Ca::new("tunnel");
         let (own, agent) = (ca.server(&["127.0.0.1"]), ca.client("a", None));
@@ -44,14 +44,14 @@ impl Rig {
             (files::REGISTRY, json!({ "clusters": [entry] }).to_string()),
         ];
         let files = files.into_iter().map(|(name, text)| (name.into(), text)).collect();
-        let hub = Hub::new(&files, Some(door.ip())).unwrap();
-        hub.listen(TcpListener::bind(door).await.unwrap());
-        Self { hub, door, cluster, tls: ca.agent_config(&agent).into() }
+        let hub = Hub::new(&files, Some(agents_port.ip())).unwrap();
+        hub.listen(TcpListener::bind(agents_port).await.unwrap());
+        Self { hub, agents_port, cluster, tls: ca.agent_config(&agent).into() }
     }
 
     async fn play(&self, script: &[u8]) {
-        let socket = connect(self.door).await.unwrap();
-        let mut agent = self.tls.connect(self.door.ip().into(), socket).await.unwrap();
+        let socket = connect(self.agents_port).await.unwrap();
+        let mut agent = self.tls.connect(self.agents_port.ip().into(), socket).await.unwrap();
         let mut clients = Vec::new();
         // The cluster's port is closed unless the script has accepted the hub's greeting.
         let open = async |_| {

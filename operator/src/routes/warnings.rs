@@ -44,7 +44,7 @@ impl Warnings {
     /// The warnings that were kept, and one more that counts the others if there are any.
     pub(super) fn finish(mut self) -> Box<[Warning]> {
         if self.omitted > 0 {
-            let message = format!("{} more: mend the others to see them", self.omitted);
+            let message = format!("{} more: fix the others to see them", self.omitted);
             self.kept.push(Warning::new(Reason::MoreProblems, message));
         }
         self.kept.into()
