@@ -1,4 +1,4 @@
-//! Imports run one way between folders.
+//! Imports run one way between folders, and the architecture page maps the modules.
 //!
 //! Files in one folder may use each other freely. A cycle between sibling modules counts when at
 //! least one of them is a folder. Test code and each crate's `compat` module are left out.
@@ -27,6 +27,24 @@ fn no_import_cycle_joins_a_folder_with_its_siblings() {
         found.extend(cycles(&source));
     }
     assert!(found.is_empty(), "imports form cycles:\n{}", found.join("\n"));
+}
+
+#[test]
+fn the_architecture_page_names_every_module_of_each_crate() {
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let page = fs::read_to_string(repository.join("docs/architecture.md")).unwrap();
+    for root in CRATE_ROOTS {
+        let folder = Path::new(root).parent().unwrap();
+        let heading = format!("### `{}`", folder.display());
+        let (_, rest) = page.split_once(&heading).expect(&heading);
+        let section = rest.split("\n#").next().unwrap();
+        for entry in fs::read_dir(repository.join(folder)).unwrap() {
+            let path = entry.unwrap().path();
+            let module = path.file_stem().unwrap().to_str().unwrap();
+            let is_exempt = ["main", "lib", "compat", "testing"].contains(&module);
+            assert!(is_exempt || section.contains(&format!("`{module}`")), "{}", path.display());
+        }
+    }
 }
 
 #[test]
