@@ -50,7 +50,7 @@ fn allow_list(text: &str, warnings: &mut Warnings) -> AllowList {
         Ok(_) => "it is empty; list CIDRs, or remove it to admit all".into(),
         Err(error) => error.to_string(),
     };
-    let message = format!("everyone is denied until {ALLOW_FROM} is mended: {cause}");
+    let message = format!("everyone is denied until {ALLOW_FROM} is fixed: {cause}");
     warnings.add(Reason::BadAllowList, message);
     AllowList::default()
 }

@@ -70,6 +70,9 @@ impl<'a> Progress<'a> {
     }
 
     fn all(&self) -> impl Iterator<Item = &WatchProgress> {
-        self.namespaces.iter().flat_map(|watches| [&watches.services, &watches.slices])
+        // The pattern names every field, so that a new watch can't be left out of readiness.
+        self.namespaces
+            .iter()
+            .flat_map(|NamespaceProgress { namespace: _, services, slices }| [services, slices])
     }
 }

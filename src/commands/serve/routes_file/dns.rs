@@ -103,7 +103,9 @@ struct Answer {
 }
 
 async fn look_up(name: String) -> Answer {
-    let addresses = sorted_addresses(&name).await;
+    // Once the task's budget is spent, each finished look-up would ask to be polled again, and
+    // collecting the answers would take time in the square of their number.
+    let addresses = tokio::task::coop::unconstrained(sorted_addresses(&name)).await;
     Answer { name, addresses }
 }
 

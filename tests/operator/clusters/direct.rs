@@ -9,7 +9,7 @@ use seedgate_kube_harness::cluster::{Access, Cluster, Options, User};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::seed::{Seed, by_connect, by_sni, forward, get, resource, until};
+use super::seed::{Seed, by_connect, by_sni, forward, get, resource, until};
 
 const EDGE: &str = "RemoteCluster edge";
 

@@ -4,7 +4,7 @@ use seedgate_harness::net::isolated;
 use seedgate_harness::wait;
 use serde_json::{Value, json};
 
-use crate::seed::Seed;
+use super::seed::Seed;
 
 const LEASE: &str = "lease/seedgate-operator";
 

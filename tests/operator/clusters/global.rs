@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use crate::seed::{Seed, until};
+use super::seed::{Seed, until};
 
 const SHOP: &str = "GlobalService shop";
 

@@ -5,7 +5,7 @@ use seedgate_harness::process::{self, Output};
 use seedgate_kube_harness::cluster::{Cluster, collection_path};
 use serde_json::{Value, json};
 
-use crate::seed::{manifests, proxy};
+use super::seed::{manifests, proxy};
 
 pub(crate) async fn an_invalid_proxy_is_refused_with_its_field_and_cause(cluster: &Cluster) {
     cluster.apply(&manifests("--crds", "").await.stdout).await;

@@ -10,8 +10,8 @@ use seedgate_harness::{tools, wait};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::nat::{EDGE, HubPod, Nat, PROXY};
-use crate::seed::{by_connect, get, resource, secret_text, seedgate, until};
+use super::nat::{EDGE, HubPod, Nat, PROXY};
+use super::seed::{by_connect, get, resource, secret_text, seedgate, until};
 
 #[test]
 fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {

@@ -4,7 +4,7 @@ use seedgate_harness::{net, wait};
 use seedgate_kube_harness::cluster::Access;
 use serde_json::json;
 
-use crate::seed::{Seed, forward};
+use super::seed::{Seed, forward};
 
 const EDGE: &str = "RemoteCluster edge";
 const SHOP: &str = "GlobalService shop";

@@ -3,7 +3,7 @@
 use seedgate_harness::net::isolated;
 use serde_json::{Value, json};
 
-use crate::seed::{Seed, manifests, proxy};
+use super::seed::{Seed, manifests, proxy};
 
 const OWNED: [&str; 7] = [
     "deployment/public",

@@ -6,7 +6,7 @@ use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::seed::{SEEDGATE, manifests, proxy};
+use super::seed::{SEEDGATE, manifests, proxy};
 
 pub(crate) async fn serve_takes_every_setting_and_needs_only_roles_when_confined(
     cluster: &Cluster,

@@ -7,7 +7,7 @@ use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::seed::{DEPLOY, SEEDGATE, manifests, proxy};
+use super::seed::{DEPLOY, SEEDGATE, manifests, proxy};
 
 #[tokio::test]
 async fn deploy_holds_what_this_build_generates() {

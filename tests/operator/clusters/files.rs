@@ -8,7 +8,7 @@ use seedgate_harness::{process, proxy, wait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::seed::seedgate;
+use super::seed::seedgate;
 
 #[tokio::test]
 async fn both_ends_finish_their_connections_after_sigterm() {

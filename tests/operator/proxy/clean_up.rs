@@ -3,7 +3,7 @@
 use seedgate_harness::net::isolated;
 use serde_json::{Value, json};
 
-use crate::seed::Seed;
+use super::seed::Seed;
 
 #[test]
 fn a_clean_up_goes_on_past_bad_objects_and_failed_requests() {

@@ -7,7 +7,7 @@ use seedgate_kube_harness::cluster::{Access, Cluster, Options};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
-use crate::seed::{self, SEEDGATE, Seed, by_sni, seedgate, until, without_proxies};
+use super::seed::{self, SEEDGATE, Seed, by_sni, seedgate, until, without_proxies};
 
 pub(crate) const EDGE: &str = "RemoteCluster edge";
 pub(crate) const PROXY: &str = "Proxy seed/public";

@@ -4,7 +4,7 @@ use seedgate_harness::net::isolated;
 use seedgate_harness::process;
 use serde_json::{Value, json};
 
-use crate::seed::{DEPLOY, Seed, helm};
+use super::seed::{DEPLOY, Seed, helm};
 
 #[test]
 fn the_service_is_made_once_and_outlives_the_release() {
