@@ -50,6 +50,7 @@ impl Sink {
         serve: fn(TcpStream) -> F,
     ) -> Self {
         let socket = socket().unwrap();
+        socket.set_reuseaddr(true).unwrap();
         socket.bind(address).unwrap();
         let mut serving = Flood::default();
         serving.0.spawn(accept(socket.listen(8192).unwrap(), serve));
