@@ -20,6 +20,7 @@ use commands::Command;
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
+    process::environment::normalize_proxy_variables();
     #[cfg(target_env = "gnu")]
     process::allocator::tune();
     let command: Command = command_line::parse();

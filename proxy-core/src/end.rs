@@ -43,7 +43,7 @@ pub(crate) enum Side {
 
 macro_rules! ends {
     ($($(#[$doc:meta])* $variant:ident $word:literal by $by:literal,)*) => {
-        /// Why a connection ended. All from [`End::Denied`] on are refusals: no backend was reached.
+        /// Why a connection ended. A new reason goes last, so that the others keep their numbers.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         #[non_exhaustive]
         pub enum End { $($(#[$doc])* $variant,)* }
@@ -99,7 +99,7 @@ ends! {
     DialQueueTimeout "dial_queue_timeout" by "proxy",
     /// The route is at its cap.
     RouteFull "route_full" by "proxy",
-    /// The proxy is at its cap, or out of descriptors or ports.
+    /// The proxy is at its cap, or out of descriptors.
     ProxyFull "proxy_full" by "proxy",
 
     /// No route has the server name, CONNECT target or port.
@@ -124,16 +124,22 @@ ends! {
     HandshakeTimeout "handshake_timeout" by "proxy",
     /// It had no route yet, and newer connections needed its place.
     Evicted "evicted" by "proxy",
-    /// The client left before it was connected.
+    /// The client left before a backend had accepted it, or had answered its ClientHello.
     Abandoned "abandoned" by "client",
     /// The source is at its cap.
     SourceFull "source_full" by "proxy",
+    /// No route has the name so far, but the proxy has yet to read its source of routes.
+    NotSynced "not_synced" by "proxy",
+    /// All of the host's ephemeral ports are in use towards the backend.
+    NoSourcePort "no_source_port" by "proxy",
+    /// Its backend has left the route.
+    BackendRemoved "backend_removed" by "proxy",
 }
 
 impl End {
     /// Whether the connection never reached a backend.
     pub fn is_refusal(self) -> bool {
-        self >= Self::Denied
+        self >= Self::Denied && self != Self::BackendRemoved
     }
 
     /// Whether each side got all that the other sent.

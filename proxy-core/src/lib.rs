@@ -42,4 +42,5 @@ pub use connection::{Connection, Record};
 pub use end::{End, Way};
 pub use listener::{BindError, bind};
 pub use proxy::{Proxy, Publisher, StartError};
-pub use table::{Backend, Route, Table};
+pub use table::{Backend, BackendError, Route, Table};
+pub use upstream::Failures;

@@ -16,8 +16,9 @@ use crate::limits::Limits;
 use crate::listener::{Acceptor, BindError, Listeners};
 use crate::stats::{ProxyStats, Usage};
 use crate::table::{CurrentTable, Table};
+use crate::upstream::Checker;
 
-/// How often failed binds are retried, idle pipes closed and revocations checked.
+/// How often failed binds are retried, idle pipes closed, revocations checked and checks started.
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The data plane, on threads of its own.
@@ -68,9 +69,10 @@ impl Proxy {
 
         let mut publisher =
             Publisher { table: Arc::clone(&context.table), listeners: Arc::clone(&listeners) };
-        publisher.apply(Config::new(initial, Vec::new()));
+        publisher.apply(Config { is_provisional: true, ..Config::new(initial, Vec::new()) });
 
-        let (housekeeping_thread, stop_housekeeping) = start_housekeeping(&context, &listeners)?;
+        let (housekeeping_thread, stop_housekeeping) =
+            start_housekeeping(&context, &listeners, &runtime)?;
         let handles = [runtime_thread, housekeeping_thread];
         let threads = Mutex::new(Some(Threads { stop_runtime, stop_housekeeping, handles }));
         Ok((Self { context, listeners, runtime, threads }, publisher))
@@ -121,7 +123,8 @@ impl Proxy {
         self.runtime.spawn(async {}).await.is_ok()
     }
 
-    /// Stops accepting, sends GOAWAY, and ends the connections evenly over `timeout`.
+    /// Stops accepting, sends GOAWAY, waits for [`Settings::drain_grace`], and ends the connections
+    /// evenly over `timeout`.
     ///
     /// Returns as soon as none is left.
     pub async fn drain(&self, timeout: Duration) {
@@ -219,16 +222,24 @@ fn acceptor(context: &Arc<ConnectionContext>, runtime: &Handle) -> Acceptor {
 fn start_housekeeping(
     context: &Arc<ConnectionContext>,
     listeners: &Arc<Mutex<Listeners>>,
+    runtime: &Handle,
 ) -> io::Result<(JoinHandle<()>, mpsc::Sender<()>)> {
     let context = Arc::clone(context);
     let listeners = Arc::clone(listeners);
     let mut revoker = Revoker::new(&context.settings);
+    let stats = Arc::clone(&context.reporter.stats);
+    let mut checker = Checker::new(runtime.clone(), Arc::clone(&context.limits), stats);
     let (stop, stopped) = mpsc::channel();
     let thread = thread::Builder::new().name("housekeeping".into()).spawn(move || {
         while stopped.recv_timeout(HOUSEKEEPING_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             retry_failed_binds(&mut listeners.lock().unwrap(), &context.table);
             context.pipes.close_unused();
-            revoker.check(&context.table.load_full(), &context.registry);
+            let table = context.table.load_full();
+            revoker.check(&table, &context.registry);
+            // A drain waits for all pending connections, and a running check is one.
+            if !context.is_draining() {
+                checker.tick(&table);
+            }
         }
     })?;
     Ok((thread, stop))

@@ -31,6 +31,16 @@ pub struct ProxyStats {
     pub tunneling_bytes: [Count; 2],
     /// HTTP/2 connections that were closed for breaking the protocol or a flood guard.
     pub http2_errors: Count,
+    /// Times that a connection went on to another backend after one had accepted it.
+    pub failovers: Count,
+    /// Failovers that had to wait, or did not happen, because their route's retry budget was spent.
+    pub failovers_held_back: Count,
+    /// Active checks that passed.
+    pub health_checks_passed: Count,
+    /// Active checks that failed.
+    pub health_checks_failed: Count,
+    /// Times that a due active check was put off, because too many were due.
+    pub health_checks_delayed: Count,
 }
 
 /// A route's counters. They last as long as the route keeps its name.
@@ -47,6 +57,8 @@ pub struct RouteStats {
     pub ends: Ends,
     /// Attempts to reach a backend that failed.
     pub dial_failures: Count,
+    /// Connections that a backend accepted and then ended or left unanswered.
+    pub unanswered: Count,
     /// How long the successful attempts took.
     pub dials: Latencies,
 }
@@ -84,7 +96,7 @@ pub struct Usage {
 pub struct PerWay([Count; Way::ALL.len()]);
 
 /// A count for each reason.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Ends([Count; End::ALL.len()]);
 
 /// A histogram of durations.
@@ -136,6 +148,12 @@ impl PerWay {
     /// The count for all ways together.
     pub fn sum(&self) -> u64 {
         self.0.iter().map(Count::get).sum()
+    }
+}
+
+impl Default for Ends {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| Count::default()))
     }
 }
 

@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// [default: the apiserver of the pod's cluster]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     target: Vec<Target>,
-    /// An HTTP proxy to reach the hubs through [default: by HTTPS_PROXY and NO_PROXY]
+    /// An HTTP or SOCKS proxy to reach the hubs through [default: by HTTPS_PROXY and NO_PROXY]
     // This is a string, because clap would quote a value that it refuses, password and all.
     #[arg(long, value_name = "URL", env = "SEEDGATE_HTTP_PROXY", hide_env_values = true)]
     http_proxy: Option<String>,

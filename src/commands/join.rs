@@ -42,7 +42,7 @@ pub(crate) struct Args {
     /// What the tunnel leads to; repeatable [default: the remote cluster's apiserver]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     target: Vec<Target>,
-    /// An HTTP proxy for the agents to go out through
+    /// An HTTP or SOCKS proxy for the agents to go out through
     #[arg(long, value_name = "URL")]
     http_proxy: Option<String>,
 }

@@ -1,7 +1,7 @@
 //! A small HTTP server that no client can tie up, because the health port faces the internet.
 
 use std::convert::Infallible;
-use std::io;
+use std::io::{self, Cursor};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,9 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use seedgate_core::limits::{PendingPermit, PendingSet};
 use seedgate_core::listener;
+use seedgate_core::sniff::proxy_header;
 use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 
@@ -84,10 +86,15 @@ async fn serve<F: Future<Output = Reply>>(
     http.keep_alive(false).half_close(true).max_buf_size(MAX_HEAD);
     // Without vectored writes hyper copies the body, and the copy would escape `LargeBodies`.
     http.writev(true);
-    let exchange = http.serve_connection(TokioIo::new(&mut stream), service);
+    let exchange = async {
+        let (mut input, output) = stream.split();
+        let Ok(start) = read_past_proxy_header(&mut input).await else { return };
+        let rejoined = tokio::io::join(Cursor::new(start).chain(input), output);
+        // An error needs no handling, since hyper itself answers a bad request.
+        _ = http.serve_connection(TokioIo::new(rejoined), service).await;
+    };
     let has_finished = tokio::select! {
         biased;
-        // An error needs no handling, since hyper itself answers a bad request.
         outcome = tokio::time::timeout(EXCHANGE_TIMEOUT, exchange) => outcome.is_ok(),
         _ = eviction => false,
     };
@@ -97,11 +104,25 @@ async fn serve<F: Future<Output = Reply>>(
     }
 }
 
+/// Returns the first bytes of the request. Some balancers put a PROXY header before their checks.
+///
+/// The header is dropped unread, so it can come from anyone.
+async fn read_past_proxy_header(input: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        match proxy_header::sniff(&bytes) {
+            Ok(Some(header)) => return Ok(bytes.split_off(header.length)),
+            Ok(None) if input.read_buf(&mut bytes).await? > 0 => {}
+            Ok(None) | Err(_) => return Ok(bytes),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::ErrorKind;
 
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::io::AsyncWriteExt;
     use tokio::time::{Instant, timeout};
 
     use super::*;

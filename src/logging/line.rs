@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 
 use jiff::Timestamp;
-use seedgate_core::{End, Record, Way};
+use seedgate_core::{BackendError, End, Record, Way};
 use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
 
@@ -23,6 +23,11 @@ pub(crate) struct Line<Text> {
     pub(crate) name: Option<Text>,
     pub(crate) route: Option<Text>,
     pub(crate) backend: Option<SocketAddr>,
+    /// These two are there only if a backend has failed the connection.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    backends_tried: Vec<SocketAddr>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "serialize_error")]
+    last_error: Option<BackendError>,
     pub(crate) bytes_up: u64,
     pub(crate) bytes_down: u64,
     pub(crate) duration_ms: u64,
@@ -51,6 +56,8 @@ impl<'a, Text: From<&'a str>> Line<Text> {
             name: record.asked.map(Text::from),
             route: record.route.map(Text::from),
             backend: record.backend,
+            backends_tried: record.backends_tried().collect(),
+            last_error: record.failures.last_error(),
             bytes_up: record.bytes_up,
             bytes_down: record.bytes_down,
             duration_ms: record.duration.as_millis() as u64,
@@ -73,6 +80,10 @@ impl<Text: Debug> Line<Text> {
         }
         if let Some(backend) = self.backend {
             write!(out, " backend={backend}")?;
+        }
+        if let Some(error) = self.last_error {
+            let tried: Vec<String> = self.backends_tried.iter().map(ToString::to_string).collect();
+            write!(out, " backends_tried={} last_error={error}", tried.join(","))?;
         }
         let Self { bytes_up, bytes_down, duration_ms, .. } = self;
         write!(out, " bytes_up={bytes_up} bytes_down={bytes_down} duration_ms={duration_ms}")?;
@@ -110,6 +121,13 @@ impl Formatter for AsciiOnly {
 
 fn serialize_way<S: Serializer>(way: &Way, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(way.as_str())
+}
+
+fn serialize_error<S: Serializer>(
+    error: &Option<BackendError>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    error.map(|error| error.to_string()).serialize(serializer)
 }
 
 fn serialize_reason<S: Serializer>(end: &Option<End>, serializer: S) -> Result<S::Ok, S::Error> {

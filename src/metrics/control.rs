@@ -25,6 +25,12 @@ pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
         outage.map_or(0.0, |outage| outage.since.elapsed().as_secs_f64()),
     )?;
 
+    out.gauge(
+        "seedgate_table_restored",
+        "Whether the table is the one that an earlier run saved.",
+        u64::from(routing.is_restored()),
+    )?;
+
     let problems = routing.problems();
     let mut counts = BTreeMap::<_, u64>::new();
     for problem in &problems {

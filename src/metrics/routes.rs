@@ -38,6 +38,11 @@ pub(super) fn write(out: &mut Writer<'_>, table: &Table) -> fmt::Result {
         "Attempts to reach a backend that failed.",
         by_route(table, |route| route.stats().dial_failures.get()),
     )?;
+    out.counters(
+        "seedgate_unanswered_connections",
+        "Connections that a backend accepted and then ended or left unanswered, if any.",
+        by_route(table, |route| route.stats().unanswered.get()).filter(|&(_, count)| count > 0),
+    )?;
     out.histograms(
         "seedgate_dial_duration_seconds",
         "The time of successful dials.",
@@ -50,7 +55,7 @@ pub(super) fn write(out: &mut Writer<'_>, table: &Table) -> fmt::Result {
     )?;
     out.gauges(
         "seedgate_backends_healthy",
-        "Backends whose last dial did not fail.",
+        "Backends that are neither ejected nor failing their check.",
         by_route(table, |route| route.backends().filter(|backend| backend.is_healthy()).count()),
     )
 }

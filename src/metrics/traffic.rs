@@ -40,6 +40,29 @@ pub(super) fn write(out: &mut Writer<'_>, proxy: &Proxy) -> fmt::Result {
         "Times that an HTTP/2 connection had to wait for its turn.",
         usage.http2_paced,
     )?;
+    out.counter(
+        "seedgate_failovers",
+        "Times that a connection went on to another backend after one had accepted it.",
+        stats.failovers.get(),
+    )?;
+    out.counter(
+        "seedgate_failovers_held_back",
+        "Failovers that were delayed or dropped to keep their route's retry budget.",
+        stats.failovers_held_back.get(),
+    )?;
+    out.counters(
+        "seedgate_health_checks",
+        "Active checks of backends.",
+        [
+            ([("result", "passed")], stats.health_checks_passed.get()),
+            ([("result", "failed")], stats.health_checks_failed.get()),
+        ],
+    )?;
+    out.counter(
+        "seedgate_health_checks_delayed",
+        "Times that a check was put off because too many were due.",
+        stats.health_checks_delayed.get(),
+    )?;
     out.counter("seedgate_probes", "Connections that left without a byte.", stats.probes.get())?;
     out.counter(
         "seedgate_accept_failures",

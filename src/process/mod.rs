@@ -4,6 +4,7 @@
 pub(crate) mod allocator;
 mod cgroup;
 pub(crate) mod descriptors;
+pub(crate) mod environment;
 pub(crate) mod memory;
 pub(crate) mod runtime;
 pub(crate) mod shutdown;

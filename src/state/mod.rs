@@ -41,10 +41,14 @@ impl ProxyState {
         if self.stopping.is_cancelled() {
             return Err(NotReady::Draining);
         }
+        self.readiness_apart_from_shutdown()
+    }
+
+    pub(crate) fn readiness_apart_from_shutdown(&self) -> Result<(), NotReady> {
         if self.failed_by_admin.load(Relaxed) {
             return Err(NotReady::FailedByAdmin);
         }
-        if self.routing.is_synced() {
+        if self.routing.is_synced() || self.routing.is_restored() {
             return Ok(());
         }
         match self.routing.outage() {

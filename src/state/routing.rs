@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use jiff::Timestamp;
 use seedgate_core::Publisher;
 use seedgate_core::config::{Config, Problem};
 use tokio::sync::watch;
@@ -13,6 +14,8 @@ use tokio::time::Instant;
 pub(crate) struct Routing {
     publisher: Mutex<Publisher>,
     status: Mutex<Status>,
+    /// The source's latest config.
+    configs: watch::Sender<Option<Config>>,
     /// Whether this replica is the one that writes to the API.
     pub(crate) is_leader: AtomicBool,
     /// Updates of the LoadBalancer Service that succeeded.
@@ -26,6 +29,8 @@ pub(crate) struct Routing {
 pub(crate) enum Reporter {
     /// Ports that can't be listened on.
     Listeners,
+    /// The saved table.
+    StateDir,
     /// The text of the routes file.
     File,
     /// The ports of the LoadBalancer Service.
@@ -49,9 +54,16 @@ pub(crate) struct Outage {
 #[derive(Default)]
 struct Status {
     is_synced: bool,
+    /// Set while a saved table is served.
+    restored: Option<Restored>,
     outage: Option<Outage>,
     /// Each list is sorted.
     problems: BTreeMap<Reporter, Vec<Problem>>,
+}
+
+struct Restored {
+    since: Instant,
+    saved: Timestamp,
 }
 
 impl Routing {
@@ -59,6 +71,7 @@ impl Routing {
         Self {
             publisher: Mutex::new(publisher),
             status: Mutex::default(),
+            configs: watch::Sender::default(),
             is_leader: AtomicBool::new(false),
             lb_updates: AtomicU64::new(0),
             lb_update_failures: AtomicU64::new(0),
@@ -67,8 +80,25 @@ impl Routing {
 
     /// Serves exactly `config` from here on. The first call makes the proxy ready.
     pub(crate) fn apply(&self, config: Config) {
+        if self.configs.receiver_count() > 0 {
+            self.configs.send_replace(Some(config.clone()));
+        }
         self.publisher.lock().unwrap().apply(config);
-        self.status.lock().unwrap().is_synced = true;
+        let mut status = self.status.lock().unwrap();
+        status.is_synced = true;
+        status.restored = None;
+    }
+
+    /// Serves the `config` of an earlier run until the first call of [`Self::apply`].
+    pub(crate) fn restore(&self, mut config: Config, saved: Timestamp) {
+        config.is_provisional = true;
+        self.publisher.lock().unwrap().apply(config);
+        self.status.lock().unwrap().restored = Some(Restored { since: Instant::now(), saved });
+    }
+
+    /// The configs that are applied from now on.
+    pub(crate) fn configs(&self) -> watch::Receiver<Option<Config>> {
+        self.configs.subscribe()
     }
 
     /// Replaces the problems of one reporter, and logs those that are new.
@@ -110,8 +140,16 @@ impl Routing {
         self.status.lock().unwrap().is_synced
     }
 
+    pub(crate) fn is_restored(&self) -> bool {
+        self.status.lock().unwrap().restored.is_some()
+    }
+
+    /// Why the routes may be out of date.
     pub(crate) fn outage(&self) -> Option<Outage> {
-        self.status.lock().unwrap().outage.clone()
+        let status = self.status.lock().unwrap();
+        let Some(Restored { since, saved }) = status.restored else { return status.outage.clone() };
+        let cause = status.outage.as_ref().map_or("the first sync is under way", |it| &it.reason);
+        Some(Outage { since, reason: format!("this is the table saved at {saved:.0}; {cause}") })
     }
 
     pub(crate) fn problems(&self) -> Vec<Problem> {

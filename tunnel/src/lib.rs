@@ -15,6 +15,8 @@ pub mod files;
 mod heartbeat;
 mod hub;
 mod protocol;
+#[doc(hidden)]
+pub mod proxy_url;
 mod registry;
 mod socket;
 mod tls;

@@ -26,6 +26,13 @@ const NAME_RULE: &str = "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0
 const NAME_ADVICE: &str = "the name becomes a Service's: at most 63 lower-case letters, digits \
     and '-', starting with a letter";
 
+/// How the proxy checks each address: `tcp`, or an HTTPS path such as `/readyz`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub(crate) struct HealthCheck(
+    #[schemars(length(max = 256), pattern(r"^(tcp|/[!-~]*)$"))] pub(crate) String,
+);
+
 /// A DNS name, or `*.` and a DNS name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]

@@ -5,8 +5,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Hostname;
 use super::values::Cidr;
+use super::{HealthCheck, Hostname};
 
 /// How the cluster is reached, and under which names.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +42,9 @@ pub struct RemoteClusterSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub(crate) allow_from: Option<Vec<Cidr>>,
+    /// How the proxy checks each address: tcp, or an HTTPS path such as /readyz. Unset is no check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) health_check: Option<HealthCheck>,
     /// For a cluster that accepts connections: a Secret of this namespace with its kubeconfig.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) kubeconfig_secret_ref: Option<KubeconfigRef>,

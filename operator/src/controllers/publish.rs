@@ -13,11 +13,11 @@ use serde_json::{Map, Value, json};
 
 use super::context::Context;
 use crate::api::proxy::Cidr;
-use crate::api::{Hostname, Reason};
+use crate::api::{HealthCheck, Hostname, Reason};
 use crate::kube::cache::{Cache, Kind};
 use crate::kube::conditions::Cause;
 use crate::kube::owned::is_controlled_by;
-use crate::routes::annotations::{ALLOW_FROM, PORT_MAPPING};
+use crate::routes::annotations::{ALLOW_FROM, HEALTH_CHECK, PORT_MAPPING};
 
 /// On an EndpointSlice, it names the Service.
 pub(super) const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
@@ -28,6 +28,7 @@ const SLICE_MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 pub(super) struct DesiredService<'a> {
     pub(super) ports: Vec<Port<'a>>,
     pub(super) allow_from: Option<&'a [Cidr]>,
+    pub(super) health_check: Option<&'a HealthCheck>,
     pub(super) groups: Vec<EndpointGroup>,
 }
 
@@ -84,6 +85,7 @@ impl DesiredService<'_> {
         set_annotation(service, expose_key, Some(expose.into()));
         set_annotation(service, PORT_MAPPING, mapping);
         set_annotation(service, ALLOW_FROM, self.allow_from.map(comma_list));
+        set_annotation(service, HEALTH_CHECK, self.health_check.map(|check| check.0.clone()));
 
         let spec = service.spec.get_or_insert_default();
         spec.type_ = Some("ClusterIP".into());

@@ -168,6 +168,7 @@ impl<K: Kind> State<K> {
                 self.objects.remove(&key);
             }
             Update::Quiet(_) => return false,
+            Update::Resumed => self.outage = None,
             Update::Failed(error) => {
                 let outage = Outage { code: error.code(), cause: abridge(&error.root_cause()) };
                 if self.outage.as_ref() == Some(&outage) {

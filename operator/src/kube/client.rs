@@ -9,11 +9,19 @@ use kube::config::KubeconfigError;
 use seedgate_core::backoff::Backoff;
 
 use super::kubeconfig::{self, LoadError};
+use super::socks;
 
 /// Longer than any healthy answer, and far shorter than TCP takes to give up on a dead peer.
 pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+
+/// A server's `Retry-After` is obeyed up to this.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+
+/// It does not quote the URL, which may hold a password.
+const UNKNOWN_PROXY_SCHEME: &str =
+    "HTTPS_PROXY or the kubeconfig's proxy-url must start with http://, https:// or socks5://";
 
 /// The most characters that [`abridge`] keeps.
 const MAX_MESSAGE: usize = 512;
@@ -57,7 +65,24 @@ pub fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
     config.connect_timeout = Some(CONNECT_DEADLINE);
     // kube's own retries wait for minutes and log nothing. Callers retry, and report each failure.
     config.default_retry = false;
-    Client::try_from(config).map_err(|error| ConnectError::Client(describe(&error)))
+    let proxy = config.proxy_url.as_ref();
+    let client = match proxy.map(|url| (url.scheme_str(), url)) {
+        None | Some((Some("http" | "https"), _)) => Client::try_from(config),
+        Some((Some("socks5" | "socks5h"), url)) => socks::client(&config, url),
+        Some(_) => return Err(ConnectError::Client(UNKNOWN_PROXY_SCHEME.into())),
+    };
+    client.map_err(|error| {
+        ConnectError::Client(old_certificate(&error).map_or_else(|| describe(&error), Into::into))
+    })
+}
+
+/// The cause, if `error` is about an X.509 v1 client certificate. kube blames the key for that.
+pub(crate) fn old_certificate(error: &kube::Error) -> Option<&'static str> {
+    // The error's type is not exported, so only its text can tell.
+    root_cause(error).contains("UnsupportedCertVersion").then_some(
+        "the client certificate is X.509 version 1: issue it again as version 3, with an extension \
+         such as extendedKeyUsage=clientAuth",
+    )
 }
 
 impl From<KubeconfigError> for ConnectError {
@@ -114,6 +139,14 @@ impl RequestError {
         let Self::Failed(error) = self else { return None };
         let kube::Error::Api(status) = &**error else { return None };
         Some(status.code)
+    }
+
+    /// How long the server asks to be left alone, if it has refused because of its load.
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        let Self::Failed(error) = self else { return None };
+        let kube::Error::Api(status) = &**error else { return None };
+        let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+        (status.code == 429).then(|| LONGEST_RETRY_AFTER.min(Duration::from_secs(seconds.into())))
     }
 
     /// Whether another writer has changed or created the object since it was read.

@@ -37,6 +37,8 @@ pub(crate) enum Reply {
         events: Vec<(u64, Value)>,
         ends_at: Option<u64>,
     },
+    /// The API server's refusal for its load, with a `Retry-After` of this many seconds.
+    Busy(u32),
     Never,
 }
 
@@ -100,6 +102,11 @@ impl Reply {
         let (code, frames) = match self {
             Self::Json(code, body) => (code, stream::iter([line(&body)]).boxed()),
             Self::Watch { events, ends_at } => (200, timed_lines(events, ends_at)),
+            Self::Busy(seconds) => {
+                let text = stream::iter([Ok(Frame::data("Too many requests\n".into()))]).boxed();
+                let response = Response::builder().status(429).header("retry-after", seconds);
+                return response.body(StreamBody::new(text)).unwrap();
+            }
             Self::Never => pending().await,
         };
         Response::builder().status(code).body(StreamBody::new(frames)).unwrap()

@@ -10,6 +10,7 @@ use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
 use seedgate_core::config::file;
+use seedgate_tunnel::proxy_url;
 
 /// Room for the certificates of some thousands of clusters.
 const MAX_SIZE: usize = 32 << 20;
@@ -74,6 +75,10 @@ fn read(path: &Path) -> Result<Kubeconfig, LoadError> {
     let text =
         file::decode(&bytes).map_err(|source| LoadError::Decode { path: path.into(), source })?;
     let mut kubeconfig = Kubeconfig::from_yaml(&text)?;
+    for cluster in kubeconfig.clusters.iter_mut().flat_map(|named| &mut named.cluster) {
+        let url = cluster.proxy_url.as_deref().filter(|url| !url.is_empty());
+        cluster.proxy_url = url.map(proxy_url::normalize);
+    }
     // The folder of a pipe, such as /dev/fd, has nothing to do with its content.
     if path.is_file()
         && let Some(folder) = path.parent()
@@ -112,6 +117,7 @@ fn describe(error: &KubeconfigError) -> String {
     match error {
         // The parser would quote the lines around the error, and these may hold a token.
         KubeconfigError::Parse(error) => format!("it is malformed: {}", error.without_snippet()),
+        KubeconfigError::ParseNoProxy(cause) => format!("NO_PROXY is malformed: {cause}"),
         error => error.to_string(),
     }
 }

@@ -17,4 +17,5 @@ pub(crate) mod object;
 pub(crate) mod owned;
 pub(crate) mod reconcile;
 pub(crate) mod secret;
+mod socks;
 pub mod watch;

@@ -10,6 +10,9 @@ use crate::api::proxy::Workload;
 /// Lets kube-proxy and the load balancer learn of a new pod before the next old one is stopped.
 const MIN_READY_SECONDS: u32 = 5;
 
+const STATE_VOLUME: &str = "state-dir";
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+
 /// The workload that runs `seedgate serve`, and its disruption budget.
 pub(super) fn for_proxy(component: &Component, default_image: &str) -> [DynamicObject; 2] {
     let spec = &component.proxy.spec;
@@ -35,7 +38,8 @@ pub(super) fn for_proxy(component: &Component, default_image: &str) -> [DynamicO
         ("health", Some(serve.health_port)),
         ("metrics", serve.separate_metrics()),
     ];
-    let shutdown_phases = [&serve.term_delay, &serve.drain_timeout];
+    let shutdown_phases =
+        [Some(&serve.term_delay), serve.drain_grace.as_ref(), Some(&serve.drain_timeout)];
     let pod = Pod {
         default_image,
         args,
@@ -43,11 +47,36 @@ pub(super) fn for_proxy(component: &Component, default_image: &str) -> [DynamicO
         metrics_port: serve.metrics_port,
         lowest_port: serve.fixed_ports().into_iter().fold(u16::MAX, u16::min),
         resources: &spec.resources,
-        stops_within: shutdown_phases.into_iter().filter_map(|phase| phase.get()).sum(),
+        stops_within: shutdown_phases.into_iter().filter_map(|phase| phase?.get()).sum(),
     };
+    let mut template = pod.template(component);
+    adapt_to_proxy(&mut template, serve.state_dir());
     match spec.workload {
-        Workload::Deployment => deployment(component, spec.replicas, pod.template(component)),
-        Workload::DaemonSet => daemon_set(component, pod.template(component)),
+        Workload::Deployment => deployment(component, spec.replicas, template),
+        Workload::DaemonSet => daemon_set(component, template),
+    }
+}
+
+/// Adds what only the proxy's pods have. An image of an older release ignores variables and a
+/// probe's query, while it would refuse a flag that it doesn't know.
+fn adapt_to_proxy(template: &mut Value, state_dir: Option<&str>) {
+    let container = &mut template["spec"]["containers"][0];
+    // Once the kubelet calls a terminating pod unready, kube-proxy stops using it as a last resort.
+    container["readinessProbe"]["httpGet"]["path"] = "/readyz?exclude=shutdown".into();
+    // Newer clusters copy this label from the node to the pod. Elsewhere the variable is empty.
+    let label = json!({ "fieldPath": "metadata.labels['topology.kubernetes.io/zone']" });
+    let zone = json!({ "name": "SEEDGATE_ZONE", "valueFrom": { "fieldRef": label } });
+    let Some(path) = state_dir else {
+        container["env"] = json!([zone]);
+        return;
+    };
+    container["env"] = json!([zone, { "name": "SEEDGATE_STATE_DIR", "value": path }]);
+    container["volumeMounts"] = json!([{ "name": STATE_VOLUME, "mountPath": path }]);
+    template["spec"]["volumes"] = json!([{ "name": STATE_VOLUME, "emptyDir": {} }]);
+    // Without this, the emptyDir would keep the cluster autoscaler from removing the pod's node.
+    let annotation = &mut template["metadata"]["annotations"][SAFE_TO_EVICT];
+    if annotation.is_null() {
+        *annotation = STATE_VOLUME.into();
     }
 }
 

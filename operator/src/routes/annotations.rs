@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use seedgate_core::config::{AllowList, Policy, ProxyVersion, Reason};
+use seedgate_core::config::{AllowList, HealthCheck, Policy, ProxyVersion, Reason, Warning};
 
 use super::text::quote;
 use super::warnings::Warnings;
@@ -17,9 +17,14 @@ pub(crate) const PORT_MAPPING: &str = "nodeport-proxy.k8s.io/port-mapping";
 pub(crate) const ALLOW_FROM: &str = "seedgate.io/allow-from";
 pub(super) const MAX_CONNECTIONS: &str = "seedgate.io/max-connections";
 pub(super) const SEND_PROXY_PROTOCOL: &str = "seedgate.io/send-proxy-protocol";
+pub(crate) const HEALTH_CHECK: &str = "seedgate.io/health-check";
+
+/// The key that people guess for the expose annotation.
+const GUESSED_EXPOSE_KEY: &str = "seedgate.io/expose";
 
 /// The annotations that [`policy`] reads.
-pub(super) const POLICY_KEYS: [&str; 3] = [ALLOW_FROM, MAX_CONNECTIONS, SEND_PROXY_PROTOCOL];
+pub(super) const POLICY_KEYS: [&str; 4] =
+    [ALLOW_FROM, MAX_CONNECTIONS, SEND_PROXY_PROTOCOL, HEALTH_CHECK];
 
 /// The policy that all routes of an object with these `annotations` share.
 pub(super) fn policy(annotations: &BTreeMap<String, String>, warnings: &mut Warnings) -> Policy {
@@ -33,14 +38,29 @@ pub(super) fn policy(annotations: &BTreeMap<String, String>, warnings: &mut Warn
     if let Some(text) = annotations.get(SEND_PROXY_PROTOCOL) {
         policy.send_proxy_protocol = proxy_version(text, warnings);
     }
+    if let Some(text) = annotations.get(HEALTH_CHECK) {
+        policy.health_check = health_check(text, warnings);
+    }
     // `seedgate.io/allowFrom` would otherwise leave a route open without any warning.
     for key in annotations.keys() {
         if let Some(meant) = POLICY_KEYS.iter().find(|known| is_misspelling_of(key, known)) {
-            let message = format!("{} is ignored: write {meant}", quote(key));
-            warnings.add(Reason::MisspelledAnnotation, message);
+            warnings.push(misspelled(key, meant));
         }
     }
     policy
+}
+
+/// The warning for `annotations` that lack `expose_key`, if one of them seems to be meant for it.
+pub(super) fn mistaken_expose_key(
+    annotations: &BTreeMap<String, String>,
+    expose_key: &str,
+) -> Option<Warning> {
+    let is_meant = |key: &&String| *key == GUESSED_EXPOSE_KEY || is_misspelling_of(key, expose_key);
+    annotations.keys().find(is_meant).map(|key| misspelled(key, expose_key))
+}
+
+fn misspelled(key: &str, meant: &str) -> Warning {
+    Warning::new(Reason::MisspelledAnnotation, format!("{} is ignored: write {meant}", quote(key)))
 }
 
 /// A list that can't be read denies everyone, because a typo must not open a route.
@@ -76,6 +96,14 @@ fn proxy_version(text: &str, warnings: &mut Warnings) -> Option<ProxyVersion> {
     let message = format!("{SEND_PROXY_PROTOCOL} is {text}, so no header is sent: use v1 or v2");
     warnings.add(Reason::BadProxyProtocol, message);
     None
+}
+
+fn health_check(text: &str, warnings: &mut Warnings) -> Option<HealthCheck> {
+    let report = |error| {
+        let message = format!("no backend is checked until {HEALTH_CHECK} is fixed: {error}");
+        warnings.add(Reason::BadHealthCheck, message);
+    };
+    text.parse().map_err(report).ok()
 }
 
 fn is_misspelling_of(key: &str, known: &str) -> bool {

@@ -28,6 +28,8 @@ pub(super) struct Metadata {
 pub(super) struct Labels {
     #[serde(rename = "kubernetes.io/service-name")]
     pub(super) service_name: Option<String>,
+    #[serde(rename = "endpointslice.kubernetes.io/managed-by")]
+    pub(super) managed_by: Option<Box<str>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -43,6 +45,7 @@ pub(super) struct Service {
 pub(super) struct ServiceSpec {
     pub(super) r#type: String,
     pub(super) ports: Vec<Port>,
+    pub(super) selector: Selector,
     pub(super) ip_families: Vec<String>,
     pub(super) external_traffic_policy: String,
     #[serde(rename = "clusterIP")]
@@ -51,6 +54,15 @@ pub(super) struct ServiceSpec {
     pub(super) cluster_ips: Vec<String>,
     #[serde(rename = "externalIPs")]
     pub(super) external_ips: Vec<String>,
+}
+
+/// The labels by which a Service selects the pods of a seedgate proxy.
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct Selector {
+    #[serde(rename = "app.kubernetes.io/name")]
+    name: Option<Box<str>>,
+    #[serde(rename = "app.kubernetes.io/component")]
+    component: Option<Box<str>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -105,6 +117,21 @@ pub(super) struct Endpoint {
     pub(super) addresses: Vec<String>,
     pub(super) conditions: Conditions,
     pub(super) target_ref: Option<Reference>,
+    pub(super) zone: Option<String>,
+    pub(super) hints: Option<Hints>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Hints {
+    #[serde(deserialize_with = "null_as_default")]
+    pub(super) for_zones: Vec<ZoneHint>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ZoneHint {
+    pub(super) name: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -136,6 +163,16 @@ impl Service {
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    pub(super) fn selects_seedgate(&self) -> bool {
+        let Selector { name, component } = &self.spec.selector;
+        name.as_deref() == Some("seedgate") && component.as_deref() == Some("proxy")
+    }
+
+    /// Whether it is a manifest, whose nodePorts the API server has yet to choose.
+    pub(super) fn awaits_node_ports(&self) -> bool {
+        self.metadata.uid.is_empty() && matches!(&*self.spec.r#type, "NodePort" | "LoadBalancer")
     }
 
     /// The length of all its lists and maps.

@@ -4,7 +4,7 @@
 
 use std::net::IpAddr;
 
-use super::endpoints::{Endpoints, Slice};
+use super::endpoints::{Endpoints, Slice, Zone};
 use super::load_balancer::LoadBalancerState;
 use super::merge::{Environment, Merge, Plan};
 use super::services::{ExposedService, Services};
@@ -21,6 +21,8 @@ pub(super) struct Planner {
     /// The LoadBalancer Service, whose endpoints are the proxy's replicas.
     load_balancer: Option<Key>,
     proxy_protocol: bool,
+    /// The zone that the settings name.
+    given_zone: Option<Zone>,
 }
 
 impl Planner {
@@ -32,6 +34,7 @@ impl Planner {
             environment: Environment::new(settings.ports, settings.host.clone()),
             load_balancer: settings.load_balancer.as_ref().map(LoadBalancer::key),
             proxy_protocol: settings.proxy_protocol,
+            given_zone: settings.zone.as_deref().map(Zone::of),
         }
     }
 
@@ -56,10 +59,7 @@ impl Planner {
     /// Takes a complete list of one namespace, or of all.
     pub(super) fn replace_slices(&mut self, namespace: Option<&str>, list: Vec<Slice>) {
         self.endpoints.replace(namespace, list);
-        let services: Vec<Key> = self.services.keys_in(namespace).collect();
-        for service in &services {
-            self.update_backends(service);
-        }
+        self.update_backends_in(namespace);
     }
 
     /// `resolved` are the addresses of the LoadBalancer's host names.
@@ -86,7 +86,27 @@ impl Planner {
         if let Some(load_balancer) = &self.load_balancer {
             self.environment.replicas = self.endpoints.addresses(load_balancer).collect();
         }
+        if let Some(zone) = self.own_zone()
+            && self.endpoints.zone != Some(zone)
+        {
+            self.endpoints.zone = Some(zone);
+            self.update_backends_in(None);
+        }
         self.merge.plan(&self.environment)
+    }
+
+    /// This replica is among the LoadBalancer's endpoints, and Kubernetes notes their zones. That
+    /// spares the proxy the right to read Nodes.
+    fn own_zone(&self) -> Option<Zone> {
+        let is_own = |address| self.environment.host.listens_on(address);
+        self.given_zone.or_else(|| self.endpoints.zone_of(self.load_balancer.as_ref()?, is_own))
+    }
+
+    fn update_backends_in(&mut self, namespace: Option<&str>) {
+        let services: Vec<Key> = self.services.keys_in(namespace).collect();
+        for service in &services {
+            self.update_backends(service);
+        }
     }
 
     fn update_backends(&mut self, service: &Key) -> bool {

@@ -5,6 +5,7 @@
 
 mod allow;
 pub mod file;
+mod health_check;
 mod listener;
 mod name;
 mod origin;
@@ -17,6 +18,7 @@ mod spec;
 use std::sync::Arc;
 
 pub use allow::{AllowList, BadNetwork};
+pub use health_check::{BadHealthCheck, HealthCheck};
 pub use listener::{ListenerConfig, Protocol};
 pub use name::{BadName, HostName, ServerName, Target};
 pub use origin::{Origin, OriginKind};
@@ -35,11 +37,14 @@ pub struct Config {
     pub listeners: Vec<ListenerConfig>,
     /// The routes. A source keeps the `Arc` of an unchanged one, which makes comparing it free.
     pub routes: Vec<Arc<RouteConfig>>,
+    /// The source of routes has not been read yet, so these are none, or those of an earlier run.
+    /// A client whose name is not among them is told to try again, not that the name is unknown.
+    pub is_provisional: bool,
 }
 
 impl Config {
     /// A config with these listeners and routes.
     pub fn new(listeners: Vec<ListenerConfig>, routes: Vec<Arc<RouteConfig>>) -> Self {
-        Self { listeners, routes }
+        Self { listeners, routes, is_provisional: false }
     }
 }

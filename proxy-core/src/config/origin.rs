@@ -40,6 +40,11 @@ impl Origin {
 }
 
 impl OriginKind {
+    /// The kind whose [`Self::name`] this is.
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Static, Self::Service].into_iter().find(|kind| kind.name() == name)
+    }
+
     /// What messages call an object of this kind. For a Kubernetes object, that is its `kind`.
     pub fn name(self) -> &'static str {
         match self {

@@ -4,8 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::allow::AllowList;
+use super::health_check::HealthCheck;
 
-/// Who may use a route, how many at once, and what its backends are told.
+/// Who may use a route, how many at once, what its backends are told, and how they are checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Policy {
@@ -15,10 +16,12 @@ pub struct Policy {
     pub max_connections: Option<u32>,
     /// The PROXY header that backends expect, if any.
     pub send_proxy_protocol: Option<ProxyVersion>,
+    /// The active check of each backend, if any.
+    pub health_check: Option<HealthCheck>,
 }
 
 /// A version of the PROXY protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ProxyVersion {
     /// The text header.
     V1,

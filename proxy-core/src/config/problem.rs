@@ -48,6 +48,8 @@ reasons! {
     BackendLoop,
     /// An allow-list can't be read, so everyone is denied.
     BadAllowList,
+    /// A health check can't be read.
+    BadHealthCheck,
     /// A host name is malformed, or is given to two ports.
     BadHostName,
     /// A cap on connections can't be read.
@@ -64,6 +66,10 @@ reasons! {
     EmptyAllowList,
     /// The proxy's own LoadBalancer Service asks to be exposed.
     ExposesItself,
+    /// A Service is an alias for a DNS name, and has no endpoints.
+    ExternalName,
+    /// An EndpointSlice has DNS names in place of addresses.
+    FqdnEndpoints,
     /// The namespace may not claim a host name.
     HostNameNotAllowed,
     /// An older object has the same server name.
@@ -74,10 +80,12 @@ reasons! {
     LoadBalancerMissing,
     /// The LoadBalancer Service's ports can't be written.
     LoadBalancerNotUpdated,
-    /// An annotation's key differs from a known one only in case or punctuation.
+    /// An annotation's key differs from a known one only in case, punctuation or prefix.
     MisspelledAnnotation,
     /// Further problems are only counted.
     MoreProblems,
+    /// A Service has not been applied yet, so it has no nodePort so far.
+    NodePortPending,
     /// A port that should be exposed by its nodePort has none.
     NoNodePort,
     /// A Service has no TCP port.
@@ -86,12 +94,18 @@ reasons! {
     NoWayIn,
     /// The LoadBalancer has as many ports as it may have.
     PortBudgetExceeded,
+    /// No EndpointSlice has a port of the name that the Service's port has.
+    PortNameMismatch,
     /// An older object, or the proxy itself, has the same port.
     PortTaken,
     /// A port can't be listened on.
     PortUnavailable,
+    /// The table in the state directory can't be used.
+    SavedTableIgnored,
     /// An allow-list is compared with nodes' addresses, not with clients'.
     SourceAddressHidden,
+    /// The table can't be written to the state directory.
+    TableNotSaved,
     /// An older object has the same CONNECT target.
     TargetTaken,
     /// An object has more endpoints than it may have.

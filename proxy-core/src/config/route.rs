@@ -27,7 +27,7 @@ pub struct RouteConfig {
     pub port: Option<u16>,
     /// Where connections go. A route without backends keeps its ways in and refuses on them.
     pub backends: Vec<BackendGroup>,
-    /// The route's allow-list, cap and PROXY header.
+    /// The route's allow-list, cap, PROXY header and health check.
     pub policy: Policy,
 }
 
@@ -42,6 +42,8 @@ pub struct BackendGroup {
     pub weight: u32,
     /// The backends.
     pub addresses: Vec<SocketAddr>,
+    /// Those of them, sorted, that get most connections while they are healthy: the proxy's zone's.
+    pub preferred: Box<[SocketAddr]>,
 }
 
 impl RouteConfig {
@@ -73,6 +75,6 @@ impl RouteConfig {
 impl BackendGroup {
     /// A group with the weight 1.
     pub fn new(addresses: Vec<SocketAddr>) -> Self {
-        Self { weight: 1, addresses }
+        Self { weight: 1, addresses, preferred: Box::default() }
     }
 }

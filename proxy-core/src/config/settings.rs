@@ -42,6 +42,8 @@ pub struct Settings {
 
     /// The sources that must begin with a PROXY header.
     pub proxy_protocol_from: AllowList,
+    /// The sources that may begin with a PROXY header, even if they are among those that must.
+    pub proxy_protocol_optional_from: AllowList,
     /// The sources that pass every route's allow-list.
     pub always_allow_from: AllowList,
 
@@ -49,6 +51,12 @@ pub struct Settings {
     pub handshake_timeout: Duration,
     /// For each attempt to reach a backend.
     pub connect_timeout: Duration,
+    /// How long a backend may leave a ClientHello unanswered before another is tried.
+    pub first_byte_timeout: Duration,
+    /// The time over which the connections to a backend are closed once it has left their route.
+    pub backend_drain_timeout: Option<Duration>,
+    /// How long a drain leaves all connections alone before it begins to close them.
+    pub drain_grace: Duration,
     /// How long a connection outlives its route, or its place on the route's allow-list.
     pub revoke_after: Duration,
     /// Silence that ends a connection on the SNI port.
@@ -96,9 +104,13 @@ impl Default for Settings {
             max_dials_per_route: 256,
             max_buffer_memory: DEFAULT_MEMORY,
             proxy_protocol_from: AllowList::default(),
+            proxy_protocol_optional_from: AllowList::default(),
             always_allow_from: AllowList::default(),
             handshake_timeout: Duration::from_secs(15),
             connect_timeout: Duration::from_secs(1),
+            first_byte_timeout: Duration::from_secs(2),
+            backend_drain_timeout: None,
+            drain_grace: Duration::ZERO,
             revoke_after: Duration::from_secs(60),
             sni_idle_timeout: idle,
             port_idle_timeout: idle,

@@ -38,12 +38,13 @@ impl From<RouteSpec> for RouteConfig {
                 allow_from: spec.allow_from,
                 max_connections: spec.max_connections,
                 send_proxy_protocol: spec.send_proxy_protocol,
+                health_check: None,
             },
         }
     }
 }
 
-/// Leaves out the origin, the weights, and the ports of server names.
+/// Leaves out the origin, the weights and zones, the health check, and the ports of server names.
 impl From<&RouteConfig> for RouteSpec {
     fn from(route: &RouteConfig) -> Self {
         Self {

@@ -45,10 +45,14 @@ impl ConnectionContext {
         }
     }
 
-    /// Sends GOAWAY, and ends the connections evenly over `timeout`.
+    /// Sends GOAWAY, waits for the grace period, and ends the connections evenly over `timeout`.
     pub(crate) async fn drain(&self, timeout: Duration) {
         self.draining.send_replace(true);
-        drain(&self.registry, timeout, || self.has_clients()).await;
+        drain(&self.registry, self.settings.drain_grace, timeout, || self.has_clients()).await;
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        *self.draining.borrow()
     }
 
     pub(super) fn timeouts(&self, way: Way) -> &Timeouts {

@@ -11,11 +11,21 @@ use crate::relay::CANCELLED_FLUSH_TIMEOUT;
 
 const STEP: Duration = Duration::from_millis(50);
 
-/// Returns when `has_clients` is false, or after `timeout`.
+/// Returns when `has_clients` is false, or after `grace` and `timeout`.
 ///
-/// The number of connections may only fall in a straight line. Each that ends by itself therefore
-/// gives the others more time.
-pub(super) async fn drain(registry: &Registry, timeout: Duration, has_clients: impl Fn() -> bool) {
+/// After `grace`, the number of connections may only fall in a straight line. Each that ends by
+/// itself therefore gives the others more time.
+pub(super) async fn drain(
+    registry: &Registry,
+    grace: Duration,
+    timeout: Duration,
+    has_clients: impl Fn() -> bool,
+) {
+    let grace_ends = Instant::now() + grace;
+    while Instant::now() < grace_ends && has_clients() {
+        sleep(STEP).await;
+    }
+
     let started = Instant::now();
     // The last connections need a moment to flush before the timeout.
     let spread = timeout - (timeout / 10).min(CANCELLED_FLUSH_TIMEOUT + 2 * STEP);
@@ -91,8 +101,24 @@ mod tests {
                 assert_eq!(cancelled(&connections), first(count), "after {millis} ms");
             }
         };
-        tokio::join!(drain(&registry, TIMEOUT, || true), check);
+        tokio::join!(drain(&registry, Duration::ZERO, TIMEOUT, || true), check);
         assert_eq!(started.elapsed(), TIMEOUT);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn not_even_the_oldest_connection_is_cancelled_during_the_grace_period() {
+        let registry = Registry::default();
+        let connections = connections(&registry).await;
+        let started = Instant::now();
+        let grace = Duration::from_secs(600);
+        let check = async {
+            for (millis, count) in [(500, 0), (10_500, 10)] {
+                sleep_until(started + grace + Duration::from_millis(millis)).await;
+                assert_eq!(cancelled(&connections), first(count), "{millis} ms after it");
+            }
+        };
+        tokio::join!(drain(&registry, grace, TIMEOUT, || true), check);
+        assert_eq!(started.elapsed(), grace + TIMEOUT);
     }
 
     #[tokio::test(start_paused = true)]
@@ -107,14 +133,16 @@ mod tests {
             sleep(Duration::from_secs(10)).await;
             assert_eq!(cancelled(&connections), first(10));
         };
-        tokio::join!(drain(&registry, TIMEOUT, || true), check);
+        tokio::join!(drain(&registry, Duration::ZERO, TIMEOUT, || true), check);
     }
 
     #[tokio::test(start_paused = true)]
     async fn the_drain_ends_as_soon_as_no_client_is_left() {
-        let started = Instant::now();
-        let last_leaves = Duration::from_secs(3);
-        drain(&Registry::default(), TIMEOUT, || started.elapsed() < last_leaves).await;
-        assert_eq!(started.elapsed(), last_leaves);
+        for grace in [Duration::ZERO, TIMEOUT] {
+            let started = Instant::now();
+            let last_leaves = Duration::from_secs(3);
+            drain(&Registry::default(), grace, TIMEOUT, || started.elapsed() < last_leaves).await;
+            assert_eq!(started.elapsed(), last_leaves);
+        }
     }
 }

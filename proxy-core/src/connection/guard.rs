@@ -6,16 +6,18 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::context::ConnectionContext;
 use super::registry::{ClientInfo, Connection};
-use crate::end::End;
+use crate::end::{End, Side};
 use crate::limits::{Holder, Slot};
-use crate::relay::{self, Link};
+use crate::relay::{self, Link, Start};
 use crate::sniff::proxy_header;
 use crate::socket::Socket;
 use crate::stats::CountGuard;
-use crate::table::{BackendGuard, Route};
-use crate::upstream::Upstream;
+use crate::table::{Backend, BackendError, BackendGuard, Route};
+use crate::upstream::{Dial, Upstream};
 
 /// The caps on connections bound the memory of ClientHellos up to this size.
 const USUAL_HELLO: usize = 4 << 10;
@@ -24,8 +26,8 @@ const MAX_LARGE_HELLO_BYTES: u64 = 8 << 20;
 
 /// Dropping it gives everything back and reports the connection's end.
 pub(super) struct ConnectionGuard {
-    context: Arc<ConnectionContext>,
-    connection: Arc<Connection>,
+    pub(super) context: Arc<ConnectionContext>,
+    pub(super) connection: Arc<Connection>,
     registry_key: usize,
     backend: Option<BackendGuard>,
     end: End,
@@ -65,41 +67,74 @@ impl ConnectionGuard {
         self.slot.holder()
     }
 
-    /// Connects to a backend while `buffered` bytes of the client's wait for it.
+    /// The PROXY header that the route's backends expect, or nothing.
     ///
-    /// `destination` gives the address that the client dialled. Only a PROXY header needs it.
-    pub(super) async fn dial(
+    /// `destination` gives the address that the client dialled.
+    pub(super) fn header(
         &self,
-        buffered: usize,
         destination: impl FnOnce() -> io::Result<SocketAddr>,
-    ) -> Result<Upstream, End> {
+    ) -> Result<Vec<u8>, End> {
         let Connection { route, client, .. } = &*self.connection;
-        let _large_hello = count_large_hello(route, buffered)?;
-        let deadline = client.started + self.context.settings.handshake_timeout;
-        let upstream = self.context.dialer.dial(route, deadline, buffered > 0).await?;
-        if let Some(version) = route.config().policy.send_proxy_protocol {
-            let destination = destination().map_err(|_| End::Abandoned)?;
-            let header = proxy_header::encode(version, client.address, destination);
-            upstream.socket.send_all(&header).await.map_err(|_| End::DialFailed)?;
+        let Some(version) = route.config().policy.send_proxy_protocol else {
+            return Ok(Vec::new());
+        };
+        let destination = destination().map_err(|_| End::Abandoned)?;
+        Ok(proxy_header::encode(version, client.address, destination))
+    }
+
+    /// Connects to a first backend while `buffered` bytes of the client's wait for it.
+    pub(super) async fn dial(&self, header: &[u8], buffered: usize) -> Result<Upstream, End> {
+        let _large_hello = count_large_hello(&self.connection.route, buffered)?;
+        let deadline = self.client().started + self.context.settings.handshake_timeout;
+        let dial = Dial { sends_first: buffered > 0, ..self.plan_dial(header, deadline) };
+        self.context.dialer.dial(dial).await
+    }
+
+    pub(super) fn plan_dial<'a>(&'a self, header: &'a [u8], deadline: Instant) -> Dial<'a> {
+        let Connection { route, attempts, .. } = &*self.connection;
+        Dial { route, attempts, header, deadline, sends_first: false, avoids_ejected: false }
+    }
+
+    /// Records that `backend`, which was dialled at `started`, has accepted but not answered.
+    pub(super) fn blame(&self, backend: &Backend, error: BackendError, started: Instant) {
+        let Connection { route, attempts, .. } = &*self.connection;
+        if !attempts.failures().backends().any(|failed| failed == backend.address()) {
+            route.stats().unanswered.add(1);
         }
-        Ok(upstream)
+        attempts.record_failure(backend.address(), error);
+        backend.record_failure(error, started);
     }
 
     /// Counts the connection in its backend's load until it ends, and returns the backend's socket.
     pub(super) fn attach(&mut self, upstream: Upstream) -> Socket {
-        self.connection.backend.get_or_init(|| upstream.backend.address());
         self.backend = Some(upstream.backend);
         upstream.socket
     }
 
-    pub(super) fn relay(&self, link: &mut impl Link) -> impl Future<Output = End> {
+    pub(super) fn relay(&self, link: &mut impl Link, start: Start) -> impl Future<Output = End> {
         let timeouts = self.context.timeouts(self.client().way);
-        let on_moved = |from, moved| self.context.reporter.moved(&self.connection, from, moved);
-        relay::run(link, timeouts, &self.connection.cancellation, self.holder(), on_moved)
+        let on_moved = |from, moved| {
+            self.context.reporter.moved(&self.connection, from, moved);
+            if from == Side::Backend
+                && let Some(backend) = self.unanswered_backend()
+            {
+                backend.settle();
+            }
+        };
+        relay::run(link, timeouts, start, &self.connection.cancellation, self.holder(), on_moved)
     }
 
     pub(super) fn set_end(&mut self, end: End) {
         self.end = end;
+        if end == End::Abandoned
+            && let Some(backend) = self.unanswered_backend()
+        {
+            self.blame(backend, BackendError::FirstByteTimeout, self.client().started);
+        }
+    }
+
+    fn unanswered_backend(&self) -> Option<&BackendGuard> {
+        self.backend.as_ref().filter(|backend| backend.is_unanswered())
     }
 }
 

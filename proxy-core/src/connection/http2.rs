@@ -14,6 +14,7 @@ use std::time::Duration;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use http::Request;
+use http::header::CONTENT_LENGTH;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -197,9 +198,12 @@ impl<'a> Http2Connection<'a> {
             .map_err(|refusal| reporter.unrouted(&client, refusal))?;
         client.asked = Some(target.as_str().into());
 
-        let Some(route) = self.context.table.load().by_target(&target).cloned() else {
-            return Err(reporter.unrouted(&client, End::UnknownName.into()));
-        };
+        // `h2` would hold the tunnel's data to this length, and reset the stream at the first byte.
+        if request.headers().contains_key(CONTENT_LENGTH) {
+            return Err(reporter.unrouted(&client, End::BadRequest.into()));
+        }
+        let found = self.context.table.load().find(|table| table.by_target(&target));
+        let route = found.map_err(|end| reporter.unrouted(&client, end.into()))?;
         ConnectionGuard::admit(self.context, route, client)
     }
 

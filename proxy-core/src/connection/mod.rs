@@ -5,6 +5,7 @@
 
 mod context;
 mod drain;
+mod failover;
 mod guard;
 mod http2;
 mod preamble;

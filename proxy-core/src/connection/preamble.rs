@@ -6,11 +6,13 @@
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use super::registry::ClientInfo;
-use crate::config::{AllowList, HostName, Protocol, Target};
+use crate::config::{HostName, Protocol, Settings, Target};
 use crate::end::End;
 use crate::limits::PendingPermit;
 use crate::sniff::connect::Opening;
@@ -18,7 +20,11 @@ use crate::sniff::{Refusal, connect, hello, proxy_header};
 use crate::socket::{Socket, poll_recv};
 
 /// Whatever is read beyond the preamble waits in memory during the dial, so reads are small.
-const READ_SIZE: usize = 4 << 10;
+pub(super) const READ_SIZE: usize = 4 << 10;
+
+/// On a route's own port the backend may have to speak first. So this is how long the dial waits
+/// for what a balancer does at once or not at all: send a header, or close after its own.
+const BALANCER_WAIT: Duration = Duration::from_secs(1);
 
 /// A client that has no route yet.
 pub(super) struct PendingConnection {
@@ -54,10 +60,13 @@ impl PendingConnection {
     pub(super) async fn read_request(
         &mut self,
         protocol: Protocol,
-        proxy_protocol_from: &AllowList,
+        settings: &Settings,
     ) -> Result<Request, Refusal> {
-        if proxy_protocol_from.contains(self.client.address.ip()) {
-            self.read_proxy_header().await?;
+        let peer = self.client.address.ip();
+        let is_header_optional = settings.proxy_protocol_optional_from.contains(peer);
+        if is_header_optional || settings.proxy_protocol_from.contains(peer) {
+            // The box keeps this step's timers out of the connections that have no header.
+            Box::pin(self.read_proxy_header(protocol, is_header_optional)).await?;
         }
         match protocol {
             Protocol::Tcp => Ok(Request::Port),
@@ -78,15 +87,39 @@ impl PendingConnection {
         }
     }
 
-    async fn read_proxy_header(&mut self) -> Result<(), Refusal> {
+    async fn read_proxy_header(
+        &mut self,
+        protocol: Protocol,
+        is_optional: bool,
+    ) -> Result<(), Refusal> {
+        if is_optional && !self.begins_with_header(protocol).await? {
+            return Ok(());
+        }
         let header = self.read_until(proxy_header::sniff).await?;
         self.preamble.bytes.drain(..header.length);
         if let Some((source, destination)) = header.addresses {
             self.client.address = source;
             self.preamble.destination = Some(Box::new(destination));
             self.permit.move_to(self.client.source());
+        } else if protocol == Protocol::Tcp {
+            // The balancer's own connection is a health probe if it ends here.
+            let more = self.read_until(|bytes| Ok(bytes.first().map(drop)));
+            timeout(BALANCER_WAIT, more).await.unwrap_or(Ok(()))?;
         }
         Ok(())
+    }
+
+    async fn begins_with_header(&mut self, protocol: Protocol) -> Result<bool, Refusal> {
+        let decided = self.read_until(|bytes| Ok(proxy_header::is_next(bytes)));
+        if protocol != Protocol::Tcp {
+            return decided.await;
+        }
+        match timeout(BALANCER_WAIT, decided).await {
+            // The few bytes that looked like the start of a header are the client's own.
+            Ok(Err(Refusal { end: End::Abandoned, .. })) if !self.preamble.is_empty() => Ok(false),
+            Ok(decided) => decided,
+            Err(_) => Ok(false),
+        }
     }
 
     /// Reads until `sniff` has an answer. Each sniffer refuses past a size limit of its own.

@@ -1,7 +1,7 @@
 //! The routed connections, kept where the admin API, the drain and revocation can find them.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use slab::Slab;
@@ -12,13 +12,14 @@ use crate::end::{Side, Way};
 use crate::limits::Source;
 use crate::stats::Count;
 use crate::table::Route;
+use crate::upstream::{Attempts, Failures};
 
 /// A connection or tunnel that has a route.
 #[derive(Debug)]
 pub struct Connection {
     pub(super) client: ClientInfo,
     pub(super) route: Arc<Route>,
-    pub(super) backend: OnceLock<SocketAddr>,
+    pub(super) attempts: Attempts,
     /// What has been passed on, by the [`Side`] that sent it.
     pub(super) bytes: [Count; 2],
     pub(super) cancellation: Cancellation,
@@ -36,8 +37,10 @@ pub struct Record<'a> {
     pub asked: Option<&'a str>,
     /// The route's name.
     pub route: Option<&'a str>,
-    /// The backend that accepted it.
+    /// The backend that accepted it, or the last of them.
     pub backend: Option<SocketAddr>,
+    /// The backends that have failed it.
+    pub failures: Failures,
     /// Bytes passed on from the client to the backend.
     pub bytes_up: u64,
     /// Bytes passed on from the backend to the client.
@@ -65,7 +68,8 @@ impl Connection {
     pub fn record(&self) -> Record<'_> {
         Record {
             route: Some(self.route.name()),
-            backend: self.backend.get().copied(),
+            backend: self.attempts.backend(),
+            failures: self.attempts.failures(),
             bytes_up: self.bytes[Side::Client as usize].get(),
             bytes_down: self.bytes[Side::Backend as usize].get(),
             ..self.client.record()
@@ -76,10 +80,20 @@ impl Connection {
         Self {
             client,
             route,
-            backend: OnceLock::new(),
+            attempts: Attempts::new(),
             bytes: Default::default(),
             cancellation: Cancellation::default(),
         }
+    }
+}
+
+impl Record<'_> {
+    /// Each backend that was tried, in order. There is none unless one has failed.
+    pub fn backends_tried(&self) -> impl Iterator<Item = SocketAddr> {
+        let has_failed = |backend| self.failures.backends().any(|failed| failed == backend);
+        let is_after_failure = self.failures.last_error().is_some();
+        let last = self.backend.filter(|&backend| is_after_failure && !has_failed(backend));
+        self.failures.backends().chain(last)
     }
 }
 
@@ -101,6 +115,7 @@ impl ClientInfo {
             asked: self.asked.as_deref(),
             route: None,
             backend: None,
+            failures: Failures::default(),
             bytes_up: 0,
             bytes_down: 0,
             duration: self.started.elapsed(),

@@ -7,17 +7,18 @@ use tokio::net::TcpStream;
 use tokio::time::timeout_at;
 
 use super::context::ConnectionContext;
+use super::failover::{self, SocketClient};
 use super::guard::ConnectionGuard;
 use super::preamble::{PendingConnection, Preamble, Request};
 use super::registry::ClientInfo;
 use super::{http2, refusal};
 use crate::config::{ListenerConfig, Protocol};
 use crate::end::{End, Way};
-use crate::limits::Limits;
-use crate::relay::{self, SocketLink};
+use crate::relay::{self, SocketLink, Start};
 use crate::sniff::Refusal;
 use crate::sniff::proxy_header::canonical;
 use crate::socket::Socket;
+use crate::upstream::Upstream;
 
 const CONNECT_RESPONSE: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
 
@@ -26,6 +27,16 @@ struct RoutedConnection {
     guard: ConnectionGuard,
     socket: Socket,
     preamble: Preamble,
+}
+
+/// A client and the backend that it stays with.
+struct OpenConnection {
+    guard: ConnectionGuard,
+    socket: Socket,
+    backend: Socket,
+    /// What was read from the client and not passed on.
+    unsent: Vec<u8>,
+    start: Start,
 }
 
 /// Serves a connection that `listener` has just accepted, in a task of its own.
@@ -50,21 +61,21 @@ pub(crate) fn spawn(
     tokio::spawn(async move {
         let open_tunnels = &context.reporter.stats.tunneling_connections;
         let _counted = way.is_tunnel().then(|| open_tunnels.hold(1));
-        let Some(mut routed) = Box::pin(route(&context, pending, listener)).await else { return };
-        let mut backend = match routed.connect().await {
-            Ok(backend) => backend,
-            Err(end) => return Box::pin(routed.refuse(&context.limits, end)).await,
+        let Some(routed) = Box::pin(route(&context, pending, listener)).await else { return };
+        let Some(OpenConnection { mut guard, mut socket, mut backend, unsent, start }) =
+            Box::pin(routed.open()).await
+        else {
+            return;
         };
 
         let end = {
             let pipes = context.settings.splice.then_some(&context.pipes);
-            let first_bytes = routed.preamble.take_bytes();
-            let mut link = SocketLink::new(&routed.socket, &backend, first_bytes, pipes);
-            routed.guard.relay(&mut link).await
+            let mut link = SocketLink::new(&socket, &backend, unsent, pipes);
+            guard.relay(&mut link, start).await
         };
-        routed.guard.set_end(end);
+        guard.set_end(end);
         if end.is_clean() {
-            routed.socket.finish();
+            socket.finish();
             backend.finish();
         }
     });
@@ -88,14 +99,15 @@ async fn route(
 ) -> Option<RoutedConnection> {
     let settings = &context.settings;
     let deadline = pending.client.started + settings.handshake_timeout;
-    let reading = pending.read_request(listener.protocol, &settings.proxy_protocol_from);
+    let reading = pending.read_request(listener.protocol, settings);
     let request = timeout_at(deadline, reading).await;
 
+    let table = &context.table;
     let found = match request.unwrap_or(Err(End::HandshakeTimeout.into())) {
-        Ok(Request::Port) => context.table.load().by_port(listener.port).cloned(),
-        Ok(Request::Connect(target)) => context.table.load().by_target(&target).cloned(),
+        Ok(Request::Port) => table.load().find(|table| table.by_port(listener.port)),
+        Ok(Request::Connect(target)) => table.load().find(|table| table.by_target(&target)),
         Ok(Request::ServerName(host)) => {
-            context.table.load().by_host_on(listener.port, &host).cloned()
+            table.load().find(|table| table.by_host_on(listener.port, &host))
         }
         Ok(Request::Http2) => {
             Box::pin(http2::serve(context, pending)).await;
@@ -106,9 +118,12 @@ async fn route(
             return None;
         }
     };
-    let Some(route) = found else {
-        refuse_unrouted(context, &mut pending, End::UnknownName.into()).await;
-        return None;
+    let route = match found {
+        Ok(route) => route,
+        Err(end) => {
+            refuse_unrouted(context, &mut pending, end.into()).await;
+            return None;
+        }
     };
     match ConnectionGuard::admit(context, route, pending.client.clone()) {
         Ok(guard) => {
@@ -137,24 +152,46 @@ async fn refuse_unrouted(
 }
 
 impl RoutedConnection {
+    /// Finds the backend that the client stays with. `None` if the connection has ended instead.
+    async fn open(self) -> Option<OpenConnection> {
+        let (upstream, header) = match self.dial().await {
+            Ok(dialled) => dialled,
+            Err(end) => {
+                self.refuse(end).await;
+                return None;
+            }
+        };
+        let Self { mut guard, socket, mut preamble } = self;
+        let mut client = SocketClient { socket: &socket, bytes: preamble.take_bytes() };
+        let (upstream, start) =
+            failover::await_answer(&guard, &mut client, &header, upstream).await;
+        let unsent = client.bytes;
+        let backend = guard.attach(upstream);
+        let start = start.inspect_err(|&end| guard.set_end(end)).ok()?;
+        Some(OpenConnection { guard, socket, backend, unsent, start })
+    }
+
     /// Dials, and answers a CONNECT request. It gives up if the client leaves meanwhile.
-    async fn connect(&mut self) -> Result<Socket, End> {
+    ///
+    /// It also returns the PROXY header that the backend has got.
+    async fn dial(&self) -> Result<(Upstream, Vec<u8>), End> {
         let Self { guard, socket, preamble } = self;
+        let header = guard.header(|| preamble.destination(socket))?;
         let upstream = tokio::select! {
             biased;
-            upstream = guard.dial(preamble.len(), || preamble.destination(socket)) => upstream?,
+            upstream = guard.dial(&header, preamble.len()) => upstream?,
             end = relay::watch_waiting(socket, guard.holder(), preamble.len()) => return Err(end),
         };
-        let backend = guard.attach(upstream);
         if guard.client().way == Way::Connect {
             socket.send_all(CONNECT_RESPONSE).await.map_err(|_| End::Abandoned)?;
         }
-        Ok(backend)
+        Ok((upstream, header))
     }
 
     /// Gives the slot back first, and sends the refusal as a pending connection.
-    async fn refuse(self, limits: &Limits, end: End) {
+    async fn refuse(self, end: End) {
         let Self { mut guard, mut socket, preamble } = self;
+        let limits = Arc::clone(&guard.context.limits);
         let way = guard.client().way;
         let source = guard.client().source();
         guard.set_end(end);

@@ -10,10 +10,11 @@ use h2::{RecvStream, SendStream};
 use http::Response;
 
 use super::guard::ConnectionGuard;
-use super::refusal;
+use super::{failover, refusal};
 use crate::end::End;
 use crate::http2::{Chunk, RecvHalf, Session, StreamLink};
 use crate::limits::{Kind, Load, Meter};
+use crate::relay::Start;
 use crate::socket::Socket;
 use crate::upstream::Upstream;
 
@@ -28,7 +29,7 @@ pub(super) async fn run(
     let mut recv = RecvHalf::new(recv, &session, guard.holder());
     // The box keeps this step's memory out of the task for the rest of its life.
     let opened = Box::pin(open(&mut guard, &mut recv, &mut respond, destination)).await;
-    let (mut backend, send) = match opened {
+    let (mut backend, send, start) = match opened {
         Ok(opened) => opened,
         Err(end) => {
             guard.set_end(end);
@@ -38,7 +39,10 @@ pub(super) async fn run(
     drop(respond);
 
     let mut link = StreamLink::new(recv, send, &backend, &session);
-    let end = guard.relay(&mut link).await;
+    let end = match start {
+        Ok(start) => guard.relay(&mut link, start).await,
+        Err(end) => end,
+    };
     link.close(end);
     guard.set_end(end);
     if end.is_clean() {
@@ -46,24 +50,25 @@ pub(super) async fn run(
     }
 }
 
-/// Connects to a backend, and tells the client so.
+/// Connects to a backend, tells the client so, and waits for the backend to answer.
 async fn open(
     guard: &mut ConnectionGuard,
     recv: &mut RecvHalf,
     respond: &mut SendResponse<Chunk>,
     destination: Option<SocketAddr>,
-) -> Result<(Socket, SendStream<Chunk>), End> {
-    let upstream = dial(guard, recv, destination).await?;
-    let backend = guard.attach(upstream);
+) -> Result<(Socket, SendStream<Chunk>, Result<Start, End>), End> {
+    let header = guard.header(|| destination.ok_or(io::ErrorKind::NotConnected.into()))?;
+    let upstream = dial(guard, recv, &header).await?;
     let send = respond.send_response(Response::new(()), false).map_err(|_| End::Abandoned)?;
-    Ok((backend, send))
+    let (upstream, start) = failover::await_answer(guard, recv, &header, upstream).await;
+    Ok((guard.attach(upstream), send, start))
 }
 
 /// Dials, while what the client sends ahead is collected and charged to the memory budget.
 async fn dial(
     guard: &ConnectionGuard,
     recv: &mut RecvHalf,
-    destination: Option<SocketAddr>,
+    header: &[u8],
 ) -> Result<Upstream, End> {
     let mut meter = Meter::new(Kind::Stream);
     let stream_lost = poll_fn(|cx| {
@@ -73,10 +78,9 @@ async fn dial(
         let load = Load { bytes: recv.allocated(), blocked: false };
         meter.poll(cx, guard.holder(), load, || 0)
     });
-    let destination = || destination.ok_or(io::ErrorKind::NotConnected.into());
     tokio::select! {
         biased;
         end = stream_lost => Err(end),
-        upstream = guard.dial(0, destination) => upstream,
+        upstream = guard.dial(header, 0) => upstream,
     }
 }

@@ -68,6 +68,32 @@ impl RecvHalf {
         }
     }
 
+    /// What has been collected and not passed on.
+    pub(crate) fn backlog(&self) -> &[u8] {
+        &self.backlog
+    }
+
+    /// Adds to the backlog, and returns how much. Zero is the clean end of the stream.
+    pub(crate) fn poll_collect(&mut self, cx: &mut Context<'_>) -> Poll<Result<usize, End>> {
+        let before = self.backlog.len();
+        self.collect(cx);
+        match (self.backlog.len() - before, self.ended) {
+            (0, Some(ended)) => Poll::Ready(ended.map(|()| 0)),
+            (0, None) => self.poll_stall(cx).map(Err),
+            (added, _) => Poll::Ready(Ok(added)),
+        }
+    }
+
+    /// Drops the first `count` bytes of the backlog, which the caller has passed on.
+    pub(crate) fn pass_over(&mut self, count: usize) {
+        // A stream that has stalled has no backlog any more.
+        let count = count.min(self.backlog.len());
+        if count > 0 {
+            self.discard(count);
+            self.release(count);
+        }
+    }
+
     pub(super) fn poll_forward(
         &mut self,
         cx: &mut Context<'_>,
@@ -96,10 +122,7 @@ impl RecvHalf {
                 sent
             };
             moved.copied += sent;
-            if let Some(recv) = &mut self.recv {
-                // This fails only on a stream that was reset, which the next frame shows.
-                _ = recv.flow_control().release_capacity(sent);
-            }
+            self.release(sent);
         }
     }
 
@@ -107,6 +130,14 @@ impl RecvHalf {
         self.recv = None;
         if !self.backlog.is_empty() {
             self.discard(self.backlog.len());
+        }
+    }
+
+    /// Gives `count` bytes of the window back to the peer.
+    fn release(&mut self, count: usize) {
+        if let Some(recv) = &mut self.recv {
+            // This fails only on a stream that was reset, which the next frame shows.
+            _ = recv.flow_control().release_capacity(count);
         }
     }
 

@@ -13,7 +13,7 @@ use crate::cancellation::Cancellation;
 use crate::config::Settings;
 use crate::end::{End, Side, Way};
 use crate::limits::{Holder, Load};
-use crate::relay::{self, Link, Moved, PeerSocket, Timeouts};
+use crate::relay::{self, Link, Moved, PeerSocket, Start, Timeouts};
 use crate::socket::Socket;
 use crate::socket::tcp_info::Delivery;
 
@@ -47,7 +47,9 @@ impl Session {
 
         let mut socket = Socket::new(socket);
         let mut link = StreamLink::new(RecvHalf::new(recv, self, holder), send, &socket, self);
-        let end = relay::run(&mut link, &timeouts, &never_cancelled, holder, |_, _| ()).await;
+        let end =
+            relay::run(&mut link, &timeouts, Start::now(), &never_cancelled, holder, |_, _| ())
+                .await;
         link.close(end);
         if end.is_clean() {
             socket.finish();

@@ -20,6 +20,6 @@ pub(crate) use peer::PeerSocket;
 pub(crate) use pipe::Pipes;
 pub(crate) use run::run;
 pub(crate) use socket_link::SocketLink;
-pub(crate) use timer::{Timeouts, next_peer_check};
+pub(crate) use timer::{Start, Timeouts, next_peer_check};
 pub(crate) use waiting::wait_until_sent;
 pub use waiting::watch_waiting;

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::flush::flush;
 use super::link::{Link, MeteredLink, Moved};
-use super::timer::{Timeouts, Timer};
+use super::timer::{Start, Timeouts, Timer};
 use crate::cancellation::Cancellation;
 use crate::end::{End, Side};
 use crate::limits::{Holder, Pressure};
@@ -27,6 +27,7 @@ struct Directions {
 pub(crate) async fn run(
     link: &mut impl Link,
     timeouts: &Timeouts,
+    start: Start,
     cancellation: &Cancellation,
     holder: &Holder,
     on_moved: impl Fn(Side, Moved),
@@ -35,7 +36,7 @@ pub(crate) async fn run(
     let mut directions = Directions::new();
     let end = {
         let sleep = pin!(sleep(Duration::ZERO));
-        let mut timer = Timer::start(timeouts, sleep);
+        let mut timer = Timer::start(timeouts, start, sleep);
         poll_fn(|cx| {
             if let Err(end) = directions.forward(cx, &mut link, &mut timer) {
                 return Poll::Ready(end);
@@ -79,7 +80,7 @@ impl Directions {
                 result?;
                 self.finished[side as usize] = true;
                 self.first_to_finish.get_or_insert(side);
-                timer.note_finish();
+                timer.note_finish(side);
             }
         }
         Ok(())

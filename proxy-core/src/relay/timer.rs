@@ -30,7 +30,16 @@ const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub(crate) struct Timeouts {
     idle: Duration,
     half_closed: Duration,
+    first_byte: Duration,
     keepalive: [Keepalive; 2],
+}
+
+/// What has happened on a connection before its relay.
+#[derive(Clone, Copy)]
+pub(crate) struct Start {
+    pub(crate) last_traffic: Instant,
+    /// The backend has got a ClientHello and nothing else, and has sent nothing.
+    pub(crate) is_hello_unanswered: bool,
 }
 
 pub(super) struct Timer<'a> {
@@ -39,6 +48,14 @@ pub(super) struct Timer<'a> {
     last_traffic: Instant,
     finished_sides: u8,
     has_fired: bool,
+    /// While this is set, a client that finishes has given up on the backend.
+    is_hello_unanswered: bool,
+}
+
+impl Start {
+    pub(crate) fn now() -> Self {
+        Self { last_traffic: Instant::now(), is_hello_unanswered: false }
+    }
 }
 
 impl Timeouts {
@@ -51,8 +68,15 @@ impl Timeouts {
         Self {
             idle: idle.unwrap_or(NEVER),
             half_closed: settings.half_close_timeout.unwrap_or(NEVER),
+            first_byte: settings.first_byte_timeout,
             keepalive: [settings.client_keepalive, settings.backend_keepalive],
         }
+    }
+
+    /// How long a new connection can go without this timer.
+    pub(crate) fn first_check(&self) -> Duration {
+        let first_probe = self.keepalive[Side::Backend as usize].time;
+        self.idle.min(self.after_write()).min(first_probe)
     }
 
     /// The soonest that a peer can count as vanished after a write to it.
@@ -65,22 +89,38 @@ impl Timeouts {
 }
 
 impl<'a> Timer<'a> {
-    pub(super) fn start(timeouts: &'a Timeouts, mut sleep: Pin<&'a mut Sleep>) -> Self {
-        let now = Instant::now();
-        let first_probe = timeouts.keepalive[Side::Backend as usize].time;
-        sleep.as_mut().reset(now + timeouts.idle.min(timeouts.after_write()).min(first_probe));
-        Self { timeouts, sleep, last_traffic: now, finished_sides: 0, has_fired: false }
+    pub(super) fn start(
+        timeouts: &'a Timeouts,
+        start: Start,
+        mut sleep: Pin<&'a mut Sleep>,
+    ) -> Self {
+        let Start { last_traffic, is_hello_unanswered } = start;
+        sleep.as_mut().reset(last_traffic + timeouts.first_check());
+        Self {
+            timeouts,
+            sleep,
+            last_traffic,
+            finished_sides: 0,
+            has_fired: false,
+            is_hello_unanswered,
+        }
     }
 
     pub(super) fn note_traffic(&mut self) {
+        self.is_hello_unanswered = false;
         self.last_traffic = Instant::now();
         self.fire_within(self.timeouts.after_write());
     }
 
-    /// One side's stream has ended.
-    pub(super) fn note_finish(&mut self) {
+    /// The stream from `side` has ended.
+    pub(super) fn note_finish(&mut self, side: Side) {
+        let has_client_given_up = self.is_hello_unanswered && side == Side::Client;
         self.finished_sides += 1;
         self.note_traffic();
+        if has_client_given_up {
+            self.is_hello_unanswered = true;
+            self.fire_within(self.timeouts.first_byte);
+        }
         self.fire_within(self.timeouts.half_closed);
         if self.finished_sides == 2 {
             self.fire_within(RECHECK);
@@ -114,6 +154,9 @@ impl<'a> Timer<'a> {
     fn check(&self, link: &impl Link) -> Result<Duration, End> {
         let mut silence = self.last_traffic.elapsed();
         let mut wait = NEVER;
+        if self.is_hello_unanswered && self.finished_sides > 0 {
+            wait = time_left(self.timeouts.first_byte, silence).ok_or(End::Abandoned)?;
+        }
         let mut is_all_delivered = true;
         for side in Side::BOTH {
             let delivery = link.delivery(side);

@@ -27,9 +27,25 @@ const MAX_RECORD: usize = (1 << 14) + 2048;
 const MESSAGE_HEADER: usize = 4;
 const CLIENT_HELLO: u8 = 1;
 
-/// Remembers the records that it has seen, so that a dribbled hello costs linear time.
+/// Finds the server name.
 #[derive(Debug, Default)]
-pub struct Sniffer {
+pub struct Sniffer(Framer);
+
+/// What a client's bytes are so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Framing {
+    /// Nothing, or the start of a ClientHello.
+    Incomplete,
+    /// One whole ClientHello, and nothing after it.
+    Hello,
+    /// Another protocol, or more than a ClientHello.
+    Other,
+}
+
+/// Finds the end of a hello. It remembers the records that it has seen, so that a dribbled hello
+/// costs linear time.
+#[derive(Debug, Default)]
+pub(crate) struct Framer {
     /// Where the first incomplete record starts.
     offset: usize,
     /// The handshake bytes in the records before `offset`.
@@ -40,7 +56,29 @@ pub struct Sniffer {
 impl Sniffer {
     /// Looks for the name in `bytes`, which must begin with the bytes of the last call.
     pub fn sniff(&mut self, bytes: &[u8]) -> Result<Option<HostName>, Refusal> {
+        let Some(size) = self.0.advance(bytes)? else { return Ok(None) };
+        server_name(&join(&bytes[..self.0.offset])[MESSAGE_HEADER..size]).map(Some)
+    }
+}
+
+impl Framer {
+    /// `bytes` must begin with the bytes of the last call.
+    pub(crate) fn classify(&mut self, bytes: &[u8]) -> Framing {
+        match self.advance(bytes) {
+            Ok(None) => Framing::Incomplete,
+            Ok(Some(size)) if size == self.gathered && self.offset == bytes.len() => Framing::Hello,
+            Ok(Some(_)) | Err(_) => Framing::Other,
+        }
+    }
+
+    /// Reads records up to the hello's last, and then returns the size of its message.
+    fn advance(&mut self, bytes: &[u8]) -> Result<Option<usize>, End> {
         loop {
+            if let Some(size) = self.message_size(self.gathered)?
+                && size <= self.gathered
+            {
+                return Ok(Some(size));
+            }
             let Some(length) = self.record_length(&bytes[self.offset..])? else { return Ok(None) };
             let start = self.offset + RECORD_HEADER;
             let end = start + length;
@@ -50,16 +88,13 @@ impl Sniffer {
             for (slot, &byte) in self.header.iter_mut().skip(self.gathered).zip(arrived) {
                 *slot = byte;
             }
-            let size = self.message_size(self.gathered + arrived.len())?;
+            self.message_size(self.gathered + arrived.len())?;
             if arrived.len() < length {
                 return Ok(None);
             }
 
             self.offset = end;
             self.gathered += length;
-            if let Some(size) = size.filter(|&size| size <= self.gathered) {
-                return server_name(&join(&bytes[..end])[MESSAGE_HEADER..size]).map(Some);
-            }
         }
     }
 
@@ -167,6 +202,22 @@ mod tests {
             let with_early_data = [&bytes[..], &[23, 3, 3]].concat();
             prop_assert_eq!(sniffer.sniff(&with_early_data), Ok("a.b".parse().ok()));
         }
+    }
+
+    #[test]
+    fn only_a_whole_hello_with_nothing_after_it_is_one_and_it_needs_no_name() {
+        let hello = message(&[padding(9)]);
+        let bytes = records(&hello, 7);
+        let mut framer = Framer::default();
+        for length in 0..bytes.len() {
+            assert_eq!(framer.classify(&bytes[..length]), Framing::Incomplete);
+        }
+        assert_eq!(framer.classify(&bytes), Framing::Hello);
+        assert_eq!(framer.classify(&[&bytes[..], &[22]].concat()), Framing::Other);
+
+        let more_in_its_record = records(&[&hello[..], &[20]].concat(), 999);
+        assert_eq!(Framer::default().classify(&more_in_its_record), Framing::Other);
+        assert_eq!(Framer::default().classify(b"GET"), Framing::Other);
     }
 
     #[test]

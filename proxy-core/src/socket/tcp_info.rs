@@ -31,14 +31,26 @@ pub(crate) struct Delivery {
 }
 
 pub(crate) fn delivery(socket: &impl AsFd) -> Delivery {
-    let Some(info) = read(socket).filter(|info| info.tcpi_state != CLOSED) else {
-        return Delivery::default();
-    };
+    let info = read(socket).filter(|info| info.tcpi_state != CLOSED);
+    info.as_ref().map(interpret).unwrap_or_default()
+}
+
+/// What comes of a `TCP_INFO` that is all zeros.
+#[cfg(test)]
+#[allow(unsafe_code)]
+pub(crate) fn blank() -> Delivery {
+    // SAFETY: the struct is all integers.
+    interpret(&unsafe { std::mem::zeroed() })
+}
+
+fn interpret(info: &libc::tcp_info) -> Delivery {
+    // gVisor leaves these fields zero, which would read as "data has left just now" for ever.
+    let knows_last_sent = info.tcpi_bytes_acked > 0;
     Delivery {
         unsent: info.tcpi_notsent_bytes > 0,
         pending: info.tcpi_notsent_bytes > 0 || info.tcpi_unacked > 0,
         progress: info.tcpi_bytes_acked,
-        last_sent: Some(Duration::from_millis(info.tcpi_last_data_sent.into())),
+        last_sent: knows_last_sent.then(|| Duration::from_millis(info.tcpi_last_data_sent.into())),
         silence: Duration::from_millis(info.tcpi_last_ack_recv.into()),
         unanswered: info.tcpi_retransmits > 0 || info.tcpi_probes >= LOST_PROBES,
     }

@@ -2,39 +2,44 @@
 
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::health::{BackendError, Health};
+
 /// A new apiserver has cold caches and no connections, so "fewest connections" would overload it.
 const SLOW_START: Duration = Duration::from_secs(30);
-
-/// How long a backend is ejected after a failed dial. It doubles with each failure.
-const FIRST_EJECTION: Duration = Duration::from_secs(1);
-const LONGEST_EJECTION: Duration = Duration::from_secs(8);
 
 /// One address of a route.
 #[derive(Debug)]
 pub struct Backend {
     address: SocketAddr,
     open: AtomicU32,
+    /// The dials and ClientHellos that wait for its answer.
+    unanswered: AtomicU32,
     /// When its slow start began, if it has one.
     slow_start: Option<Instant>,
-    /// Set from a failed dial until one succeeds. Boxed, because few backends have one.
-    ejection: Mutex<Option<Box<Ejection>>>,
+    /// `None` while nothing is held against it, which is so for nearly all backends.
+    health: Mutex<Option<Box<Health>>>,
 }
 
 /// Counts one connection in a backend's load, from the dial on.
 #[derive(Debug)]
-pub(crate) struct BackendGuard(Arc<Backend>);
+pub(crate) struct BackendGuard {
+    backend: Arc<Backend>,
+    is_unanswered: AtomicBool,
+}
 
-#[derive(Debug)]
-struct Ejection {
-    since: Instant,
-    duration: Duration,
-    until: Instant,
+/// What speaks against giving a backend a client. Of two backends, the lesser is the better.
+///
+/// A failed check weighs more, because no failover follows if such a backend takes the client.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Standing {
+    pub(crate) fails_check: bool,
+    pub(crate) is_ejected: bool,
 }
 
 impl Backend {
@@ -48,49 +53,122 @@ impl Backend {
         self.open.load(Relaxed)
     }
 
-    /// False from a failed dial until one succeeds.
+    /// False from a failure until it answers again, and while it fails its active check.
     pub fn is_healthy(&self) -> bool {
-        self.ejection.lock().unwrap().is_none()
+        self.last_error().is_none()
+    }
+
+    /// Why it is not healthy.
+    pub fn last_error(&self) -> Option<BackendError> {
+        self.health.lock().unwrap().as_ref()?.error()
     }
 
     pub(crate) fn new(address: SocketAddr, slow_start: Option<Instant>) -> Self {
-        Self { address, open: AtomicU32::new(0), slow_start, ejection: Mutex::new(None) }
-    }
-
-    /// Takes the backend for one connection.
-    pub(crate) fn acquire(self: &Arc<Self>, now: Instant) -> BackendGuard {
-        // One connection finds out whether an ejected backend is back. The others need not wait.
-        if let Some(ejection) = &mut *self.ejection.lock().unwrap() {
-            ejection.until = ejection.until.max(now + FIRST_EJECTION);
+        Self {
+            address,
+            open: AtomicU32::new(0),
+            unanswered: AtomicU32::new(0),
+            slow_start,
+            health: Mutex::new(None),
         }
+    }
+
+    pub(crate) fn unanswered(&self) -> u32 {
+        self.unanswered.load(Relaxed)
+    }
+
+    /// With `client_trial_at`, a backend whose trial is due by then counts as not ejected.
+    pub(crate) fn standing(&self, client_trial_at: Option<Instant>) -> Standing {
+        let Some(health) = &*self.health.lock().unwrap() else { return Standing::default() };
+        let is_on_trial = client_trial_at.is_some_and(|now| health.is_trial_due(now));
+        Standing {
+            fails_check: health.failed_check.is_some(),
+            is_ejected: health.is_ejected() && !is_on_trial,
+        }
+    }
+
+    /// Takes the backend for one connection, which counts as unanswered from now on.
+    pub(crate) fn acquire(self: &Arc<Self>, now: Instant) -> BackendGuard {
+        self.amend(|health| health.begin_client_trial(now));
         self.open.fetch_add(1, Relaxed);
-        BackendGuard(Arc::clone(self))
+        self.unanswered.fetch_add(1, Relaxed);
+        BackendGuard { backend: Arc::clone(self), is_unanswered: AtomicBool::new(true) }
     }
 
-    pub(crate) fn record_success(&self) {
-        *self.ejection.lock().unwrap() = None;
+    /// True if the backend is ejected, and the caller is the one to find out whether it is back.
+    pub(crate) fn claim_trial(&self, now: Instant) -> bool {
+        let mut is_due = false;
+        self.amend(|health| {
+            is_due = health.is_trial_due(now);
+            if is_due {
+                health.begin_own_trial(now);
+            }
+        });
+        is_due
     }
 
-    /// Ejects the backend, for a dial that began at `dial_started`.
-    pub(crate) fn record_failure(&self, dial_started: Instant) {
-        let mut ejection = self.ejection.lock().unwrap();
-        let duration = match &*ejection {
-            None => FIRST_EJECTION,
-            // Dials that were under way together count as one failure.
-            Some(last) if dial_started < last.since => return,
-            Some(last) => LONGEST_EJECTION.min(last.duration * 2),
-        };
-        let since = Instant::now();
-        *ejection = Some(Box::new(Ejection { since, duration, until: since + duration }));
+    /// A dial has succeeded. That ends no ejection: the kernel accepts for a frozen process too.
+    pub(crate) fn record_accept(&self) {
+        self.amend(|health| health.has_timed_out = false);
     }
 
-    pub(crate) fn is_ejected(&self, now: Instant) -> bool {
-        self.ejection.lock().unwrap().as_ref().is_some_and(|ejection| now < ejection.until)
+    pub(crate) fn record_answer(&self) {
+        self.amend(Health::record_answer);
+    }
+
+    /// Holds the failure of an attempt that began at `started` against the backend.
+    pub(crate) fn record_failure(&self, error: BackendError, started: Instant) {
+        self.health.lock().unwrap().get_or_insert_default().record_failure(error, started);
+    }
+
+    /// Sets the verdict of the active check.
+    pub(crate) fn record_check(&self, error: Option<BackendError>) {
+        match error {
+            Some(_) => self.health.lock().unwrap().get_or_insert_default().failed_check = error,
+            None => self.amend(|health| health.failed_check = None),
+        }
     }
 
     /// How much of its slow start has passed: 0 at the beginning, and 1 or more at the end.
     pub(crate) fn slow_start_progress(&self, now: Instant) -> f32 {
         self.slow_start.map_or(1.0, |began| (now - began).div_duration_f32(SLOW_START))
+    }
+
+    /// Changes what is held against the backend, if anything is.
+    fn amend(&self, change: impl FnOnce(&mut Health)) {
+        self.health.lock().unwrap().take_if(|health| {
+            change(health);
+            health.is_spotless()
+        });
+    }
+}
+
+impl BackendGuard {
+    pub(crate) fn backend(&self) -> &Arc<Backend> {
+        &self.backend
+    }
+
+    pub(crate) fn is_unanswered(&self) -> bool {
+        self.is_unanswered.load(Relaxed)
+    }
+
+    /// Says whether the backend owes this connection an answer.
+    pub(crate) fn set_unanswered(&self, is_unanswered: bool) {
+        if self.is_unanswered() == is_unanswered {
+            return;
+        }
+        self.is_unanswered.store(is_unanswered, Relaxed);
+        if is_unanswered {
+            self.backend.unanswered.fetch_add(1, Relaxed);
+        } else {
+            self.backend.unanswered.fetch_sub(1, Relaxed);
+        }
+    }
+
+    /// The backend has answered this connection, or owes it no answer.
+    pub(crate) fn settle(&self) {
+        self.set_unanswered(false);
+        self.backend.record_answer();
     }
 }
 
@@ -98,72 +176,13 @@ impl Deref for BackendGuard {
     type Target = Backend;
 
     fn deref(&self) -> &Backend {
-        &self.0
+        &self.backend
     }
 }
 
 impl Drop for BackendGuard {
     fn drop(&mut self) {
-        self.0.open.fetch_sub(1, Relaxed);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tokio::time::advance;
-
-    use super::*;
-
-    const SECOND: Duration = Duration::from_secs(1);
-
-    fn backend() -> Arc<Backend> {
-        Arc::new(Backend::new(([127, 0, 0, 1], 1).into(), None))
-    }
-
-    async fn seconds_ejected(backend: &Backend) -> u64 {
-        let start = Instant::now();
-        while backend.is_ejected(Instant::now()) {
-            advance(SECOND).await;
-        }
-        start.elapsed().as_secs()
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn an_ejection_doubles_to_its_limit_and_a_success_ends_it() {
-        let backend = backend();
-        for expected in [1, 2, 4, 8, 8] {
-            backend.record_failure(Instant::now());
-            assert_eq!(seconds_ejected(&backend).await, expected);
-            assert!(!backend.is_healthy());
-        }
-        backend.record_success();
-        assert!(backend.is_healthy());
-        backend.record_failure(Instant::now());
-        assert_eq!(seconds_ejected(&backend).await, 1);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn dials_that_fail_together_are_one_failure() {
-        let backend = backend();
-        let started = Instant::now();
-        advance(SECOND).await;
-        for _ in 0..5 {
-            backend.record_failure(started);
-        }
-        assert_eq!(seconds_ejected(&backend).await, 1);
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn after_an_ejection_one_connection_tries_the_backend_and_others_stay_away() {
-        let backend = backend();
-        backend.record_failure(Instant::now());
-        advance(SECOND).await;
-        assert!(!backend.is_ejected(Instant::now()));
-
-        let trial = backend.acquire(Instant::now());
-        assert!(backend.is_ejected(Instant::now()));
-        assert_eq!(backend.open(), 1);
-        drop(trial);
-        assert_eq!(backend.open(), 0);
+        self.set_unanswered(false);
+        self.backend.open.fetch_sub(1, Relaxed);
     }
 }

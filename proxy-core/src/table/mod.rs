@@ -4,6 +4,7 @@
 //! its backend, never the table, so no swap can touch it.
 
 mod backend;
+mod health;
 mod names;
 mod route;
 #[cfg(test)]
@@ -17,11 +18,14 @@ use arc_swap::ArcSwap;
 use tokio::time::Instant;
 
 pub use backend::Backend;
-pub(crate) use backend::BackendGuard;
+pub(crate) use backend::{BackendGuard, Standing};
+pub use health::BackendError;
 use names::NameIndex;
+pub(crate) use route::Group;
 pub use route::Route;
 
 use crate::config::{Config, HostName, ListenerConfig, Protocol, RouteConfig, Target};
+use crate::end::End;
 
 /// Where the table in force is kept.
 pub(crate) type CurrentTable = Arc<ArcSwap<Table>>;
@@ -42,6 +46,7 @@ pub struct Table {
     /// Routes that are gone but still have connections, which count again if the route returns.
     retired: HashMap<String, Arc<Route>>,
     built: Instant,
+    is_provisional: bool,
 }
 
 impl Default for Table {
@@ -56,17 +61,19 @@ impl Table {
     /// `None` if it would be the same. Conflicts are for the sources of routes to settle. If one is
     /// left, the route that is first by name wins.
     pub fn next(&self, config: Config) -> Option<Self> {
-        let Config { mut listeners, mut routes } = config;
+        let Config { mut listeners, mut routes, is_provisional } = config;
         listeners.sort();
         listeners.dedup();
         routes.sort_by(|left, right| left.name.cmp(&right.name));
         routes.dedup_by(|left, right| left.name == right.name);
 
         let present_routes = self.routes.iter().map(|route| route.config());
-        if listeners == self.listeners && present_routes.eq(&routes) {
+        let is_same = listeners == self.listeners && present_routes.eq(&routes);
+        if is_same && is_provisional == self.is_provisional {
             return None;
         }
         let mut table = Self::new(listeners, self.next_routes(routes));
+        table.is_provisional = is_provisional;
         for route in self.routes.iter().chain(self.retired.values()) {
             if route.has_connections() && table.by_name(route.name()).is_none() {
                 table.retired.insert(route.name().into(), Arc::clone(route));
@@ -83,6 +90,11 @@ impl Table {
     /// The time since the config last changed.
     pub fn age(&self) -> Duration {
         self.built.elapsed()
+    }
+
+    /// See [`Config::is_provisional`].
+    pub fn is_provisional(&self) -> bool {
+        self.is_provisional
     }
 
     /// The route for a server name, among the names that hold on every TLS listener.
@@ -108,6 +120,15 @@ impl Table {
             return self.by_host(host);
         };
         names::find(&[own_names, &self.shared_names], host).map(|position| self.at(position))
+    }
+
+    /// The route that `lookup` finds, or why there is none.
+    pub(crate) fn find(
+        &self,
+        lookup: impl FnOnce(&Self) -> Option<&Arc<Route>>,
+    ) -> Result<Arc<Route>, End> {
+        let missing = if self.is_provisional { End::NotSynced } else { End::UnknownName };
+        lookup(self).cloned().ok_or(missing)
     }
 
     pub(crate) fn by_name(&self, name: &str) -> Option<&Arc<Route>> {
@@ -149,6 +170,7 @@ impl Table {
             ports: HashMap::new(),
             retired: HashMap::new(),
             built: Instant::now(),
+            is_provisional: false,
         };
         for (position, route) in (0..).zip(&routes) {
             table.index(route.config(), position);

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::Semaphore;
@@ -32,7 +33,20 @@ pub(crate) struct RouteState {
     /// The bytes of large ClientHellos that wait for a dial.
     pub(crate) large_hello_bytes: Count,
     /// A permit for each dial that may be in flight.
-    pub(crate) dial_permits: OnceLock<Semaphore>,
+    pub(crate) dial_permits: OnceLock<Arc<Semaphore>>,
+    /// A permit for each failover that may be under way.
+    pub(crate) retry_permits: OnceLock<Arc<Semaphore>>,
+    /// Whether its latest connection began with a ClientHello.
+    carries_tls: AtomicBool,
+}
+
+/// Backends that stand in for each other.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Group<'a> {
+    pub(crate) weight: u32,
+    pub(crate) backends: &'a [Arc<Backend>],
+    /// See [`BackendGroup::preferred`](crate::config::BackendGroup::preferred).
+    pub(crate) preferred: &'a [SocketAddr],
 }
 
 impl Route {
@@ -61,14 +75,28 @@ impl Route {
         self.backends.iter().map(Arc::as_ref)
     }
 
-    /// Each group's weight and backends.
-    pub(crate) fn groups(&self) -> impl Iterator<Item = (u32, &[Arc<Backend>])> {
+    pub(crate) fn shared_backends(&self) -> &[Arc<Backend>] {
+        &self.backends
+    }
+
+    pub(crate) fn groups(&self) -> impl Iterator<Item = Group<'_>> {
         let mut rest = &self.backends[..];
         self.config.backends.iter().map(move |group| {
             let (backends, others) = rest.split_at(group.addresses.len());
             rest = others;
-            (group.weight, backends)
+            Group { weight: group.weight, backends, preferred: &group.preferred }
         })
+    }
+
+    pub(crate) fn carries_tls(&self) -> bool {
+        self.state.carries_tls.load(Relaxed)
+    }
+
+    pub(crate) fn set_carries_tls(&self, carries_tls: bool) {
+        // Workers share the flag, so a needless store would move a cache line between cores.
+        if self.carries_tls() != carries_tls {
+            self.state.carries_tls.store(carries_tls, Relaxed);
+        }
     }
 
     /// Whether `source` is on the route's allow-list, or among those that are `always_allowed`.

@@ -52,7 +52,7 @@ fn counters_and_health_survive_a_change() {
     let [first, second] = ["[::1]:1", "[::1]:2"].map(|text| text.parse().unwrap());
     let old = table([route("b", &[first])]);
     old.routes[0].stats().dial_failures.add(7);
-    old.routes[0].backends().next().unwrap().record_failure(Instant::now());
+    old.routes[0].backends().next().unwrap().record_failure(BackendError::Refused, Instant::now());
 
     let new = old.next(config([route("a", &[]), route("b", &[second, first])])).unwrap();
     let route = new.by_name("b").unwrap();

@@ -1,44 +1,48 @@
 //! Connects to one of a route's backends, and tries others if that fails.
 
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::io::Errno;
-use socket2::SockRef;
-use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
+use super::attempts::Attempts;
 use super::balance::{choose, choose_group};
+use super::connect::{ConnectError, connect};
 use crate::config::Settings;
 use crate::end::End;
 use crate::socket::Socket;
-use crate::table::{BackendGuard, CurrentTable, Route};
-
-const MAX_ATTEMPTS: usize = 3;
+use crate::table::{Backend, BackendError, BackendGuard, CurrentTable, Route};
 
 /// Opens connections to backends.
 pub(crate) struct Dialer {
     table: CurrentTable,
-    connect_timeout: Duration,
+    pub(super) connect_timeout: Duration,
+    pub(super) first_byte_timeout: Duration,
     max_dials_per_route: usize,
+}
+
+/// What one connection asks of the [`Dialer`].
+#[derive(Clone, Copy)]
+pub(crate) struct Dial<'a> {
+    pub(crate) route: &'a Route,
+    pub(crate) attempts: &'a Attempts,
+    /// The PROXY header, or nothing.
+    pub(crate) header: &'a [u8],
+    /// When to stop waiting in a queue.
+    pub(crate) deadline: Instant,
+    /// The caller promises to send at once.
+    pub(crate) sends_first: bool,
+    /// The caller has a backend that may yet answer, and won't leave it for an ejected one.
+    pub(crate) avoids_ejected: bool,
 }
 
 /// A connection to a backend.
 pub(crate) struct Upstream {
     pub(crate) socket: Socket,
     pub(crate) backend: BackendGuard,
-}
-
-/// What one connection has tried so far.
-struct Attempts {
-    /// The random number that chooses its group of backends.
-    draw: u64,
-    failed: Vec<SocketAddr>,
-    /// Those of the failed backends that did not merely time out.
-    refused: Vec<SocketAddr>,
+    /// When its dial began.
+    pub(crate) started: Instant,
 }
 
 impl Dialer {
@@ -46,89 +50,83 @@ impl Dialer {
         Self {
             table: Arc::clone(table),
             connect_timeout: settings.connect_timeout,
+            first_byte_timeout: settings.first_byte_timeout,
             max_dials_per_route: settings.max_dials_per_route,
         }
     }
 
-    /// Waits in the route's dial queue until `deadline`, then tries backends until one accepts.
+    /// Waits in the route's dial queue, then tries backends until one accepts.
     ///
     /// The queue keeps a route whose backends don't answer from tying up descriptors and ports.
-    /// With `sends_first`, the caller promises to send at once.
-    pub(crate) async fn dial(
-        &self,
-        route: &Route,
-        deadline: Instant,
-        sends_first: bool,
-    ) -> Result<Upstream, End> {
-        let permits = &route.state.dial_permits;
-        let permits = permits.get_or_init(|| Semaphore::new(self.max_dials_per_route));
-        let Ok(_permit) = timeout_at(deadline, permits.acquire()).await else {
+    pub(crate) async fn dial(&self, dial: Dial<'_>) -> Result<Upstream, End> {
+        let permits = &dial.route.state.dial_permits;
+        let permits = permits.get_or_init(|| Arc::new(Semaphore::new(self.max_dials_per_route)));
+        let Ok(_permit) = timeout_at(dial.deadline, permits.acquire()).await else {
             return Err(End::DialQueueTimeout);
         };
-        // The box keeps this step's memory out of the tasks that wait or are connected.
-        Box::pin(self.try_backends(route, sends_first)).await
+        self.try_backends(&dial).await
     }
 
-    async fn try_backends(&self, route: &Route, sends_first: bool) -> Result<Upstream, End> {
-        let mut attempts = Attempts::new();
-        for _ in 0..MAX_ATTEMPTS {
-            let Some(backend) = self.next_backend(route, &attempts) else { break };
-            let address = backend.address();
+    /// Whether `dial` would find a backend to try.
+    pub(crate) fn has_backend_for(&self, dial: &Dial<'_>) -> bool {
+        self.with_next_backend(dial, |_| ()).is_some()
+    }
+
+    async fn try_backends(&self, dial: &Dial<'_>) -> Result<Upstream, End> {
+        let Dial { route, attempts, header, sends_first, .. } = *dial;
+        loop {
             let started = Instant::now();
-            match timeout(self.connect_timeout, connect(address, sends_first)).await {
-                Ok(Ok(stream)) => {
-                    backend.record_success();
+            let Some(backend) = self.with_next_backend(dial, |next| next.acquire(started)) else {
+                return Err(match attempts.failures().last_error() {
+                    None => End::NoBackend,
+                    Some(BackendError::NoSourcePort) => End::NoSourcePort,
+                    Some(_) => End::DialFailed,
+                });
+            };
+            attempts.begin();
+            match connect(backend.address(), self.connect_timeout, header, sends_first).await {
+                Ok(socket) => {
+                    backend.record_accept();
+                    attempts.record_accept(backend.backend());
                     route.stats().dials.record(started.elapsed());
-                    return Ok(Upstream { socket: Socket::new(stream), backend });
+                    return Ok(Upstream { socket, backend, started });
                 }
-                Ok(Err(error)) if is_local_shortage(&error) => return Err(End::ProxyFull),
-                Ok(Err(error)) => {
-                    tracing::debug!(route = route.name(), backend = %address, %error, "dial failed");
-                    attempts.refused.push(address);
-                }
-                Err(_) => {
-                    tracing::debug!(route = route.name(), backend = %address, "dial timed out");
+                Err(ConnectError::Shortage) => return Err(End::ProxyFull),
+                Err(ConnectError::Backend(error)) => {
+                    backend.record_failure(error, started);
+                    attempts.record_failure(backend.address(), error);
+                    route.stats().dial_failures.add(1);
                 }
             }
-            attempts.failed.push(address);
-            backend.record_failure(started);
-            route.stats().dial_failures.add(1);
         }
-        Err(if attempts.failed.is_empty() { End::NoBackend } else { End::DialFailed })
     }
 
-    /// Chooses among the route's present backends, which may have been replaced during the wait.
-    fn next_backend(&self, route: &Route, attempts: &Attempts) -> Option<BackendGuard> {
+    /// Chooses among the route's present backends, which may have been replaced during a wait.
+    fn with_next_backend<T>(
+        &self,
+        dial: &Dial<'_>,
+        take: impl FnOnce(&Arc<Backend>) -> T,
+    ) -> Option<T> {
+        let draw = dial.attempts.next_draw()?;
         let table = self.table.load();
-        let current = table.by_name(route.name()).map_or(route, Arc::as_ref);
-        let backends = choose_group(current, attempts.draw);
+        let route = table.by_name(dial.route.name()).map_or(dial.route, Arc::as_ref);
+        let group = choose_group(route, draw);
+
+        // Where clients send ClientHellos, a copy of one tries an ejected backend in their place.
+        let client_trial_at = (!route.carries_tls()).then(Instant::now);
+        let failures = dial.attempts.failures();
+        let in_use = dial.attempts.backend();
+        let choose_whose_error_is = |wanted: Option<BackendError>| {
+            choose(group, |backend| {
+                let standing = backend.standing(client_trial_at);
+                let is_avoided = dial.avoids_ejected && standing.is_ejected;
+                let address = backend.address();
+                let is_wanted = failures.error_of(address) == wanted && in_use != Some(address);
+                (is_wanted && !is_avoided).then_some(standing)
+            })
+        };
         // When all have failed, one that timed out is tried again: its backlog may have been full.
-        choose(backends, &attempts.failed).or_else(|| choose(backends, &attempts.refused))
+        let untried = choose_whose_error_is(None);
+        untried.or_else(|| choose_whose_error_is(Some(BackendError::ConnectTimeout))).map(take)
     }
-}
-
-impl Attempts {
-    fn new() -> Self {
-        Self { draw: fastrand::u64(..), failed: Vec::new(), refused: Vec::new() }
-    }
-}
-
-async fn connect(address: SocketAddr, sends_first: bool) -> io::Result<TcpStream> {
-    let socket = match address {
-        SocketAddr::V4(_) => TcpSocket::new_v4()?,
-        SocketAddr::V6(_) => TcpSocket::new_v6()?,
-    };
-    socket.set_nodelay(true)?;
-    if sends_first {
-        // The handshake's last ACK then leaves with the first bytes, which saves a packet. A backend
-        // that has to speak first would wait 200 ms for it.
-        _ = SockRef::from(&socket).set_tcp_quickack(false);
-    }
-    socket.connect(address).await
-}
-
-/// Whether this host has run out of descriptors or memory, which says nothing about the backend.
-fn is_local_shortage(error: &io::Error) -> bool {
-    let errno = Errno::from_io_error(error);
-    matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM))
 }

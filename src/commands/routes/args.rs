@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use seedgate_operator::routes::settings::Settings;
+use seedgate_operator::routes::settings::{FixedPorts, Settings};
 
 use crate::commands::serve::cluster::ClusterArgs;
 use crate::commands::serve::listeners::ListenerArgs;
@@ -45,5 +45,20 @@ impl Args {
         lb_name: Option<&str>,
     ) -> anyhow::Result<Settings> {
         self.cluster.settings(&self.listeners, self.bind, lb_namespace, lb_name)
+    }
+
+    /// The same for a running proxy, whose `ports` hold where no flag names others.
+    pub(super) fn settings_with_ports(
+        &self,
+        lb_namespace: &str,
+        lb_name: Option<&str>,
+        ports: FixedPorts,
+    ) -> anyhow::Result<Settings> {
+        self.cluster.settings(
+            &self.listeners.with_defaults(ports),
+            self.bind,
+            lb_namespace,
+            lb_name,
+        )
     }
 }

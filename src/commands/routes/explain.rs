@@ -19,8 +19,16 @@ pub(super) fn narrow(preflight: &mut Preflight, query: &str) -> bool {
     report.routes.retain(|route| found.routes.contains(&route.config.name));
 
     let mut lines: Vec<String> = report.routes.iter().map(|it| destination(query, it)).collect();
-    if !found.is_listener_on {
-        lines.push("The listener for it is off.".into());
+    match found.obstacle {
+        Some(Obstacle::ListenerOff) => lines.push("The listener for it is off.".into()),
+        Some(Obstacle::WrongPort { asked, sni }) => {
+            let use_of_port = match settings.ports.find(asked) {
+                Some(listener) => format!("Port {asked} is the proxy's {listener} port"),
+                None => format!("Nothing listens on port {asked}"),
+            };
+            lines = vec![format!("{use_of_port}. The proxy serves this name on port {sni}.")];
+        }
+        None => {}
     }
     if report.routes.is_empty() {
         lines.push(format!("No route answers to {query}."));
@@ -40,14 +48,20 @@ pub(super) fn narrow(preflight: &mut Preflight, query: &str) -> bool {
     report.load_balancer = None;
     report.notes.clear();
     report.explanation = Some(lines);
-    found.is_listener_on && report.routes.iter().any(|route| !backends(route).is_empty())
+    found.obstacle.is_none() && report.routes.iter().any(|route| !backends(route).is_empty())
 }
 
 struct Found {
     /// The names of the routes.
     routes: HashSet<String>,
-    /// Whether the proxy has the listener through which they were found.
-    is_listener_on: bool,
+    obstacle: Option<Obstacle>,
+}
+
+/// What keeps a client from a route that has its name.
+#[derive(Clone, Copy)]
+enum Obstacle {
+    ListenerOff,
+    WrongPort { asked: u16, sni: u16 },
 }
 
 fn look_up(routes: &[FileRoute], ports: FixedPorts, query: &str) -> Found {
@@ -57,29 +71,32 @@ fn look_up(routes: &[FileRoute], ports: FixedPorts, query: &str) -> Found {
         return found;
     }
     let named = routes.iter().filter(|route| is_called(&route.config, query));
-    Found { routes: named.map(|route| route.config.name.clone()).collect(), is_listener_on: true }
+    Found { routes: named.map(|route| route.config.name.clone()).collect(), obstacle: None }
 }
 
 /// Asks the proxy's own table. As in a kubeconfig, the port says which listener a client reaches.
 fn by_way_in(table: &Table, ports: FixedPorts, address: &str) -> Option<Found> {
-    let found = |route: &Route, is_listener_on| Found {
-        routes: HashSet::from([route.name().to_owned()]),
-        is_listener_on,
-    };
+    let found =
+        |route: &Route, obstacle| Found { routes: HashSet::from([route.name().into()]), obstacle };
     if let Ok(target) = address.parse()
         && let Some(route) = table.by_target(&target)
     {
-        return Some(found(route, ports.tunneling.is_some()));
+        return Some(found(route, ports.tunneling.is_none().then_some(Obstacle::ListenerOff)));
     }
     // Without a colon, the address may be a port or a host name.
     let (host, port) = address.rsplit_once(':').unwrap_or((address, address));
     if let Ok(port) = port.parse()
         && let Some(route) = table.by_port(port)
     {
-        return Some(found(route, true));
+        return Some(found(route, None));
     }
     let route = table.by_host(&host.parse().ok()?)?;
-    Some(found(route, ports.sni.is_some()))
+    let obstacle = match (port.parse(), ports.sni) {
+        (_, None) => Some(Obstacle::ListenerOff),
+        (Ok(asked), Some(sni)) if asked != sni => Some(Obstacle::WrongPort { asked, sni }),
+        _ => None,
+    };
+    Some(found(route, obstacle))
 }
 
 /// The query may leave out the end of a route's name from a colon on. So a Service's name still

@@ -2,6 +2,7 @@
 
 mod args;
 mod explain;
+mod installation;
 mod preflight;
 mod report;
 mod text;

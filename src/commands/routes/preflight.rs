@@ -3,15 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use seedgate_core::config::file::{self, FileRoute};
-use seedgate_core::config::{Reason, RouteConfig, Warning};
+use seedgate_core::config::{Problem, Reason, RouteConfig, Warning};
 use seedgate_operator::routes::file::claim;
 use seedgate_operator::routes::merge::{Environment, merge};
 use seedgate_operator::routes::settings::{FixedPorts, Settings};
 use seedgate_operator::routes::snapshot::Snapshot;
 
 use super::args::Args;
+use super::installation;
 use super::report::{PortChanges, Report};
 
 /// A report, with what it was made from.
@@ -64,15 +65,22 @@ impl Preflight {
     }
 
     fn of_snapshot(args: &Args, snapshot: Snapshot, own_namespace: &str) -> anyhow::Result<Self> {
-        let settings = settings_for_snapshot(args, &snapshot, own_namespace)?;
-        Ok(Self { report: report_on_snapshot(&snapshot, &settings), settings, snapshot })
+        let settings = installation::settings(args, &snapshot, own_namespace)?;
+        let mut report = report_on_snapshot(&snapshot, &settings);
+        if !installation::may_be_kubermatic(args, &snapshot) {
+            report.differences.clear();
+        }
+        Ok(Self { report, settings, snapshot })
     }
 }
 
 fn report_on_snapshot(snapshot: &Snapshot, settings: &Settings) -> Report {
     let plan = snapshot.plan(settings);
+    let is_pending = |problem: &Problem| problem.reason == Reason::NodePortPending.as_str();
+    let (pending, problems): (Vec<_>, Vec<_>) = plan.problems().into_iter().partition(is_pending);
     let mut report = Report {
-        problems: plan.problems(),
+        problems,
+        notes: pending.iter().map(|it| format!("{}: {}", it.subject, it.message)).collect(),
         differences: snapshot.differences(settings, &plan),
         ..Report::default()
     };
@@ -129,32 +137,6 @@ fn port_clash(route: &RouteConfig, fixed: FixedPorts) -> Option<Warning> {
 
 fn settings_from_flags(args: &Args, own_namespace: &str) -> anyhow::Result<Settings> {
     args.settings(args.cluster.lb_namespace().unwrap_or(own_namespace), args.cluster.lb_name())
-}
-
-/// The preflight runs in no pod, so it looks for the LoadBalancer where the flags leave it open.
-fn settings_for_snapshot(
-    args: &Args,
-    snapshot: &Snapshot,
-    own_namespace: &str,
-) -> anyhow::Result<Settings> {
-    let cluster = &args.cluster;
-    let kubermatic_name = if cluster.namespaced { "front-loadbalancer" } else { "nodeport-proxy" };
-    let name = cluster.lb_name().unwrap_or(kubermatic_name);
-    let found = snapshot.namespaces_with(name);
-    let namespace = match (cluster.lb_namespace(), &found[..]) {
-        (Some(namespace), _) | (None, &[namespace]) => namespace,
-        (None, [first, second, ..]) if cluster.namespaced || cluster.lb_name().is_some() => {
-            bail!("both {first} and {second} have a Service {name}: pass --lb-namespace")
-        }
-        (None, _) => own_namespace,
-    };
-    let settings = args.settings(namespace, cluster.lb_name())?;
-    // Kubermatic's shared LoadBalancer has the ports of all namespaces, so it is not assumed to
-    // belong to a proxy that serves only some of them.
-    if found.contains(&namespace) && (cluster.namespaced || settings.namespaces.is_empty()) {
-        return args.settings(namespace, Some(name));
-    }
-    Ok(settings)
 }
 
 fn read(path: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {

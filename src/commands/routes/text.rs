@@ -71,7 +71,8 @@ fn policy(policy: &Policy) -> String {
     let sources = policy.allow_from.as_ref().map(|list| format!("from={}", first_networks(list)));
     let cap = policy.max_connections.map(|cap| format!("max={cap}"));
     let header = policy.send_proxy_protocol.map(|version| format!("proxy={version}"));
-    [sources, cap, header].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    let check = policy.health_check.as_ref().map(|check| format!("check={check}"));
+    [sources, cap, header, check].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 fn first_networks(list: &AllowList) -> String {

@@ -5,14 +5,16 @@
 
 use std::net::IpAddr;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use seedgate_core::Settings;
 use seedgate_core::config::AllowList;
 use seedgate_operator::routes::settings::FixedPorts;
 
 use super::cluster::ClusterArgs;
 use super::listeners::ListenerArgs;
+use super::saved_table::Source;
 use super::timers::TimerArgs;
 use crate::flags::{Switch, nonzero, override_default};
 use crate::logging::{LogArgs, access_log};
@@ -28,6 +30,9 @@ pub(crate) struct Args {
     /// Take routes from this YAML or JSON file, and not from Kubernetes
     #[arg(long, value_name = "FILE", conflicts_with = "lb_name")]
     pub(super) routes: Option<PathBuf>,
+    /// Keep the last table in this directory, and serve it after a restart until the first sync
+    #[arg(long, value_name = "DIR", value_parser = OsStringValueParser::new().map(PathBuf::from))]
+    state_dir: Option<PathBuf>,
     /// The address of the traffic, health and metrics ports [default: all, in both families]
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pub(super) bind: Option<IpAddr>,
@@ -85,12 +90,25 @@ struct LimitArgs {
 }
 
 impl Args {
+    /// An empty flag turns it off, so that it can undo the variable that the manifests set.
+    pub(super) fn state_dir(&self) -> Option<&Path> {
+        self.state_dir.as_deref().filter(|path| !path.as_os_str().is_empty())
+    }
+
+    pub(super) fn source(&self) -> Source {
+        let Some(path) = &self.routes else { return self.cluster.source() };
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+        Source::File { path: path.display().to_string() }
+    }
+
     pub(super) fn settings(&self, ports: FixedPorts, descriptors: &Descriptors) -> Settings {
         let mut settings = Settings::default();
         settings.bind = self.bind;
         settings.sni_port = ports.sni;
         settings.tunneling_port = ports.tunneling;
         settings.proxy_protocol_from = self.listeners.proxy_protocol_from.iter().cloned().collect();
+        let optional = &self.listeners.proxy_protocol_optional_from;
+        settings.proxy_protocol_optional_from = optional.iter().cloned().collect();
         settings.splice = self.splice;
         settings.descriptors = descriptors.traffic;
         settings.max_pipes = descriptors.pipes;

@@ -18,6 +18,7 @@ use seedgate_operator::routes::text::is_name;
 use tokio_util::sync::CancellationToken;
 
 use super::listeners::ListenerArgs;
+use super::saved_table::Source;
 use crate::flags::{self, Switch};
 use crate::state::routing::{Reporter, Routing};
 
@@ -43,6 +44,9 @@ pub(crate) struct ClusterArgs {
     /// The domain in CONNECT targets
     #[arg(long, value_name = "DOMAIN", default_value = DEFAULT_CLUSTER_DOMAIN)]
     cluster_domain: HostName,
+    /// This replica's zone, for Services with hints [default: from the LoadBalancer's endpoints]
+    #[arg(long, value_name = "NAME")]
+    zone: Option<String>,
     /// The LoadBalancer Service whose ports follow the routes [default: none]
     #[arg(long, value_name = "NAME", value_parser = name)]
     lb_name: Option<String>,
@@ -93,6 +97,7 @@ impl ClusterArgs {
         settings.namespace_hosts = self.namespace_hosts.iter().cloned().collect();
         settings.expose_key = expose_key.into();
         settings.cluster_domain = self.cluster_domain.to_string();
+        settings.zone = self.zone.clone().filter(|zone| !zone.is_empty());
         settings.host = Host::new(bind);
         settings.ports = listeners.ports(self.namespaced);
         settings.proxy_protocol = listeners.uses_proxy_protocol();
@@ -102,6 +107,17 @@ impl ClusterArgs {
             max_ports: Some(self.lb_max_ports).filter(|&limit| limit != 0),
         });
         Ok(settings)
+    }
+
+    /// The flags that decide which objects may have which routes.
+    pub(super) fn source(&self) -> Source {
+        Source::Cluster {
+            namespaces: self.namespace.iter().filter(|name| !name.is_empty()).cloned().collect(),
+            namespaced: self.namespaced.then(|| self.lb_namespace().unwrap_or_default().into()),
+            namespace_hosts: self.namespace_hosts.iter().flat_map(NamespaceHosts::rules).collect(),
+            expose_annotation_key: self.expose_annotation_key.trim().into(),
+            cluster_domain: self.cluster_domain.to_string(),
+        }
     }
 
     /// The namespaces to serve; empty for all.

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use anyhow::Context;
-use http::Request;
+use http::{Method, Request};
 use hyper::body::Incoming;
 use seedgate_operator::routes::settings::FixedPorts;
 
@@ -73,13 +73,19 @@ enum Role {
 
 impl Role {
     async fn answer(self, state: Arc<ProxyState>, request: Request<Incoming>) -> Reply {
+        let method = request.method();
         match (self, request.uri().path()) {
             (Self::Admin, _) => admin::answer(state, request).await,
-            _ if !reply::is_read(request.method()) => reply::wrong_method(reply::READ_METHODS),
+            // HAProxy checks with OPTIONS unless it is told otherwise.
+            _ if !reply::is_read(method) && method != Method::OPTIONS => {
+                reply::wrong_method(reply::READ_METHODS)
+            }
             (Self::Metrics, "/metrics") => scrape(state, metrics::native).await,
             (Self::Metrics, "/stats/prometheus") => scrape(state, metrics::envoy).await,
             (_, path) => {
-                let probed = health::answer(&*state, path).await;
+                let mut parameters = request.uri().query().unwrap_or_default().split('&');
+                let ignores_shutdown = parameters.any(|parameter| parameter == "exclude=shutdown");
+                let probed = health::answer(&Probe { state: &state, ignores_shutdown }, path).await;
                 probed.unwrap_or_else(|| reply::not_found("not found"))
             }
         }
@@ -90,12 +96,22 @@ async fn scrape(state: Arc<ProxyState>, encode: fn(Arc<ProxyState>) -> String) -
     SCRAPES.render(metrics::FORMAT.content_type(), move || encode(state).into_bytes()).await
 }
 
-impl Health for ProxyState {
+struct Probe<'a> {
+    state: &'a ProxyState,
+    /// The kubelet asks for this. It knows of the shutdown, and a failed probe would make
+    /// kube-proxy refuse the connections that the proxy still accepts.
+    ignores_shutdown: bool,
+}
+
+impl Health for Probe<'_> {
     fn readiness(&self) -> Result<(), impl Display> {
-        ProxyState::readiness(self)
+        if self.ignores_shutdown {
+            return self.state.readiness_apart_from_shutdown();
+        }
+        self.state.readiness()
     }
 
     async fn is_live(&self) -> bool {
-        self.proxy.responds().await
+        self.state.proxy.responds().await
     }
 }

@@ -8,6 +8,7 @@ use crate::flags::nonzero;
 
 const DEFAULT_SNI_PORT: u16 = 6443;
 const DEFAULT_TUNNELING_PORT: u16 = 8088;
+const DEFAULT_HEALTH_PORT: u16 = 8002;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Ports (0 turns one off)")]
@@ -19,7 +20,7 @@ pub(crate) struct ListenerArgs {
     #[arg(long, value_name = "PORT", visible_alias = "envoy-tunneling-port")]
     tunneling_port: Option<u16>,
     /// /healthz, /readyz and /livez
-    #[arg(long, value_name = "PORT", visible_alias = "envoy-stats-port", default_value_t = 8002)]
+    #[arg(long, value_name = "PORT", visible_alias = "envoy-stats-port", default_value_t = DEFAULT_HEALTH_PORT)]
     health_port: u16,
     /// /metrics and /stats/prometheus; may be the health port
     #[arg(long, value_name = "PORT", default_value_t = 9002)]
@@ -27,9 +28,12 @@ pub(crate) struct ListenerArgs {
     /// The status page and its API, on loopback only
     #[arg(long, value_name = "PORT", visible_alias = "envoy-admin-port", default_value_t = 9001)]
     admin_port: u16,
-    /// Sources that must send a PROXY header on the traffic ports; nobody else's counts
+    /// Sources that must send a PROXY header on the traffic ports
     #[arg(long, value_name = "CIDRS")]
     pub(super) proxy_protocol_from: Vec<AllowList>,
+    /// Sources that may send a PROXY header or not, while a balancer is being switched
+    #[arg(long, value_name = "CIDRS")]
+    pub(super) proxy_protocol_optional_from: Vec<AllowList>,
 }
 
 impl ListenerArgs {
@@ -48,7 +52,19 @@ impl ListenerArgs {
 
     /// Whether some source sends PROXY headers.
     pub(super) fn uses_proxy_protocol(&self) -> bool {
-        self.proxy_protocol_from.iter().any(|list| !list.networks().is_empty())
+        let mut lists = self.proxy_protocol_from.iter().chain(&self.proxy_protocol_optional_from);
+        lists.any(|list| !list.networks().is_empty())
+    }
+
+    /// These flags, with the ports of a running installation in place of the defaults.
+    pub(crate) fn with_defaults(&self, installed: FixedPorts) -> Self {
+        let given_health = Some(self.health_port).filter(|&port| port != DEFAULT_HEALTH_PORT);
+        Self {
+            sni_port: self.sni_port.or(installed.sni),
+            tunneling_port: self.tunneling_port.or(installed.tunneling),
+            health_port: given_health.or(installed.health).unwrap_or(DEFAULT_HEALTH_PORT),
+            ..self.clone()
+        }
     }
 }
 

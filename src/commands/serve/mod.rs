@@ -8,6 +8,7 @@ pub(super) mod cluster;
 mod http_ports;
 pub(super) mod listeners;
 mod routes_file;
+mod saved_table;
 mod timers;
 
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ use crate::process::{memory, runtime, shutdown};
 use crate::state::ProxyState;
 use crate::state::routing::Routing;
 pub(crate) use args::Args;
+use saved_table::StateDir;
 use timers::TimerArgs;
 
 /// A graceful shutdown lasts at least this long, so that the source of routes can release its Lease.
@@ -43,7 +45,15 @@ pub(super) async fn serve(args: Args) -> anyhow::Result<()> {
     let ports = args.listeners.ports(args.cluster.namespaced);
     listeners::check_distinct(ports)?;
     let descriptors = Descriptors::claim()?;
-    let state = start(args.settings(ports, &descriptors), args.access_log)?;
+    let settings = args.settings(ports, &descriptors);
+    let fixed_listeners = settings.listeners();
+    // The table is read before the ports open, so that no client comes in between.
+    let state_dir = args.state_dir().map(|path| StateDir::new(path, args.source()));
+    let saved = state_dir.as_ref().map(StateDir::load);
+    let state = start(settings, args.access_log)?;
+    if let Some(saved) = saved {
+        saved_table::restore(saved, fixed_listeners, &state.routing);
+    }
     http_ports::start(&state, args.bind, ports, &descriptors)?;
     log_start(&state.proxy, ports);
 
@@ -60,6 +70,7 @@ pub(super) async fn serve(args: Args) -> anyhow::Result<()> {
     let result = tokio::select! {
         result = source => result,
         () = routing.follow_bind_failures() => Ok(()),
+        () = saved_table::keep_saved(state_dir, routing) => Ok(()),
         () = state.access_log.write_summaries_periodically() => Ok(()),
         () = shut_down(&state, stop_signals, &args.timers) => Ok(()),
     };
@@ -111,7 +122,13 @@ async fn shut_down(state: &ProxyState, mut signals: StopSignals, timers: &TimerA
     let delay = shutdown::delay_after(signal, timers.term_delay);
     let drain_timeout = timers.drain_timeout;
     state.stopping.cancel();
-    tracing::info!(?delay, ?drain_timeout, "shutting down; another signal ends it at once");
+    let drain_grace = timers.drain_grace;
+    tracing::info!(
+        ?delay,
+        ?drain_grace,
+        ?drain_timeout,
+        "shutting down; another signal ends it at once"
+    );
 
     let lease_released = tokio::time::sleep(LEASE_RELEASE_TIME);
     let drain = async {

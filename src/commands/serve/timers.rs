@@ -18,31 +18,41 @@ pub(super) struct TimerArgs {
     /// For each of up to three attempts to reach a backend [default: 1s]
     #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
     connect_timeout: Option<Duration>,
+    /// How long a backend may leave a ClientHello unanswered before another is tried [default: 2s]
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
+    first_byte_timeout: Option<Duration>,
     /// After SIGTERM, keep accepting this long; 0s for no delay
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "10s")]
     pub(super) term_delay: Duration,
+    /// Then leave the open connections alone this long
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "0s")]
+    pub(super) drain_grace: Duration,
     /// Then spread the closes over this long; 0s for at once
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "60s")]
     pub(super) drain_timeout: Duration,
     /// Close a connection this long after its route went or stopped admitting it; 0s for at once
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "60s")]
     revoke_after: Duration,
+    /// Close the connections to a backend that has left its route, spread over this time; 0s for at
+    /// once [default: off]
+    #[arg(long, value_name = "DURATION", value_parser = timeout_or_off)]
+    backend_drain_timeout: Option<Timeout>,
 
     /// Silence that ends a connection on the SNI port, or off [default: 4h]
-    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
-    sni_listener_idle_timeout: Option<IdleTimeout>,
+    #[arg(long, value_name = "DURATION", value_parser = timeout_or_off)]
+    sni_listener_idle_timeout: Option<Timeout>,
     /// Silence that ends a connection on a route's own port, or off [default: 4h]
-    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
-    port_idle_timeout: Option<IdleTimeout>,
+    #[arg(long, value_name = "DURATION", value_parser = timeout_or_off)]
+    port_idle_timeout: Option<Timeout>,
     /// Silence that ends a tunnel, or off [default: 4h]
-    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
-    tunneling_stream_idle_timeout: Option<IdleTimeout>,
+    #[arg(long, value_name = "DURATION", value_parser = timeout_or_off)]
+    tunneling_stream_idle_timeout: Option<Timeout>,
     /// How long an HTTP/2 connection may carry no tunnel, or off [default: 4h]
-    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
-    tunneling_connection_idle_timeout: Option<IdleTimeout>,
+    #[arg(long, value_name = "DURATION", value_parser = timeout_or_off)]
+    tunneling_connection_idle_timeout: Option<Timeout>,
     /// Silence that ends a half-closed connection, or off [default: 5m]
-    #[arg(long, value_name = "DURATION", value_parser = idle_timeout)]
-    half_close_timeout: Option<IdleTimeout>,
+    #[arg(long, value_name = "DURATION", value_parser = timeout_or_off)]
+    half_close_timeout: Option<Timeout>,
 
     /// Silence before a client is probed [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = keepalive_time)]
@@ -65,7 +75,7 @@ pub(super) struct TimerArgs {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum IdleTimeout {
+enum Timeout {
     Off,
     After(Duration),
 }
@@ -74,7 +84,12 @@ impl TimerArgs {
     pub(super) fn apply(&self, settings: &mut Settings) {
         override_default(&mut settings.handshake_timeout, self.handshake_timeout);
         override_default(&mut settings.connect_timeout, self.connect_timeout);
+        override_default(&mut settings.first_byte_timeout, self.first_byte_timeout);
+        settings.drain_grace = self.drain_grace;
         settings.revoke_after = self.revoke_after;
+        if let Some(Timeout::After(timeout)) = self.backend_drain_timeout {
+            settings.backend_drain_timeout = Some(timeout);
+        }
         for (setting, flag) in [
             (&mut settings.sni_idle_timeout, self.sni_listener_idle_timeout),
             (&mut settings.port_idle_timeout, self.port_idle_timeout),
@@ -83,9 +98,9 @@ impl TimerArgs {
             (&mut settings.half_close_timeout, self.half_close_timeout),
         ] {
             match flag {
-                Some(IdleTimeout::Off) => *setting = None,
-                None | Some(IdleTimeout::After(Duration::ZERO)) => {}
-                Some(IdleTimeout::After(duration)) => *setting = Some(duration),
+                Some(Timeout::Off) => *setting = None,
+                None | Some(Timeout::After(Duration::ZERO)) => {}
+                Some(Timeout::After(duration)) => *setting = Some(duration),
             }
         }
 
@@ -100,11 +115,11 @@ impl TimerArgs {
     }
 }
 
-fn idle_timeout(text: &str) -> Result<IdleTimeout, String> {
+fn timeout_or_off(text: &str) -> Result<Timeout, String> {
     if text.eq_ignore_ascii_case("off") {
-        return Ok(IdleTimeout::Off);
+        return Ok(Timeout::Off);
     }
-    flags::duration(text).map(IdleTimeout::After)
+    flags::duration(text).map(Timeout::After)
 }
 
 fn keepalive_time(text: &str) -> Result<Duration, String> {

@@ -13,7 +13,7 @@ use serde::Serialize;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum State {
-    /// It has no backend, or the last dial to each one failed.
+    /// It has no backend, or none that is healthy.
     Down,
     /// Some backends fail, or it has a problem.
     Impaired,
@@ -49,6 +49,7 @@ pub(super) struct RouteView<'a> {
     allow_from: Option<Vec<String>>,
     max_connections: Option<u32>,
     send_proxy_protocol: Option<String>,
+    health_check: Option<String>,
     open: u64,
     open_by_way: BTreeMap<&'static str, u64>,
     connections: u64,
@@ -56,6 +57,7 @@ pub(super) struct RouteView<'a> {
     bytes_up: u64,
     bytes_down: u64,
     dial_failures: u64,
+    unanswered: u64,
     ends: BTreeMap<&'static str, u64>,
     problems: Vec<&'a Problem>,
 }
@@ -64,6 +66,10 @@ pub(super) struct RouteView<'a> {
 struct BackendView {
     address: SocketAddr,
     healthy: bool,
+    /// Why it is not healthy.
+    last_error: Option<String>,
+    /// Whether hints put it in this replica's zone, while others are not.
+    preferred: bool,
     open: u32,
 }
 
@@ -103,10 +109,18 @@ impl<'a> From<RouteStatus<'a>> for RouteView<'a> {
         let config = route.config();
         let policy = &config.policy;
         let stats = route.stats();
-        let backends = route.backends().map(|backend| BackendView {
-            address: backend.address(),
-            healthy: backend.is_healthy(),
-            open: backend.open(),
+        let is_preferred = |address| {
+            config.backends.iter().any(|group| group.preferred.binary_search(&address).is_ok())
+        };
+        let backends = route.backends().map(|backend| {
+            let last_error = backend.last_error();
+            BackendView {
+                address: backend.address(),
+                healthy: last_error.is_none(),
+                last_error: last_error.map(|error| error.to_string()),
+                preferred: is_preferred(backend.address()),
+                open: backend.open(),
+            }
         });
         Self {
             name: route.name(),
@@ -118,6 +132,7 @@ impl<'a> From<RouteStatus<'a>> for RouteView<'a> {
             allow_from: policy.allow_from.as_ref().map(|list| texts(list.networks())),
             max_connections: policy.max_connections,
             send_proxy_protocol: policy.send_proxy_protocol.map(|version| version.to_string()),
+            health_check: policy.health_check.as_ref().map(ToString::to_string),
             open: stats.open.sum(),
             open_by_way: nonzero(Way::ALL.map(|way| (way.as_str(), stats.open.of(way).get()))),
             connections: stats.total.sum(),
@@ -125,6 +140,7 @@ impl<'a> From<RouteStatus<'a>> for RouteView<'a> {
             bytes_up: stats.bytes[0].get(),
             bytes_down: stats.bytes[1].get(),
             dial_failures: stats.dial_failures.get(),
+            unanswered: stats.unanswered.get(),
             ends: nonzero(End::ALL.iter().map(|&end| (end.as_str(), stats.ends.of(end).get()))),
             problems,
         }

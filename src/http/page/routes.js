@@ -114,8 +114,9 @@ function part(title, rows) {
 }
 
 function backendRow(backend) {
-  const status = backend.healthy ? `${count(backend.open)} open` : "last dial failed";
-  return row(cell([healthDot(backend), " ", code(backend.address)]), cell(status, "number"));
+  const status = backend.healthy ? `${count(backend.open)} open` : code(backend.last_error);
+  const zone = backend.preferred && quiet(" this zone");
+  return row(cell([healthDot(backend), " ", code(backend.address), zone]), cell(status, "number"));
 }
 
 function endRow([reason, times]) {
@@ -129,6 +130,7 @@ function settingRows(route) {
     ["Allowed sources", route.allow_from && (route.allow_from.join(", ") || "nobody")],
     ["Connection cap", route.max_connections?.toString()],
     ["PROXY header", route.send_proxy_protocol],
+    ["Health check", route.health_check],
   ];
   const given = settings.filter(([, value]) => value);
   return given.map(([name, value]) => row(cell(quiet(name)), cell(code(value), "name")));

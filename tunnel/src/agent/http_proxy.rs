@@ -1,4 +1,4 @@
-//! The HTTP proxy that an agent may have to go through to reach the hubs.
+//! The HTTP or SOCKS proxy that an agent may have to go through to reach the hubs.
 
 use std::fmt;
 use std::io;
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use http::{HeaderValue, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use seedgate_core::config::Target;
@@ -15,18 +15,27 @@ use tokio::net::TcpStream;
 use tokio_util::io::InspectReader;
 use tower::{Service, ServiceExt, service_fn};
 
-use crate::socket;
+use crate::{proxy_url, socket};
 
-/// An HTTP proxy that takes CONNECT requests. It is displayed without its password.
+/// A proxy that takes CONNECT requests, or speaks SOCKS 5. It is displayed without its password.
 #[derive(Clone)]
 pub struct HttpProxy {
     address: String,
-    authorization: Option<HeaderValue>,
+    protocol: Protocol,
+}
+
+#[derive(Clone)]
+enum Protocol {
+    Http { authorization: Option<HeaderValue> },
+    Socks { user_and_password: Option<(String, String)> },
 }
 
 /// The text names no [`HttpProxy`]. It is not quoted, since it may hold a password.
 #[derive(Debug, thiserror::Error)]
-#[error("an HTTP proxy is written http://host:port or http://user:password@host:port")]
+#[error(
+    "a proxy is written http://host:port or socks5://host:port, with user:password@ before the \
+     host if it needs them"
+)]
 pub struct BadProxy;
 
 /// The proxy did not open a tunnel.
@@ -44,11 +53,41 @@ impl HttpProxy {
     }
 
     pub(super) async fn connect(&self, hub: &Target) -> Result<TcpStream, ProxyError> {
-        let opened = self.open_tunnel(hub).await;
+        let opened = match &self.protocol {
+            Protocol::Http { authorization } => self.open_tunnel(hub, authorization.clone()).await,
+            Protocol::Socks { user_and_password } => {
+                self.open_socks(hub, user_and_password.clone()).await
+            }
+        };
         opened.map_err(|source| ProxyError { address: self.address.clone(), source })
     }
 
-    async fn open_tunnel(&self, hub: &Target) -> Result<TcpStream, ConnectError> {
+    async fn open_socks(
+        &self,
+        hub: &Target,
+        user_and_password: Option<(String, String)>,
+    ) -> Result<TcpStream, ConnectError> {
+        // `SocksV5` hides why its connector has failed, so the socket is opened first.
+        let socket = socket::connect(&self.address).await;
+        let mut socket = Some(socket.map_err(|error| ConnectError::Io(error.into()))?);
+        let connector = service_fn(move |_| {
+            let socket = socket.take().map(TokioIo::new);
+            std::future::ready(socket.ok_or(io::Error::from(io::ErrorKind::NotConnected)))
+        });
+        let mut socks = SocksV5::new(Uri::default(), connector);
+        if let Some((user, password)) = user_and_password {
+            socks = socks.with_auth(user, password);
+        }
+        let target = https_uri(hub.as_str()).ok_or(ConnectError::BadTarget)?;
+        let stream = socks.oneshot(target).await.map_err(|error| ConnectError::Io(error.into()))?;
+        Ok(stream.into_inner())
+    }
+
+    async fn open_tunnel(
+        &self,
+        hub: &Target,
+        authorization: Option<HeaderValue>,
+    ) -> Result<TcpStream, ConnectError> {
         // `Tunnel` does not tell the status of a refusal, so a copy of the reply is kept. It reads
         // at most 8 KiB, and nothing follows the reply because the hub doesn't speak first.
         let reply = Arc::new(Mutex::new(Vec::new()));
@@ -63,8 +102,8 @@ impl HttpProxy {
         });
         // The connector knows the proxy's address, and ignores this URI.
         let mut tunnel = Tunnel::new(Uri::default(), connector);
-        if let Some(authorization) = &self.authorization {
-            tunnel = tunnel.with_auth(authorization.clone());
+        if let Some(authorization) = authorization {
+            tunnel = tunnel.with_auth(authorization);
         }
         let target = https_uri(hub.as_str()).ok_or(ConnectError::BadTarget)?;
         match tunnel.oneshot(target).await {
@@ -79,16 +118,21 @@ impl HttpProxy {
     }
 
     fn of(found: &Intercept) -> Result<Self, BadProxy> {
-        if found.uri().scheme_str() != Some("http") {
-            return Err(BadProxy);
-        }
+        let protocol = match found.uri().scheme_str() {
+            Some("http") => Protocol::Http { authorization: found.basic_auth().cloned() },
+            Some("socks5" | "socks5h") => {
+                let owned = |(user, password): (&str, &str)| (user.into(), password.into());
+                Protocol::Socks { user_and_password: found.raw_auth().map(owned) }
+            }
+            _ => return Err(BadProxy),
+        };
         let authority = found.uri().authority().ok_or(BadProxy)?;
         let mut address = authority.to_string();
         if address == authority.host() {
             address.push_str(":80");
         }
         address.parse::<Target>().map_err(|_| BadProxy)?;
-        Ok(Self { address, authorization: found.basic_auth().cloned() })
+        Ok(Self { address, protocol })
     }
 }
 
@@ -96,7 +140,7 @@ impl FromStr for HttpProxy {
     type Err = BadProxy;
 
     fn from_str(text: &str) -> Result<Self, BadProxy> {
-        let matcher = Matcher::builder().https(text.trim()).build();
+        let matcher = Matcher::builder().https(proxy_url::normalize(text)).build();
         Self::matching(&matcher, "hub")?.ok_or(BadProxy)
     }
 }
@@ -190,15 +234,17 @@ mod tests {
     }
 
     #[test]
-    fn a_proxy_is_plain_http_and_never_shows_its_password() {
+    fn a_proxy_is_plain_http_or_socks_and_never_shows_its_password() {
         for (text, shown) in [
             ("http://u:p%40ss@p.example:3128/", "p.example:3128"),
             ("p.example", "p.example:80"),
+            ("u:p@ss@p.example:3128", "p.example:3128"),
+            ("socks5://u:pass@p.example", "p.example:1080"),
             ("http://[fd00::1]", "[fd00::1]:80"),
         ] {
             assert_eq!(text.parse::<HttpProxy>().unwrap().to_string(), shown);
         }
-        for text in ["", "socks5://p:1080", "https://p", "http://p:99999", "http://"] {
+        for text in ["", "socks4://p:1080", "https://p", "http://p:99999", "http://"] {
             assert!(text.parse::<HttpProxy>().is_err(), "{text}");
         }
     }

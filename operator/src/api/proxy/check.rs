@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use super::{
     Cidr, GoDuration, LONGEST_NAME, MemorySize, Name, NamespaceHosts, Proxy, ProxySpec, Resources,
-    Serve, ServiceSettings,
+    Serve, ServiceSettings, extra_args,
 };
 use crate::api::values::{QUANTITY_RULE, is_quantity};
 
@@ -48,8 +48,8 @@ impl Proxy {
         let starts_with_letter = name.starts_with(|first: char| first.is_ascii_lowercase());
         let is_valid_name =
             Name::is_valid(&name) && starts_with_letter && name.len() <= LONGEST_NAME;
-        require(is_valid_name, "metadata.name", &name_rule())?;
-        require(Name::is_valid(self.namespace_or_default()), "metadata.namespace", Name::RULE)?;
+        require(is_valid_name, "metadata.name", &format!("{}, unlike {name:?}", name_rule()))?;
+        check_name(self.namespace_or_default(), "metadata.namespace")?;
 
         let ProxySpec { replicas, image, resources, serve, service, .. } = &self.spec;
         require(*replicas >= 0, "spec.replicas", "should be greater than or equal to 0")?;
@@ -114,32 +114,40 @@ fn check_serve(serve: &Serve) -> Result<(), InvalidProxy> {
     require(distinct(&serve.fixed_ports()), "spec.serve", PORTS_COLLIDE)?;
     require(!serve.namespaced || serve.namespaces.is_empty(), "spec.serve", TWO_SCOPES)?;
     require(distinct(&serve.namespaces), &field("namespaces"), "Duplicate value")?;
-    require_each(
-        &serve.namespaces,
-        |name| Name::is_valid(&name.0),
-        &field("namespaces"),
-        Name::RULE,
-    )?;
+    for (index, name) in serve.namespaces.iter().enumerate() {
+        check_name(&name.0, &field(&format!("namespaces[{index}]")))?;
+    }
     require_each(
         &serve.proxy_protocol_from,
         Cidr::is_valid,
         &field("proxyProtocolFrom"),
         Cidr::RULE,
     )?;
+    let optional = serve.proxy_protocol_optional_from.as_deref().unwrap_or_default();
+    require_each(optional, Cidr::is_valid, &field("proxyProtocolOptionalFrom"), Cidr::RULE)?;
     require_each(&serve.always_allow_from, Cidr::is_valid, &field("alwaysAllowFrom"), Cidr::RULE)?;
     let rules = &serve.namespace_hosts;
     require(rules.len() <= 1024, &field("namespaceHosts"), "must have at most 1024 items")?;
     require_each(rules, NamespaceHosts::is_valid, &field("namespaceHosts"), NamespaceHosts::RULE)?;
     let budget = serve.max_buffer_memory.iter().all(MemorySize::is_valid);
     require(budget, &field("maxBufferMemory"), MemorySize::RULE)?;
+    let is_absolute = serve.state_dir().is_none_or(|path| path.len() > 1 && path.starts_with('/'));
+    require(is_absolute, &field("stateDir"), "must be an absolute path, or empty")?;
 
+    extra_args::check(serve)?;
     check_timers(serve)
+}
+
+fn check_name(name: &str, field: &str) -> Result<(), InvalidProxy> {
+    require(Name::is_valid(name), field, &format!("{}, unlike {name:?}", Name::RULE))
 }
 
 fn check_timers(serve: &Serve) -> Result<(), InvalidProxy> {
     let mut timers = Vec::from(serve.idle_timers());
+    timers.push(("backendDrainTimeout", serve.backend_drain_timeout.as_ref()));
     timers.retain(|(_, timer)| timer.is_some_and(|timer| timer.0 != "off"));
     timers.extend(serve.timers());
+    timers.extend(serve.further_timers());
     for (name, timer) in timers {
         let is_valid = timer.is_none_or(|timer| timer.get().is_some());
         require(is_valid, &format!("spec.serve.{name}"), GoDuration::RULE)?;
@@ -149,7 +157,7 @@ fn check_timers(serve: &Serve) -> Result<(), InvalidProxy> {
 
 fn check_service(service: &ServiceSettings) -> Result<(), InvalidProxy> {
     let ServiceSettings { name, adopt, update_ports, source_ranges, ip_families, .. } = service;
-    require(name.iter().all(|name| Name::is_valid(&name.0)), "spec.service.name", Name::RULE)?;
+    name.iter().try_for_each(|name| check_name(&name.0, "spec.service.name"))?;
     let ranges = source_ranges.as_deref().unwrap_or_default();
     require_each(ranges, Cidr::is_valid, "spec.service.sourceRanges", Cidr::RULE)?;
     let families = ip_families.as_ref().is_none_or(|list| !list.is_empty() && distinct(list));

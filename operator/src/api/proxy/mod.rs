@@ -7,6 +7,7 @@
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
 
 mod check;
+mod extra_args;
 mod parse;
 mod serve;
 

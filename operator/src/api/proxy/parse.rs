@@ -13,9 +13,31 @@ use crate::api::json::drop_nulls;
 impl Proxy {
     /// Reads a Proxy from YAML or JSON. An unknown field is an error.
     pub fn parse(text: &str) -> Result<Self, InvalidProxy> {
-        let (metadata, spec) = parse_document(text)?;
-        Ok(Self { metadata, spec, status: None })
+        let parsed =
+            parse_document(text).map(|(metadata, spec)| Self { metadata, spec, status: None });
+        let is_valid = parsed.as_ref().is_ok_and(|proxy| proxy.check().is_ok());
+        match hidden_character(text) {
+            Some(error) if !is_valid => Err(error),
+            _ => parsed,
+        }
     }
+}
+
+/// Text that is copied from a web page often has characters that only look like a space, or like
+/// nothing. The error that they cause seems to be about something else.
+fn hidden_character(text: &str) -> Option<InvalidProxy> {
+    (1..).zip(text.lines()).find_map(|(number, line)| {
+        let content = line.split('#').next().unwrap_or_default();
+        let (character, name) = content.chars().find_map(|character| match character {
+            '\u{a0}' | '\u{202f}' => Some((character, "a no-break space")),
+            '\u{200b}' | '\u{2060}' => Some((character, "a zero-width space")),
+            '\u{80}'.. if character.is_whitespace() => Some((character, "an unusual space")),
+            _ => None,
+        })?;
+        let code = u32::from(character);
+        let message = format!("line {number} has {name} (U+{code:04X}): type that line again");
+        Some(InvalidProxy::Syntax(message))
+    })
 }
 
 /// Reads the metadata and the spec of a Proxy. A field that `Spec` doesn't keep is an error.
@@ -56,8 +78,21 @@ fn read<T: Default + DeserializeOwned>(section: &Value, path: &str) -> Result<T,
     }
     serde_path_to_error::deserialize(section).map_err(|error| {
         let field = format!("{path}.{}", error.path());
-        field_error(field.trim_end_matches('.'), &error.inner().to_string())
+        let rule = advise(error.inner().to_string());
+        field_error(field.trim_end_matches('.'), &rule)
     })
+}
+
+/// Adds the remedy to the parser's `message`, if YAML has taken a word for something else.
+fn advise(message: String) -> String {
+    let wants_text = message.contains("expected a string") || message.contains("expected string");
+    if wants_text && message.contains("boolean `") {
+        return "YAML reads off, on, no and yes as booleans: quote it".into();
+    }
+    if wants_text && (message.contains("integer `") || message.contains("floating point `")) {
+        return format!("{message}: quote it");
+    }
+    message
 }
 
 /// The path of the first value in `given` that parsing has dropped from `known`.

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,10 +11,12 @@ use crate::api::values::{Cidr, GoDuration, MemorySize, Name, NamespaceHosts};
 
 const SNI_PORT: u16 = 6443;
 const TUNNELING_PORT: u16 = 8088;
+const STATE_DIR: &str = "/var/lib/seedgate";
 
 /// The flags of seedgate serve. One that is unset has the command's default.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = add_timer_rules)]
 pub(crate) struct Serve {
     #[serde(flatten)]
     pub(crate) base: ServeSettings,
@@ -26,9 +28,37 @@ pub(crate) struct Serve {
     /// Rules for the host names that each namespace may claim. Without any, all may claim any.
     #[schemars(length(max = 1024))]
     pub(crate) namespace_hosts: Vec<NamespaceHosts>,
+    /// Networks that may send a PROXY protocol header or not, while a balancer is being switched.
+    #[schemars(length(max = 1024))]
+    pub(crate) proxy_protocol_optional_from: Option<Vec<Cidr>>,
+    /// How long a backend may leave a ClientHello unanswered before another is tried.
+    pub(crate) first_byte_timeout: Option<GoDuration>,
+    /// The time over which connections to a backend are closed once it has left. May be off.
+    pub(crate) backend_drain_timeout: Option<GoDuration>,
+    /// How long a stopping pod leaves its connections alone, between termDelay and drainTimeout.
+    pub(crate) drain_grace: Option<GoDuration>,
+    /// Where the emptyDir for the last table is mounted: /var/lib/seedgate. Empty turns it off.
+    #[schemars(length(max = 256), pattern(r"^(/[-._a-zA-Z0-9]+)*$"))]
+    pub(crate) state_dir: Option<String>,
+    /// The zone whose backends all pods prefer. By default, each pod's own.
+    #[schemars(length(max = 63))]
+    pub(crate) zone: Option<String>,
 }
 
 impl Serve {
+    /// The state directory, where it is on.
+    pub(crate) fn state_dir(&self) -> Option<&str> {
+        Some(self.state_dir.as_deref().unwrap_or(STATE_DIR)).filter(|path| !path.is_empty())
+    }
+
+    /// The durations that [`ServeSettings::timers`] lacks, by field. They may not be `off` either.
+    pub(super) fn further_timers(&self) -> [(&'static str, Option<&GoDuration>); 2] {
+        [
+            ("firstByteTimeout", self.first_byte_timeout.as_ref()),
+            ("drainGrace", self.drain_grace.as_ref()),
+        ]
+    }
+
     /// The settings as arguments.
     pub(crate) fn flags(&self) -> Vec<String> {
         let mut fields: Vec<(String, Value)> = match json!(self) {
@@ -40,7 +70,9 @@ impl Serve {
         let mut flags = Vec::new();
         for (field, value) in fields {
             let flag = match (field.as_str(), &value) {
-                ("extraArgs", _) | ("namespaced", Value::Bool(false)) | (_, Value::Null) => {
+                ("extraArgs" | "stateDir", _)
+                | ("namespaced", Value::Bool(false))
+                | (_, Value::Null) => {
                     continue;
                 }
                 ("namespaces", _) => "namespace".into(),
@@ -322,12 +354,21 @@ fn rules() -> Vec<Value> {
             "message": check::TWO_SCOPES,
         }),
     ];
-    rules.extend(ServeSettings::default().timers().map(|(field, _)| {
-        json!({
-            "rule": format!("!has(self.{field}) || self.{field} != 'off'"),
-            "fieldPath": format!(".{field}"),
-            "message": GoDuration::RULE,
-        })
-    }));
+    rules.extend(ServeSettings::default().timers().map(|(field, _)| never_off(field)));
     rules
+}
+
+/// Adds the rules for the fields of [`Serve`] to those that it has from [`ServeSettings`].
+fn add_timer_rules(schema: &mut Schema) {
+    if let Some(Value::Array(rules)) = schema.get_mut("x-kubernetes-validations") {
+        rules.extend(Serve::default().further_timers().map(|(field, _)| never_off(field)));
+    }
+}
+
+fn never_off(field: &str) -> Value {
+    json!({
+        "rule": format!("!has(self.{field}) || self.{field} != 'off'"),
+        "fieldPath": format!(".{field}"),
+        "message": GoDuration::RULE,
+    })
 }

@@ -108,6 +108,7 @@ fn desired_service<'a>(service: &'a GlobalService, members: &[MemberStatus]) -> 
     DesiredService {
         ports: ports.collect(),
         allow_from: service.spec.allow_from.as_deref(),
+        health_check: service.spec.health_check.as_ref(),
         groups: groups.collect(),
     }
 }

@@ -43,10 +43,12 @@ impl<'a> StatusBuilder<'a> {
         let name = service.name_any();
         let ingress = &service.data["status"]["loadBalancer"]["ingress"][0];
         let address = ingress["ip"].as_str().or(ingress["hostname"].as_str());
+        // An adopted Service may be of a type that never gets an address of this kind.
+        let expects_address = service.data["spec"]["type"] == "LoadBalancer";
         let readiness = if !load_balancer::selects(service, self.proxy) {
             let message = format!("Service {name} doesn't select these pods");
             ConditionStatus::no(Reason::NotSelected, message)
-        } else if address.is_none() {
+        } else if address.is_none() && expects_address {
             ConditionStatus::no(
                 Reason::AddressPending,
                 format!("Service {name} has no address yet"),

@@ -76,7 +76,7 @@ impl Watches<'_> {
                 self.load_balancers.lock().unwrap().remove(&proxy);
                 self.cleanup.request();
             }
-            Update::Quiet(_) | Update::Failed(_) => {}
+            Update::Quiet(_) | Update::Failed(_) | Update::Resumed => {}
         })
         .await
     }
@@ -88,7 +88,7 @@ impl Watches<'_> {
         follow(self.client, query, &Notify::new(), trim, |update| match update {
             Update::Listed(..) => self.push_all(),
             Update::Changed(changed, ..) => self.push_where(|_, service| *service == changed),
-            Update::Quiet(_) | Update::Failed(_) => {}
+            Update::Quiet(_) | Update::Failed(_) | Update::Resumed => {}
         })
         .await
     }
@@ -112,7 +112,7 @@ impl Watches<'_> {
                 let concerned = [before.as_ref(), proxies.get(&object)];
                 self.push_where(|proxy, _| concerned.contains(&Some(proxy)));
             }
-            Update::Quiet(_) | Update::Failed(_) => {}
+            Update::Quiet(_) | Update::Failed(_) | Update::Resumed => {}
         })
         .await
     }

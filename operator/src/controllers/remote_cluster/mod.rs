@@ -144,6 +144,7 @@ impl Backends {
         DesiredService {
             ports: vec![port],
             allow_from: cluster.spec.allow_from.as_deref(),
+            health_check: cluster.spec.health_check.as_ref(),
             groups: vec![group],
         }
     }

@@ -11,14 +11,16 @@ mod request;
 mod tests;
 
 use std::convert::Infallible;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use kube::Client;
+use seedgate_core::backoff::Backoff;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::client::{abridge, backoff};
+use super::client::{RequestError, abridge, backoff};
 use super::object::Key;
 pub use error::ReadError;
 use query::Reader;
@@ -36,8 +38,10 @@ pub(crate) enum Update<T> {
     Changed(Key, Option<T>, u64),
     /// Nothing has changed up to a version.
     Quiet(u64),
-    /// No update will come until a list succeeds.
+    /// The next update will be a list, or [`Self::Resumed`].
     Failed(ReadError),
+    /// The watch goes on from where it failed.
+    Resumed,
 }
 
 /// Lists and watches for ever, and hands each update to `apply`.
@@ -48,42 +52,24 @@ pub(crate) async fn follow<K: DeserializeOwned, T>(
     query: impl Into<Query<K>>,
     relist: &Notify,
     trim: impl Fn(K) -> Option<T>,
-    mut apply: impl FnMut(Update<T>),
+    apply: impl FnMut(Update<T>),
 ) -> Infallible {
     let query = query.into();
-    let namespace = query.namespace.as_deref();
-    let name = query.name.as_deref();
-    let mut backoff = backoff();
-    let mut last_warning = None;
+    let mut follower = Follower {
+        client,
+        query: &query,
+        apply,
+        on_open: None,
+        backoff: backoff(),
+        opened_at: None,
+        last_warning: None,
+    };
     loop {
-        let mut opened_at = None;
-        let on_open = || {
-            opened_at = Some(Instant::now());
-            if last_warning.is_some() {
-                tracing::info!(namespace, name, "reading {} again", query.resource);
-            }
-            last_warning = None;
-        };
-        let attempt = list_and_watch(client, &query, relist, &trim, on_open, &mut apply);
-        let Err(error) = attempt.await else { continue };
-
-        // A list that works is not enough for a reset, because its watch may be what keeps failing.
-        if opened_at.is_some_and(|at| at.elapsed() > STABLE_AFTER) {
-            backoff.reset();
+        follower.opened_at = None;
+        follower.on_open = None;
+        if let Err(error) = follower.list_and_watch(relist, &trim).await {
+            follower.recover_from(error).await;
         }
-        // It is routine that the server has forgotten the version from which a watch resumes.
-        let version_expired = opened_at.is_some() && error.code() == Some(410);
-        if !version_expired {
-            let warning = abridge(&error.to_string());
-            let cause = abridge(&error.root_cause());
-            apply(Update::Failed(error));
-            if last_warning.as_ref() != Some(&warning) {
-                let url = query.request.url_path.as_str();
-                tracing::warn!(namespace, name, url, ?cause, "{warning}");
-            }
-            last_warning = Some(warning);
-        }
-        sleep(backoff.next_delay()).await;
     }
 }
 
@@ -102,52 +88,105 @@ pub(crate) fn number(version: &str) -> u64 {
     version.parse().unwrap_or_default()
 }
 
-/// Returns `Ok` when it is asked to list again.
-///
-/// After any failure the caller lists again rather than resume. If etcd was restored meanwhile, a
-/// watch from the old version would wait in silence.
-async fn list_and_watch<K: DeserializeOwned, T>(
-    client: &Client,
-    query: &Query<K>,
-    relist: &Notify,
-    trim: &impl Fn(K) -> Option<T>,
-    on_open: impl FnOnce(),
-    mut apply: impl FnMut(Update<T>),
-) -> Result<(), ReadError> {
-    let mut items = Vec::new();
-    let listed = request::list(client, query, |object| items.extend(trim(object))).await;
-    let mut version = listed.map_err(|cause| ReadError::list(query, cause))?;
+struct Follower<'a, K, T, Apply> {
+    client: &'a Client,
+    query: &'a Query<K>,
+    apply: Apply,
+    /// The update that is due once the server accepts a watch.
+    on_open: Option<Update<T>>,
+    backoff: Backoff,
+    /// When the server first accepted a watch, since the last list or failure.
+    opened_at: Option<Instant>,
+    /// The failure that was logged last, while it lasts.
+    last_warning: Option<String>,
+}
 
-    let watch_failed = |cause| ReadError::watch(query, cause);
-    let listed = Update::Listed(items, number(&version));
-    let opening = Events::open(client, query, &version);
-    let mut events = match query.reader {
-        Reader::Routes => {
-            let events = opening.await.map_err(watch_failed)?;
-            apply(listed);
-            events
+impl<K: DeserializeOwned, T, Apply: FnMut(Update<T>)> Follower<'_, K, T, Apply> {
+    /// Returns `Ok` when it is asked to list again.
+    ///
+    /// After a failure the caller lists again rather than resume. If etcd was restored meanwhile, a
+    /// watch from the old version would wait in silence. A server that is only busy is the
+    /// exception, because lists are what it can afford least.
+    async fn list_and_watch(
+        &mut self,
+        relist: &Notify,
+        trim: &impl Fn(K) -> Option<T>,
+    ) -> Result<(), ReadError> {
+        let query = self.query;
+        let mut items = Vec::new();
+        let listed = request::list(self.client, query, |object| items.extend(trim(object))).await;
+        let mut version = listed.map_err(|cause| ReadError::list(query, cause))?;
+
+        let listed = Update::Listed(items, number(&version));
+        match query.reader {
+            Reader::Routes => self.on_open = Some(listed),
+            Reader::Controllers => (self.apply)(listed),
         }
-        Reader::Controllers => {
-            apply(listed);
-            opening.await.map_err(watch_failed)?
+        loop {
+            match self.watch(&mut version, relist, trim).await {
+                Ok(ControlFlow::Continue(())) => {}
+                Ok(ControlFlow::Break(())) => return Ok(()),
+                Err(cause) if cause.retry_after().is_some() => {
+                    self.recover_from(ReadError::watch(query, cause)).await;
+                    self.on_open.get_or_insert(Update::Resumed);
+                }
+                Err(cause) => return Err(ReadError::watch(query, cause)),
+            }
         }
-    };
-    on_open();
-    loop {
-        let next = tokio::select! {
-            next = events.next() => next.map_err(watch_failed)?,
-            () = relist.notified() => return Ok(()),
-        };
-        let Some((event, event_version)) = next else {
-            events = Events::open(client, query, &version).await.map_err(watch_failed)?;
-            continue;
-        };
-        version = event_version;
-        let at = number(&version);
-        apply(match event {
-            Event::Stored(key, object) => Update::Changed(key, trim(object), at),
-            Event::Deleted(key) => Update::Changed(key, None, at),
-            Event::Bookmark => Update::Quiet(at),
-        });
+    }
+
+    /// Runs one watch request from `version` on. It breaks when it is asked to list again.
+    async fn watch(
+        &mut self,
+        version: &mut String,
+        relist: &Notify,
+        trim: &impl Fn(K) -> Option<T>,
+    ) -> Result<ControlFlow<()>, RequestError> {
+        let mut events = Events::open(self.client, self.query, version).await?;
+        if let Some(update) = self.on_open.take() {
+            (self.apply)(update);
+        }
+        self.opened_at.get_or_insert_with(Instant::now);
+        if self.last_warning.take().is_some() {
+            let Query { namespace, name, resource, .. } = self.query;
+            tracing::info!(namespace, name, "reading {resource} again");
+        }
+        loop {
+            let next = tokio::select! {
+                next = events.next() => next?,
+                () = relist.notified() => return Ok(ControlFlow::Break(())),
+            };
+            let Some((event, event_version)) = next else { return Ok(ControlFlow::Continue(())) };
+            *version = event_version;
+            let at = number(version);
+            (self.apply)(match event {
+                Event::Stored(key, object) => Update::Changed(key, trim(object), at),
+                Event::Deleted(key) => Update::Changed(key, None, at),
+                Event::Bookmark => Update::Quiet(at),
+            });
+        }
+    }
+
+    /// Reports `error`, and waits until the next request may be sent.
+    async fn recover_from(&mut self, error: ReadError) {
+        // A list that works is not enough for a reset, because its watch may be what keeps failing.
+        let opened_at = self.opened_at.take();
+        if opened_at.is_some_and(|at| at.elapsed() > STABLE_AFTER) {
+            self.backoff.reset();
+        }
+        let asked_for = error.request_error().retry_after().unwrap_or_default();
+        // It is routine that the server has forgotten the version from which a watch resumes.
+        let version_expired = opened_at.is_some() && error.code() == Some(410);
+        if !version_expired {
+            let warning = abridge(&error.to_string());
+            let cause = abridge(&error.root_cause());
+            (self.apply)(Update::Failed(error));
+            if self.last_warning.as_ref() != Some(&warning) {
+                let Query { namespace, name, request, .. } = self.query;
+                tracing::warn!(namespace, name, url = request.url_path, ?cause, "{warning}");
+            }
+            self.last_warning = Some(warning);
+        }
+        sleep(self.backoff.next_delay().max(asked_for)).await;
     }
 }

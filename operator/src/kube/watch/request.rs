@@ -1,15 +1,18 @@
 //! The list and watch requests themselves, each with a deadline and a bound on its memory.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::time::Duration;
 
-use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, TryStreamExt};
+use http::header::RETRY_AFTER;
+use http_body_util::BodyExt;
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::Status;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::Query;
@@ -21,6 +24,9 @@ const PAGE_OBJECTS: u32 = 250;
 
 /// A tenant can make each object over a megabyte. A longer page is asked for again, in parts.
 const MAX_PAGE_BYTES: u64 = 8 << 20;
+
+/// No more than this is read of the reply to a request that has failed.
+const MAX_ERROR_BYTES: u64 = 64 << 10;
 
 /// How long a watch may be silent past its end before it counts as dead.
 const GRACE: Duration = Duration::from_secs(5);
@@ -103,7 +109,7 @@ impl<'a, K: DeserializeOwned> Events<'a, K> {
             ..WatchParams::default()
         };
         let request = query.request.watch(&params, version).map_err(kube::Error::BuildRequest)?;
-        let body = within(REQUEST_DEADLINE, client.request_stream(request)).await?;
+        let body = within(REQUEST_DEADLINE, open_body(client, request)).await?;
         Ok(Self { query, body: Box::pin(body), opened: Instant::now() })
     }
 
@@ -155,9 +161,32 @@ async fn download_page<K>(
 ) -> kube::Result<u64> {
     text.clear();
     let request = query.request.list(params).map_err(kube::Error::BuildRequest)?;
-    let body = client.request_stream(request).await?;
+    let body = open_body(client, request).await?;
     // `read_to_end` would zero all spare capacity again for each small chunk that arrives.
     futures::io::copy_buf(body.take(max_bytes), text).await.map_err(kube::Error::ReadEvents)
+}
+
+/// The body of a successful reply. kube's own function drops the `Retry-After` of a failed one.
+async fn open_body(
+    client: &Client,
+    request: http::Request<Vec<u8>>,
+) -> kube::Result<impl AsyncBufRead + use<>> {
+    let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
+    let body = body.into_data_stream().map_err(io::Error::other).into_async_read();
+    if head.status.is_success() {
+        return Ok(body);
+    }
+    let mut text = Vec::new();
+    let read = futures::io::copy_buf(body.take(MAX_ERROR_BYTES), &mut text).await;
+    read.map_err(kube::Error::ReadEvents)?;
+    // The API server refuses for its load in plain text, and so do proxies before it.
+    let plain = |_| Status::failure(String::from_utf8_lossy(&text).trim(), "");
+    let mut status = parse::<Status>(&text).unwrap_or_else(plain).with_code(head.status.as_u16());
+    let header = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    if let Some(seconds) = header.and_then(|seconds| seconds.parse::<u32>().ok()) {
+        status.details = serde_json::from_value(json!({ "retryAfterSeconds": seconds })).ok();
+    }
+    Err(kube::Error::Api(status.boxed()))
 }
 
 fn parse<T: DeserializeOwned>(text: &[u8]) -> kube::Result<T> {

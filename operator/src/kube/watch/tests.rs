@@ -61,6 +61,7 @@ async fn updates(api: &FakeApi, query: Query<Item>, seconds: u64) -> Vec<String>
             Update::Changed(key, None, version) => format!("deleted {key} @{version}"),
             Update::Quiet(version) => format!("quiet @{version}"),
             Update::Failed(error) => error.to_string(),
+            Update::Resumed => "resumed".into(),
         };
         seen.push(format!("{}s {text}", started.elapsed().as_secs()));
     };
@@ -141,6 +142,30 @@ async fn an_expired_version_leads_to_a_list_and_is_no_failure() {
     let api =
         FakeApi::scripted([page(&["a"], ""), watch(&[(2, expired)]), page(&[], ""), watch(&[])]);
     assert_eq!(updates(&api, all(), 10).await, ["0s listed [a] @1", "2s listed [] @1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_server_is_asked_again_when_it_says_so_and_only_for_what_it_refused() {
+    let details = json!({ "retryAfterSeconds": 7 });
+    let busy = event("ERROR", json!({ "code": 429, "message": "Busy", "details": details }));
+    let api = FakeApi::scripted([
+        Reply::Busy(10),
+        page(&["a"], ""),
+        Reply::Busy(30),
+        watch(&[(1, event("ADDED", object("b", 2))), (2, busy)]),
+        watch(&[]),
+    ]);
+    let expected = [
+        "0s cannot list configmaps: Too many requests",
+        "10s cannot watch configmaps: Too many requests",
+        "40s listed [a] @1",
+        "41s stored ns/b @2",
+        "42s cannot watch configmaps: Busy",
+        "49s resumed",
+    ];
+    assert_eq!(updates(&api, all(), 60).await, expected);
+    let requests = api.requests();
+    assert!(requests.len() == 5 && requests[4].uri.ends_with("resourceVersion=2"), "{requests:?}");
 }
 
 #[tokio::test(start_paused = true)]

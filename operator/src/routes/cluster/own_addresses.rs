@@ -43,7 +43,7 @@ async fn watch_load_balancer(
         let found = match update {
             Update::Listed(mut found, _) => found.pop(),
             Update::Changed(_, found, _) => found,
-            Update::Quiet(_) => return,
+            Update::Quiet(_) | Update::Resumed => return,
             // Routes and readiness must not wait for a Service that can't be read.
             Update::Failed(_) => {
                 let last_known = latest.borrow().clone();

@@ -73,10 +73,8 @@ fn apply<T>(
             version
         }
         Update::Quiet(version) => version,
-        Update::Failed(error) => {
-            set_failure(state, progress, Some(error.public()));
-            return;
-        }
+        Update::Failed(error) => return set_failure(state, progress, Some(error.public())),
+        Update::Resumed => return set_failure(state, progress, None),
     };
     progress.version.send_replace(Some(version));
 }

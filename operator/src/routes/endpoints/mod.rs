@@ -1,13 +1,16 @@
 //! From EndpointSlices to the addresses behind a port of a Service, for any source of routes.
 
+mod flaws;
 mod select;
 mod slice;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
 
+use seedgate_core::config::Warning;
+
 pub(super) use select::Selection;
-pub(super) use slice::Slice;
+pub(super) use slice::{Slice, Zone};
 
 use crate::kube::object::Key;
 
@@ -21,6 +24,8 @@ pub(super) struct Endpoints {
     by_service: HashMap<Key, Vec<Slice>>,
     /// The Service of each slice. A slice may be relabelled, and so pass to another.
     service_of_slice: HashMap<Key, Key>,
+    /// The proxy's own zone, if it is known.
+    pub(super) zone: Option<Zone>,
 }
 
 impl Endpoints {
@@ -55,7 +60,18 @@ impl Endpoints {
         prefers_ipv6: bool,
         limit: usize,
     ) -> Selection {
-        select::select(self.slices_of(service), port_name, prefers_ipv6, limit)
+        select::select(self.slices_of(service), port_name, prefers_ipv6, self.zone, limit)
+    }
+
+    /// A mistake in the first `limit` slices of `service` that costs this port backends.
+    pub(super) fn flaw(&self, service: &Key, port_name: &str, limit: usize) -> Option<Warning> {
+        let slices = self.slices_of(service);
+        flaws::find(&slices[..slices.len().min(limit)], port_name)
+    }
+
+    /// The zone of the endpoint of `service` whose address is `wanted`.
+    pub(super) fn zone_of(&self, service: &Key, wanted: impl Fn(IpAddr) -> bool) -> Option<Zone> {
+        self.slices_of(service).iter().find_map(|slice| slice.zone_of(&wanted))
     }
 
     /// The addresses of all endpoints of `service`, ready or not.

@@ -11,5 +11,5 @@ mod state;
 mod tests;
 
 pub use plan::{Action, Change, PortPlan};
-pub(super) use ports::reconcile;
+pub(super) use ports::{fixed_ports, reconcile};
 pub(super) use state::LoadBalancerState;

@@ -15,6 +15,21 @@ use crate::routes::objects::Port;
 use crate::routes::settings::FixedPorts;
 use crate::routes::warnings::OriginWarning;
 
+const HEALTH_ENTRY: &str = "healthz";
+const SNI_ENTRY: &str = "sni-listener";
+const TUNNELING_ENTRY: &str = "tunneling-listener";
+
+/// The proxy's fixed ports, as far as the names of the `present` entries tell them.
+pub(in crate::routes) fn fixed_ports(present: &[Port]) -> FixedPorts {
+    let find = |name: &str| present.iter().find(|entry| entry.name == name)?.tcp_number();
+    FixedPorts {
+        sni: find(SNI_ENTRY),
+        tunneling: find(TUNNELING_ENTRY),
+        health: find(HEALTH_ENTRY),
+        ..FixedPorts::default()
+    }
+}
+
 /// Plans the change from the `present` entries to those for the `fixed` ports and the `requests`.
 ///
 /// No route's port is added once there are `max_ports` entries.
@@ -75,11 +90,9 @@ struct DesiredPort<'a> {
 /// Each port once, in the order in which they get entries: the fixed ones, then by age.
 fn desired_ports(fixed: FixedPorts, requests: &[PortRequest]) -> Vec<DesiredPort<'_>> {
     let mut desired = Vec::new();
-    for (port, name) in [
-        (fixed.health, "healthz"),
-        (fixed.sni, "sni-listener"),
-        (fixed.tunneling, "tunneling-listener"),
-    ] {
+    for (port, name) in
+        [(fixed.health, HEALTH_ENTRY), (fixed.sni, SNI_ENTRY), (fixed.tunneling, TUNNELING_ENTRY)]
+    {
         if let Some(port) = port {
             desired.push(DesiredPort { port, name: name.into(), request: None });
         }

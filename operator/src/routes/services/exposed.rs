@@ -8,6 +8,7 @@ use super::expose_types::ExposeTypes;
 use super::limits::{MAX_ENDPOINTS, MAX_WARNINGS};
 use super::routes::{ExposedPort, exposed_ports};
 use crate::kube::object::Key;
+use crate::routes::annotations::mistaken_expose_key;
 use crate::routes::endpoints::Endpoints;
 use crate::routes::merge::{Claim, Claimant, ClaimedRoute};
 use crate::routes::objects::Service;
@@ -22,15 +23,18 @@ pub(in crate::routes) struct ExposedService {
     warnings: Warnings,
     /// Which address to use of a pod that has both.
     prefers_ipv6: bool,
-    /// Whether a port has more endpoints or slices than its share.
-    has_too_many_endpoints: bool,
+    /// What is wrong with its EndpointSlices.
+    endpoint_warnings: Box<[Warning]>,
 }
 
 impl ExposedService {
     /// The Service's routes, still without backends. `None` if it doesn't ask for any.
     pub(in crate::routes) fn of(service: &Service, settings: &Settings) -> Option<Self> {
         let key = &settings.expose_key;
-        let types = ExposeTypes::parse(key, service.annotation(key)?);
+        let types = match service.annotation(key) {
+            Some(value) => ExposeTypes::parse(key, value),
+            None => Err(mistaken_expose_key(&service.metadata.annotations, key)?),
+        };
         if types.as_ref().is_ok_and(|types| types.is_empty()) {
             return None;
         }
@@ -48,7 +52,7 @@ impl ExposedService {
             ports: ports.into(),
             warnings,
             prefers_ipv6: service.spec.ip_families.first().is_some_and(|family| family == "IPv6"),
-            has_too_many_endpoints: false,
+            endpoint_warnings: Box::default(),
         })
     }
 
@@ -64,14 +68,22 @@ impl ExposedService {
     pub(super) fn update_backends(&mut self, endpoints: &Endpoints) {
         let key = self.key();
         let limit = self.endpoints_per_port();
-        self.has_too_many_endpoints = false;
+        let mut warnings = Vec::new();
         for port in &mut self.ports {
             let selection = endpoints.select(&key, &port.name, self.prefers_ipv6, limit);
-            self.has_too_many_endpoints |= selection.is_partial;
-            if port.route.backends[0].addresses != selection.addresses {
-                Arc::make_mut(&mut port.route).backends[0].addresses = selection.addresses;
+            let flaw = endpoints.flaw(&key, &port.name, limit);
+            let excess = selection.is_partial.then(|| too_many_endpoints(limit));
+            for warning in excess.into_iter().chain(flaw) {
+                // One warning of each kind is enough to go on.
+                if !warnings.iter().any(|known: &Warning| known.reason == warning.reason) {
+                    warnings.push(warning);
+                }
+            }
+            if port.route.backends[0] != selection.group {
+                Arc::make_mut(&mut port.route).backends[0] = selection.group;
             }
         }
+        self.endpoint_warnings = warnings.into();
     }
 
     /// Takes over the unchanged routes of `previous`, so that only one copy of each is kept.
@@ -89,8 +101,8 @@ impl ExposedService {
             origin_port: Some(port.number),
         });
         let mut warnings = self.warnings.clone();
-        if self.has_too_many_endpoints {
-            warnings.push(too_many_endpoints(self.endpoints_per_port()));
+        for warning in &self.endpoint_warnings {
+            warnings.push(warning.clone());
         }
         Claim { claimant: self.claimant.clone(), routes: routes.collect(), warnings }
     }

@@ -32,6 +32,11 @@ pub(super) fn exposed_ports(
     settings: &Settings,
     warnings: &mut Warnings,
 ) -> Vec<ExposedPort> {
+    if service.spec.r#type == "ExternalName" {
+        let message = "an externalName is not resolved, so it gives no backend: use a Service \
+                       without a selector, and an EndpointSlice with the addresses";
+        warnings.add(Reason::ExternalName, message);
+    }
     if let Err(warning) = check_exposable(service, settings) {
         warnings.push(warning);
         return Vec::new();
@@ -58,7 +63,10 @@ pub(super) fn exposed_ports(
                 Err(warning) => warnings.push(warning),
             }
         }
-        if types.node_port {
+        if types.node_port && port.node_port.is_none() && service.awaits_node_ports() {
+            let message = format!("port {number} gets its nodePort when the Service is applied");
+            warnings.add(Reason::NodePortPending, message);
+        } else if types.node_port {
             match node_port(port, settings.ports, &mut node_ports) {
                 Ok(node_port) => route.port = Some(node_port),
                 Err(warning) => warnings.push(warning),

@@ -38,6 +38,8 @@ pub struct Settings {
     pub proxy_protocol: bool,
     /// The LoadBalancer Service in front of the proxy, if it is known.
     pub load_balancer: Option<LoadBalancer>,
+    /// The proxy's zone. `None` takes it from the LoadBalancer's endpoints.
+    pub zone: Option<String>,
 }
 
 /// The LoadBalancer Service in front of the proxy.
@@ -69,6 +71,7 @@ impl Default for Settings {
             },
             proxy_protocol: false,
             load_balancer: None,
+            zone: None,
         }
     }
 }

@@ -57,6 +57,11 @@ enum Cause {
 }
 
 impl NamespaceHosts {
+    /// Each rule as the flag takes it.
+    pub fn rules(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|rule| format!("{}={}", rule.namespace, rule.domain))
+    }
+
     pub(in crate::routes) fn domains_of(&self, namespace: &str) -> Domains {
         if self.0.is_empty() {
             return Domains::Any;

@@ -15,7 +15,7 @@ use super::merge::Plan;
 use super::objects::{EndpointSlice, Service};
 use super::planner::Planner;
 use super::services::{self, Candidate, Difference, ExposedService};
-use super::settings::Settings;
+use super::settings::{FixedPorts, Settings};
 use crate::kube::object::Key;
 use crate::kube::watch::{ReadError, Scope, list};
 
@@ -26,6 +26,18 @@ pub struct Snapshot {
     services: BTreeMap<Key, Box<Service>>,
     /// `None` stands for a slice that has nothing to dial.
     slices: BTreeMap<Key, Option<Slice>>,
+}
+
+/// A Service in front of seedgate's own pods.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Front<'a> {
+    /// Its namespace.
+    pub namespace: &'a str,
+    /// Its name.
+    pub name: &'a str,
+    /// The ports that it shows the pods to have.
+    pub ports: FixedPorts,
 }
 
 impl Snapshot {
@@ -112,6 +124,19 @@ impl Snapshot {
     pub fn namespaces_with(&self, name: &str) -> Vec<&str> {
         let keys = self.services.keys().map(Key::parts);
         keys.filter(|&(_, other)| other == name).map(|(namespace, _)| namespace).collect()
+    }
+
+    /// The Services through which clients reach an installation of seedgate.
+    pub fn fronts(&self) -> Vec<Front<'_>> {
+        let services = self.services.values().filter(|service| service.selects_seedgate());
+        let public = services.filter(|it| matches!(&*it.spec.r#type, "LoadBalancer" | "NodePort"));
+        public
+            .map(|service| Front {
+                namespace: &service.metadata.namespace,
+                name: &service.metadata.name,
+                ports: load_balancer::fixed_ports(&service.spec.ports),
+            })
+            .collect()
     }
 
     /// Whether there is any EndpointSlice at all.

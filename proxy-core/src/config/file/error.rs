@@ -1,6 +1,7 @@
 //! Why a routes file is refused, in words for the person who wrote it.
 
 use std::fmt;
+use std::net::SocketAddrV6;
 
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error as YamlError, UserMessageFormatter};
@@ -32,6 +33,8 @@ pub(super) enum Cause {
     /// The YAML parser's own message.
     #[error("{0}")]
     Yaml(String),
+    #[error("line {line}: YAML gives the start of {value:?} a meaning of its own: quote it")]
+    Unquoted { line: u64, value: String },
     #[error("it holds several YAML documents: join their routes into one")]
     SeveralDocuments,
     #[error("it is empty: to serve no routes, write `routes: []`")]
@@ -60,10 +63,14 @@ impl Cause {
             return cause;
         }
         let message = error.render_with_formatter(&UserMessageFormatter);
-        match quotable_line(error, text) {
-            Some(line) => Self::Yaml(format!("{message}: {line:?}")),
-            None => Self::Yaml(message),
+        let Some((line, content)) = line_of(error, text) else { return Self::Yaml(message) };
+        if let Some(value) = unquoted_value(content) {
+            return Self::Unquoted { line, value: value.chars().take(MAX_QUOTED_LINE).collect() };
         }
+        if (1..=MAX_QUOTED_LINE).contains(&content.len()) {
+            return Self::Yaml(format!("{message}: {content:?}"));
+        }
+        Self::Yaml(message)
     }
 }
 
@@ -92,8 +99,22 @@ fn exceeded_limit(error: &YamlError, limits: YamlLimits) -> Option<Cause> {
     }
 }
 
-fn quotable_line<'a>(error: &YamlError, text: &'a str) -> Option<&'a str> {
-    let index = error.location()?.line().checked_sub(1)?;
-    let line = text.lines().nth(index as usize)?.trim_ascii();
-    (1..=MAX_QUOTED_LINE).contains(&line.len()).then_some(line)
+/// The number and the content of the line that `error` is in.
+fn line_of<'a>(error: &YamlError, text: &'a str) -> Option<(u64, &'a str)> {
+    let line = error.location()?.line();
+    Some((line, text.lines().nth(line.checked_sub(1)? as usize)?.trim_ascii()))
+}
+
+/// A wildcard, which YAML takes for an alias, or an IPv6 address, which it takes for a list.
+fn unquoted_value(line: &str) -> Option<&str> {
+    let words = line.split([' ', ',']).take_while(|word| !word.starts_with('#'));
+    words.filter(|word| !word.contains(['"', '\''])).find_map(|word| {
+        let word = word.trim_end_matches([']', '}']);
+        let last_opened = &word[word.rfind('[').unwrap_or(0)..];
+        let bare = last_opened.trim_start_matches('[');
+        if bare.starts_with("*.") {
+            return Some(bare);
+        }
+        last_opened.parse::<SocketAddrV6>().is_ok().then_some(last_opened)
+    })
 }

@@ -10,8 +10,8 @@ use serde_saphyr::Spanned;
 use super::FileRoute;
 use super::values::{self, Address, List, Networks, Parsed};
 use crate::config::{
-    AllowList, BackendGroup, HostName, Origin, Policy, ProxyVersion, RouteConfig, ServerName,
-    Target,
+    AllowList, BackendGroup, HealthCheck, HostName, Origin, Policy, ProxyVersion, RouteConfig,
+    ServerName, Target,
 };
 
 #[derive(Deserialize)]
@@ -36,6 +36,7 @@ pub(super) struct RouteIn {
     allow_from: Option<List<Networks>>,
     max_connections: Option<u32>,
     send_proxy_protocol: Option<Parsed<ProxyVersion>>,
+    health_check: Option<Parsed<HealthCheck>>,
 }
 
 #[derive(Serialize)]
@@ -60,6 +61,8 @@ pub(super) struct RouteOut<'a> {
     max_connections: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     send_proxy_protocol: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    health_check: Option<String>,
 }
 
 impl From<RouteIn> for FileRoute {
@@ -84,6 +87,7 @@ impl From<RouteIn> for FileRoute {
                 allow_from: route.allow_from.map(joined),
                 max_connections: route.max_connections,
                 send_proxy_protocol: route.send_proxy_protocol.map(|version| version.0),
+                health_check: route.health_check.map(|check| check.0),
             },
         };
         Self { config, named_backends }
@@ -104,6 +108,7 @@ impl<'a> From<&'a FileRoute> for RouteOut<'a> {
             allow_from: policy.allow_from.as_ref().map(|list| texts(list.networks())),
             max_connections: policy.max_connections,
             send_proxy_protocol: policy.send_proxy_protocol.map(|version| version.to_string()),
+            health_check: policy.health_check.as_ref().map(ToString::to_string),
         }
     }
 }

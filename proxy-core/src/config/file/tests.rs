@@ -10,6 +10,7 @@ const FULL: &str = r#"routes:
     allowFrom: [192.0.2.0/24]
     maxConnections: 5000
     sendProxyProtocol: v2
+    healthCheck: /readyz
 "#;
 
 fn full() -> FileRoute {
@@ -23,6 +24,7 @@ fn full() -> FileRoute {
     config.policy.allow_from = "192.0.2.0/24".parse().ok();
     config.policy.max_connections = Some(5000);
     config.policy.send_proxy_protocol = Some(ProxyVersion::V2);
+    config.policy.health_check = "/readyz".parse().ok();
     FileRoute { config, named_backends: vec!["api.internal.:6443".into()] }
 }
 
@@ -79,7 +81,7 @@ fn an_allow_list_that_was_left_blank_denies_everyone_and_is_reported() {
 
 #[test]
 fn an_error_is_named_with_its_line() {
-    let second = |field: &str| format!("v2\n  - {{name: b, backends: [], {field}}}");
+    let second = |field: &str| format!("/readyz\n  - {{name: b, backends: [], {field}}}");
     for (from, to, line, cause) in [
         ("sni:", "sin:", 3, "sin"),
         ("name: ", "name:\u{a0}", 2, r"name:\u{a0}cluster-a"),
@@ -92,11 +94,29 @@ fn an_error_is_named_with_its_line() {
         ("5000", "5000\n    port: 1", 9, "port"),
         ("v2", "v3", 9, "use v1 or v2"),
         ("v2", "v2\n\0", 10, "not UTF-8"),
-        ("v2", &second("port: 30443"), 10, "port 30443 belongs to the route at line 2"),
-        ("v2", &second("sni: a.SEED.example.com"), 10, "a.seed.example.com belongs"),
+        ("/readyz", "readyz", 10, "use tcp, or an HTTPS path"),
+        ("10.0.0.5", "https://10.0.0.5", 6, "write it as host:port"),
+        ("/readyz", &second("port: 30443"), 11, "port 30443 belongs to the route at line 2"),
+        ("/readyz", &second("sni: a.SEED.example.com"), 11, "a.seed.example.com belongs"),
     ] {
         let error = parse(FULL.replace(from, to).as_bytes()).unwrap_err().to_string();
         assert!(error.contains(cause) && error.contains(&format!("line {line}")), "{to}: {error}");
+    }
+}
+
+#[test]
+fn a_value_that_yaml_misreads_without_quotes_is_named() {
+    for (fields, line, value) in [
+        ("sni: *.a.test", 3, "*.a.test"),
+        ("sni: [b.test, *.a.test] # two", 3, "*.a.test"),
+        ("sni: [*.a.test]", 3, "*.a.test"),
+        ("backends:\n  - [fd00::5]:6443", 4, "[fd00::5]:6443"),
+        ("backends: [[fd00::5]:6443]", 3, "[fd00::5]:6443"),
+        ("backends: [fd00::5]:6443", 3, "[fd00::5]:6443"),
+    ] {
+        let error = parse(format!("routes:\n- name: a\n  {fields}\n").as_bytes()).unwrap_err();
+        let advice = format!("YAML gives the start of {value:?} a meaning of its own: quote it");
+        assert_eq!(error.to_string(), format!("line {line}: {advice}"));
     }
 }
 

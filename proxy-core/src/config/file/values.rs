@@ -30,6 +30,8 @@ pub(super) enum BadAddress {
     Name(#[from] BadName),
     #[error("{0:?} has a bad IPv4 address")]
     Ipv4(String),
+    #[error("a backend is no URL: write it as host:port, such as 10.0.0.1:6443")]
+    Url,
 }
 
 /// One entry of `allowFrom`, which may itself be a comma list.
@@ -47,6 +49,9 @@ impl FromStr for Address {
     type Err = BadAddress;
 
     fn from_str(text: &str) -> Result<Self, BadAddress> {
+        if text.contains('/') {
+            return Err(BadAddress::Url);
+        }
         let target: Target = text.parse()?;
         if let Ok(address) = target.as_str().parse() {
             return Ok(Self::Numeric(address));

@@ -13,8 +13,8 @@ use crate::cancellation::Cancellation;
 use crate::config::Settings;
 use crate::end::{End, Side, Way};
 use crate::limits::{Limits, Load, source};
-use crate::relay::{Link, Moved, Timeouts, run};
-use crate::socket::tcp_info::Delivery;
+use crate::relay::{Link, Moved, Start, Timeouts, run};
+use crate::socket::tcp_info::{self, Delivery};
 use crate::testing::socket_pair;
 
 /// A relay that has not ended by then never will.
@@ -49,6 +49,8 @@ pub(super) struct Peer {
     pub(super) last_sent: Option<Instant>,
     /// Since when it has answered nothing.
     pub(super) vanished_at: Option<Instant>,
+    /// Whether its kernel answers `TCP_INFO` with zeros, as gVisor does.
+    pub(super) has_blank_info: bool,
 }
 
 /// Relays while `script` runs. Returns how and when the relay ended, if it did.
@@ -65,7 +67,8 @@ pub(super) async fn relay(
     };
     let started = Instant::now();
     let relaying = async {
-        let end = run(&mut &peers, &timeouts, &peers.cancellation, &holder, count).await;
+        let end =
+            run(&mut &peers, &timeouts, Start::now(), &peers.cancellation, &holder, count).await;
         (end, started.elapsed())
     };
     let (ended, ()) = tokio::join!(timeout(FOREVER, relaying), script(&peers));
@@ -141,6 +144,9 @@ impl Link for &Peers {
 
     fn delivery(&self, side: Side) -> Delivery {
         let peer = self.sides[side as usize].borrow();
+        if peer.has_blank_info {
+            return tcp_info::blank();
+        }
         Delivery {
             unsent: peer.has_queued,
             pending: peer.has_queued,

@@ -36,6 +36,17 @@ async fn each_way_in_has_its_own_idle_timeout() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_idle_timeout_holds_where_the_kernel_tells_nothing_of_a_socket() {
+    let settings = Settings::default();
+    let ended = relay(&settings, Way::Sni, async |peers| {
+        for side in Side::BOTH {
+            peers.change_silently(side, |peer| peer.has_blank_info = true);
+        }
+    });
+    assert_ends(ended.await, End::IdleTimeout, IDLE);
+}
+
+#[tokio::test(start_paused = true)]
 async fn without_an_idle_timeout_silent_and_paused_peers_stay_for_good() {
     let settings = Settings { sni_idle_timeout: None, ..Settings::default() };
     assert_eq!(relay(&settings, Way::Sni, async |_| ()).await, None);

@@ -32,7 +32,9 @@ const DNS_REFRESH_INTERVAL: Duration = Duration::from_secs(10);
 /// take time in the square of the number of names.
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(150);
 
-/// Publishes the file's routes until it is dropped. Only a file that is bad at the start is an error.
+/// Publishes the file's routes until it is dropped.
+///
+/// A file that is bad at the start is an error, unless a saved table stands in for it.
 pub(super) async fn follow(
     path: &Path,
     ports: FixedPorts,
@@ -50,7 +52,11 @@ pub(super) async fn follow(
         is_stale: false,
         is_refused: false,
     };
-    source.replace(load(path)?);
+    match load(path) {
+        Ok(routes) => source.replace(routes),
+        Err(error) if routing.is_restored() => source.await_good_file(error).await,
+        Err(error) => return Err(error),
+    }
     // Readiness waits for the first addresses, however long they take.
     source.resolver.all_answers().await;
     source.publish();
@@ -90,6 +96,18 @@ struct FileSource<'a> {
 }
 
 impl FileSource<'_> {
+    async fn await_good_file(&mut self, mut error: anyhow::Error) {
+        loop {
+            self.refuse(&error);
+            self.poller.changed().await;
+            match self.poller.read(|| load(self.path)) {
+                Some(Ok(routes)) => return self.replace(routes),
+                Some(Err(latest)) => error = latest,
+                None => {}
+            }
+        }
+    }
+
     async fn reload(&mut self) {
         let Some(loaded) = self.poller.read(|| load(self.path)) else { return };
         match loaded {

@@ -18,7 +18,7 @@ use tower::BoxError;
 use tower::util::AndThenLayer;
 
 use crate::api::Reason;
-use crate::kube::client::root_cause;
+use crate::kube::client::{old_certificate, root_cause};
 use crate::kube::conditions::Cause;
 
 /// More than any one object, which is all that is ever asked of a remote cluster. A watch that
@@ -89,7 +89,8 @@ impl Credentials {
             Ok::<_, BoxError>(response.map(|body| Limited::new(body, MAX_RESPONSE)))
         });
         let builder = ClientBuilder::try_from(config).map_err(|error| {
-            invalid(format!("its credentials are unusable: {}", root_cause(&error)))
+            let cause = old_certificate(&error).map_or_else(|| root_cause(&error), Into::into);
+            invalid(format!("its credentials are unusable: {cause}"))
         })?;
         Ok(builder.with_layer(&limit).build())
     }

@@ -21,6 +21,10 @@ pub(super) enum Cause {
     NotText(BadFile),
     #[error("it is neither YAML nor JSON: {0}")]
     Syntax(String),
+    #[error(
+        "line {line} repeats `{key}`: if it starts another dump, put a line with --- before it"
+    )]
+    Joined { key: String, line: u64 },
     #[error("its YAML expands to too much for its size ({0}): {HOW_TO_DUMP}")]
     ExpandsTooMuch(String),
     #[error("{0}")]
@@ -51,8 +55,11 @@ pub(super) enum BadObject {
     Field(String),
     #[error("the value of the annotation {} needs quotes", quote(.0))]
     UnquotedAnnotation(String),
-    #[error("its name and its namespace must be DNS labels")]
-    BadName,
+    #[error(
+        "its {field} {} must be a DNS label: at most 63 lower-case letters, digits and inner hyphens",
+        quote(value)
+    )]
+    BadName { field: &'static str, value: String },
     #[error("it has no name")]
     NoName,
 }

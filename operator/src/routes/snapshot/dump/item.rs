@@ -57,8 +57,11 @@ fn service(object: &Value) -> Result<Item, BadObject> {
     check_annotations(object)?;
     let mut service: Service = deserialize(object)?;
     default_namespace(&mut service.metadata);
-    if !is_name(&service.metadata.name) || !is_name(&service.metadata.namespace) {
-        return Err(BadObject::BadName);
+    let Metadata { name, namespace, .. } = &service.metadata;
+    for (field, value) in [("name", name), ("namespace", namespace)] {
+        if !is_name(value) {
+            return Err(BadObject::BadName { field, value: value.clone() });
+        }
     }
     // A port without a number means nothing, and takes far more room here than in the text.
     service.spec.ports.retain(|port| port.port != 0);

@@ -53,8 +53,18 @@ fn from_yaml(text: &str) -> Result<List, Cause> {
         if is_over_budget(&error) {
             return Cause::ExpandsTooMuch(error.to_string());
         }
-        Cause::Syntax(error.to_string())
+        joined(&error, text).unwrap_or_else(|| Cause::Syntax(error.to_string()))
     })
+}
+
+/// Two documents without `---` between them are one, whose first key comes a second time.
+fn joined(error: &serde_saphyr::Error, text: &str) -> Option<Cause> {
+    let line = error.location()?.line();
+    let index = line.checked_sub(1)? as usize;
+    let (key, _) = text.lines().nth(index)?.split_once(':')?;
+    let starts_object = ["apiVersion", "kind", "items", "metadata"].contains(&key);
+    let is_duplicate = matches!(error, serde_saphyr::Error::DuplicateMappingKey { .. });
+    (is_duplicate && starts_object).then(|| Cause::Joined { key: key.into(), line })
 }
 
 fn is_over_budget(error: &serde_saphyr::Error) -> bool {

@@ -1,0 +1,198 @@
+//! Passes a client's bytes on to one backend while they may be a ClientHello, and keeps them.
+
+use std::future::poll_fn;
+use std::mem::MaybeUninit;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::ReadBuf;
+use tokio::time::Instant;
+
+use super::super::guard::ConnectionGuard;
+use super::client::Client;
+use crate::end::{End, Side};
+use crate::limits::{Kind, Load, Meter};
+use crate::relay::{Moved, Start};
+use crate::sniff::hello::{Framer, Framing};
+use crate::socket::{memory, poll_send};
+use crate::table::BackendError;
+use crate::upstream::Upstream;
+
+pub(super) struct Exchange<'a, C> {
+    guard: &'a ConnectionGuard,
+    client: &'a mut C,
+    upstream: Upstream,
+    backend: BackendState,
+    framer: Framer,
+    framing: Framing,
+    /// The client's bytes that this backend has got, and the most that any has got.
+    sent: usize,
+    counted: usize,
+    last_traffic: Instant,
+    meter: Meter,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Event {
+    /// The ClientHello is now complete.
+    Hello,
+    /// The backend has ended the connection without a byte.
+    BackendEnded(BackendError),
+    /// The backend has answered, or the client has sent something else than a hello, or its FIN.
+    Settled,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum BackendState {
+    Silent,
+    Answered,
+    Ended(BackendError),
+}
+
+impl<'a, C: Client> Exchange<'a, C> {
+    pub(super) fn new(guard: &'a ConnectionGuard, client: &'a mut C, upstream: Upstream) -> Self {
+        let mut exchange = Self {
+            guard,
+            client,
+            upstream,
+            backend: BackendState::Silent,
+            framer: Framer::default(),
+            framing: Framing::Incomplete,
+            sent: 0,
+            counted: 0,
+            last_traffic: Instant::now(),
+            meter: Meter::new(Kind::Stream),
+        };
+        exchange.classify();
+        exchange
+    }
+
+    pub(super) fn upstream(&self) -> &Upstream {
+        &self.upstream
+    }
+
+    /// The ClientHello, if the client has sent all of one and nothing else.
+    pub(super) fn hello(&self) -> Option<&[u8]> {
+        (self.framing == Framing::Hello).then(|| self.client.received())
+    }
+
+    pub(super) fn is_client_silent(&self) -> bool {
+        self.client.received().is_empty()
+    }
+
+    pub(super) fn is_answered(&self) -> bool {
+        self.backend == BackendState::Answered
+    }
+
+    pub(super) fn has_backend_ended(&self) -> bool {
+        matches!(self.backend, BackendState::Ended(_))
+    }
+
+    /// It fails if the client does, or if the proxy ends the connection.
+    pub(super) fn next_event(&mut self) -> impl Future<Output = Result<Event, End>> {
+        poll_fn(|cx| self.poll_event(cx))
+    }
+
+    /// Resets the backend, and starts again with another.
+    pub(super) fn switch_to(&mut self, upstream: Upstream) {
+        upstream.backend.set_unanswered(self.hello().is_some());
+        self.upstream = upstream;
+        self.backend = BackendState::Silent;
+        self.sent = 0;
+    }
+
+    /// Gives the backend its due, and says how the relay goes on from here.
+    pub(super) fn finish(self, result: Result<(), End>) -> (Upstream, Result<Start, End>) {
+        let backend = &self.upstream.backend;
+        let is_bare_hello = self.framing == Framing::Hello;
+        match self.backend {
+            BackendState::Silent if self.framing != Framing::Other => {}
+            BackendState::Silent | BackendState::Answered => {
+                backend.settle();
+                self.guard.connection.route.set_carries_tls(is_bare_hello);
+            }
+            BackendState::Ended(_) => backend.set_unanswered(false),
+        }
+        self.client.consume(self.sent);
+
+        let start = Start {
+            last_traffic: self.last_traffic,
+            is_hello_unanswered: is_bare_hello && self.backend == BackendState::Silent,
+        };
+        // The kernel reports a reset only once, so the relay would take it for a FIN.
+        let result = result.and(match self.backend {
+            BackendState::Ended(BackendError::Reset) => Err(End::BackendReset),
+            BackendState::Ended(BackendError::Closed) => Ok(start),
+            BackendState::Ended(_) => Err(End::BackendVanished),
+            BackendState::Silent | BackendState::Answered => Ok(start),
+        });
+        (self.upstream, result)
+    }
+
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Event, End>> {
+        loop {
+            if self.framing == Framing::Other {
+                return Poll::Ready(Ok(Event::Settled));
+            }
+            if let Poll::Ready(event) = self.poll_backend(cx) {
+                return Poll::Ready(Ok(event));
+            }
+            let Poll::Ready(received) = self.client.poll_receive(cx)? else { break };
+            if received == 0 {
+                return Poll::Ready(Ok(Event::Settled));
+            }
+            self.classify();
+            if self.framing == Framing::Hello {
+                return Poll::Ready(Ok(Event::Hello));
+            }
+        }
+        if let Poll::Ready(end) = self.guard.connection.cancellation.poll(cx) {
+            return Poll::Ready(Err(end));
+        }
+        let load = Load { bytes: self.client.allocated(), blocked: false };
+        let ask_kernel = || memory::queued(&self.upstream.socket);
+        self.meter.poll(cx, self.guard.holder(), load, ask_kernel).map(Err)
+    }
+
+    fn classify(&mut self) {
+        self.framing = self.framer.classify(self.client.received());
+        let is_hello = self.framing == Framing::Hello;
+        self.upstream.backend.set_unanswered(is_hello);
+        if is_hello {
+            self.guard.connection.route.set_carries_tls(true);
+        }
+    }
+
+    fn poll_backend(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
+        if self.backend != BackendState::Silent {
+            return Poll::Pending;
+        }
+        let error = match ready!(self.poll_first_byte(cx)) {
+            Ok(0) => BackendError::Closed,
+            Err(error) => BackendError::of(&error),
+            Ok(_) => {
+                self.backend = BackendState::Answered;
+                return Poll::Ready(Event::Settled);
+            }
+        };
+        self.backend = BackendState::Ended(error);
+        Poll::Ready(Event::BackendEnded(error))
+    }
+
+    /// Sends what the backend lacks, and peeks at its answer. The relay is the one to read that.
+    fn poll_first_byte(&mut self, cx: &mut Context<'_>) -> Poll<std::io::Result<usize>> {
+        let socket = &self.upstream.socket;
+        let mut byte = [MaybeUninit::uninit()];
+        if let Poll::Ready(peeked) = socket.poll_peek(cx, &mut ReadBuf::uninit(&mut byte)) {
+            return Poll::Ready(peeked);
+        }
+        while let unsent @ [_, ..] = &self.client.received()[self.sent..] {
+            self.sent += ready!(poll_send(socket, cx, || socket.try_write(unsent)))?;
+            self.last_traffic = Instant::now();
+
+            let moved = Moved { copied: self.sent.saturating_sub(self.counted), spliced: 0 };
+            self.guard.context.reporter.moved(&self.guard.connection, Side::Client, moved);
+            self.counted += moved.copied;
+        }
+        Poll::Pending
+    }
+}
