@@ -2,6 +2,7 @@
 //!
 //! Arguments choose workloads by name. CONTRIBUTING.md lists the variables that it reads.
 
+mod broken;
 mod chart;
 #[path = "../contenders/mod.rs"]
 mod contenders;
@@ -50,7 +51,7 @@ fn main() {
             });
             kinds.extend(Kind::Baseline.seedgate().map(|_| Kind::Baseline));
             let mut rounds = setting("ROUNDS", 11.0) as usize;
-            if workload.is_memory {
+            if workload.is_steady {
                 rounds = rounds.min(3);
             }
             for round in 1..=rounds {

@@ -45,6 +45,9 @@ impl Row {
     /// The median, and half of the rounds' range.
     fn cell(&self, kind: Kind) -> Option<String> {
         let median = self.median(kind)?;
+        if median == 0.0 {
+            return Some("0".into());
+        }
         let mut rounds = self.rounds[&kind].clone();
         let spread = (percentile(&mut rounds, 100) - percentile(&mut rounds, 0)) / 2.0 / median;
         Some(format!("{} ±{:.0}%", rounded(median), spread.abs() * 100.0))

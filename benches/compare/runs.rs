@@ -14,6 +14,7 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{Instant, sleep};
 
+use crate::broken::{self, Backends, Fault};
 use crate::contenders::configs::{TARGET, Tuning};
 use crate::contenders::{Contender, Kind, pinned};
 use crate::https::Site;
@@ -146,6 +147,15 @@ impl Bench {
         })
         .await;
         setup.finish([added / 1024.0]).await
+    }
+
+    pub(crate) async fn broken_backend(&self, kind: Kind, fault: Fault) -> [f64; 2] {
+        let backends = Backends::start(fault);
+        let routes = [(HOST.into(), backends.addresses.clone())];
+        let proxy = Contender::start(kind, &self.bare, &routes, Tuning::Plain).await;
+        let shares = broken::shares(proxy.sni, &self.hello).await;
+        proxy.stop().await;
+        shares
     }
 
     pub(crate) async fn beside_bulk(&self, kind: Kind) -> Vec<f64> {

@@ -1,5 +1,6 @@
 //! What is measured, for whom, and against which targets.
 
+use crate::broken::Fault;
 use crate::contenders::Kind::{self, Bare, Direct, Envoy, HaProxy, Nginx, Seedgate};
 use crate::contenders::configs::Tuning;
 use crate::runs::{Bench, Topology};
@@ -11,8 +12,8 @@ pub(crate) struct Workload {
     pub(crate) titles: &'static [&'static str],
     pub(crate) contenders: &'static [Kind],
     pub(crate) targets: &'static [Target],
-    /// Memory hardly varies, so it needs few rounds.
-    pub(crate) is_memory: bool,
+    /// A figure that hardly varies, such as memory, needs few rounds.
+    pub(crate) is_steady: bool,
     pub(crate) run: fn(&Bench, Kind) -> futures::future::LocalBoxFuture<'_, Vec<f64>>,
 }
 
@@ -31,11 +32,11 @@ const PLAIN: Workload = Workload {
     titles: &[],
     contenders: PROXIES,
     targets: &[],
-    is_memory: false,
+    is_steady: false,
     run: |_, _| unreachable!(),
 };
 
-pub(crate) const WORKLOADS: [Workload; 20] = [
+pub(crate) const WORKLOADS: [Workload; 21] = [
     Workload {
         name: "bulk",
         titles: &["SNI bulk, 4 connections: CPU ms/GiB"],
@@ -76,7 +77,7 @@ pub(crate) const WORKLOADS: [Workload; 20] = [
         name: "idle",
         titles: &["Idle connection, of 5,000: KiB"],
         targets: &[Ratio(0.11, Envoy), Ratio(0.6, HaProxy)],
-        is_memory: true,
+        is_steady: true,
         run: |bench, kind| Box::pin(bench.idle(kind, Topology::Sni)),
         ..PLAIN
     },
@@ -84,7 +85,7 @@ pub(crate) const WORKLOADS: [Workload; 20] = [
         name: "routes",
         titles: &["2,000 routes of 3 backends: MiB"],
         targets: &[Ratio(0.1, Envoy), Ratio(0.9, Nginx)],
-        is_memory: true,
+        is_steady: true,
         run: |bench, kind| Box::pin(bench.many_routes(kind)),
         ..PLAIN
     },
@@ -92,15 +93,33 @@ pub(crate) const WORKLOADS: [Workload; 20] = [
         name: "silent",
         titles: &["6,000 hellos to a silent backend: MiB added"],
         targets: &[AtMost(24.0)],
-        is_memory: true,
+        is_steady: true,
         run: |bench, kind| Box::pin(bench.silent_backend(kind)),
         ..PLAIN
     },
     Workload {
         name: "pending",
         titles: &["5,000 pending connections with half a hello: MiB added"],
-        is_memory: true,
+        is_steady: true,
         run: |bench, kind| Box::pin(bench.pending(kind)),
+        ..PLAIN
+    },
+    Workload {
+        name: "broken",
+        titles: &[
+            "One backend of three resets: % of clients that fail",
+            "One backend of three is frozen: % of clients that fail",
+            "One backend of three is frozen: % that succeed after over 1 s",
+        ],
+        targets: &[AtMost(0.0)],
+        is_steady: true,
+        run: |bench, kind| {
+            Box::pin(async move {
+                let [reset, _] = bench.broken_backend(kind, Fault::Resets).await;
+                let [failed, slow] = bench.broken_backend(kind, Fault::Frozen).await;
+                vec![reset, failed, slow]
+            })
+        },
         ..PLAIN
     },
     Workload {
@@ -131,7 +150,7 @@ pub(crate) const WORKLOADS: [Workload; 20] = [
         titles: &["HTTP/2 CONNECT idle tunnel, of 5,000: KiB"],
         contenders: HTTP2,
         targets: &[Ratio(0.2, Envoy)],
-        is_memory: true,
+        is_steady: true,
         run: |bench, kind| Box::pin(bench.idle(kind, Topology::Agent)),
     },
     Workload {

@@ -145,6 +145,7 @@ spec:
   template:
     metadata:
       annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: state-dir
         prometheus.io/path: /metrics
         prometheus.io/port: "9002"
         prometheus.io/scrape: "true"
@@ -162,6 +163,14 @@ spec:
         - --health-port=8002
         - --metrics-port=9002
         - --term-delay=10s
+        env:
+        - name: SEEDGATE_ZONE
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: metadata.labels['topology.kubernetes.io/zone']
+        - name: SEEDGATE_STATE_DIR
+          value: /var/lib/seedgate
         image: seedgate:0.1.0
         livenessProbe:
           failureThreshold: 6
@@ -183,7 +192,7 @@ spec:
         readinessProbe:
           failureThreshold: 3
           httpGet:
-            path: /readyz
+            path: /readyz?exclude=shutdown
             port: 9002
           periodSeconds: 2
           timeoutSeconds: 2
@@ -200,6 +209,9 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
         terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - mountPath: /var/lib/seedgate
+          name: state-dir
       enableServiceLinks: false
       securityContext:
         runAsGroup: 65532
@@ -209,6 +221,9 @@ spec:
           type: RuntimeDefault
       serviceAccountName: seedgate
       terminationGracePeriodSeconds: 80
+      volumes:
+      - emptyDir: {}
+        name: state-dir
   updateStrategy:
     rollingUpdate:
       maxSurge: 1

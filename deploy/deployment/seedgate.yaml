@@ -151,6 +151,7 @@ spec:
   template:
     metadata:
       annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: state-dir
         prometheus.io/path: /metrics
         prometheus.io/port: "9002"
         prometheus.io/scrape: "true"
@@ -181,6 +182,14 @@ spec:
         - --health-port=8002
         - --metrics-port=9002
         - --term-delay=10s
+        env:
+        - name: SEEDGATE_ZONE
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: metadata.labels['topology.kubernetes.io/zone']
+        - name: SEEDGATE_STATE_DIR
+          value: /var/lib/seedgate
         image: seedgate:0.1.0
         livenessProbe:
           failureThreshold: 6
@@ -202,7 +211,7 @@ spec:
         readinessProbe:
           failureThreshold: 3
           httpGet:
-            path: /readyz
+            path: /readyz?exclude=shutdown
             port: 9002
           periodSeconds: 2
           timeoutSeconds: 2
@@ -219,6 +228,9 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
         terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - mountPath: /var/lib/seedgate
+          name: state-dir
       enableServiceLinks: false
       securityContext:
         runAsGroup: 65532
@@ -239,6 +251,9 @@ spec:
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
+      volumes:
+      - emptyDir: {}
+        name: state-dir
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

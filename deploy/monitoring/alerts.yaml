@@ -84,17 +84,17 @@ groups:
         annotations:
           summary: "{{ $labels.route }} has no backend."
 
-      # Health is learnt from dials, so a backend that nobody has dialled lately proves nothing.
+      # Only new connections make the proxy try an ejected backend again. Without them it may be back.
       - alert: SeedgateBackendFailing
         expr: |
           count by (namespace, route) (
             seedgate_backends_healthy < seedgate_backends
-              and increase(seedgate_dial_failures_total[10m]) > 0
+              and ignoring (way) increase(seedgate_connections_total[10m]) > 0
           )
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: A backend of {{ $labels.route }} does not accept connections.
+          summary: A backend of {{ $labels.route }} is unhealthy.
 
       # A reason's series appears with its first use, and increase() misses that first step. So a
       # series that is new, on a route that is not, counts with its whole value.
@@ -102,11 +102,11 @@ groups:
         expr: |
           sum by (namespace, route, reason) (
             (
-              seedgate_connection_ends_total{reason=~"no_backend|dial_failed|dial_queue_timeout|route_full"}
+              seedgate_connection_ends_total{reason=~"no_backend|dial_failed|no_source_port|dial_queue_timeout|route_full"}
                 unless seedgate_connection_ends_total offset 5m
                 and ignoring (reason) seedgate_backends offset 5m
             )
-            or increase(seedgate_connection_ends_total{reason=~"no_backend|dial_failed|dial_queue_timeout|route_full"}[5m])
+            or increase(seedgate_connection_ends_total{reason=~"no_backend|dial_failed|no_source_port|dial_queue_timeout|route_full"}[5m])
           ) > 10
         for: 2m
         labels: {severity: warning}

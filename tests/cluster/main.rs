@@ -6,11 +6,14 @@
 mod annotations;
 mod balancer;
 mod election;
+mod failover;
 mod harness;
 mod kubectl;
 mod outage;
+mod outbound;
 mod preflight;
 mod routing;
 mod stock;
 mod support;
 mod tenants;
+mod zones;

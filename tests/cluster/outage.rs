@@ -48,6 +48,12 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
         proxy.until_ready().await;
         let mut connection = proxy.reaches(KEPT, "kept").await;
 
+        let state_dir = tempfile::tempdir().unwrap();
+        let with_state = format!("--state-dir {}", state_dir.path().display());
+        let killed = Replica::start(5, &login(&cluster, "proxy"), &with_state);
+        wait::until("it has saved", async || state_dir.path().join("table.json").exists()).await;
+        drop(killed);
+
         assert_eq!(proxy.metric(STALE).await, 0);
         let logged = proxy.process.stderr().len();
         cluster.kill().await;
@@ -59,12 +65,17 @@ fn a_missing_permission_is_named_and_a_dead_apiserver_changes_nothing() {
         assert!(proxy.is_ready().await);
         let latecomer = Replica::start(4, &login(&cluster, "proxy"), "");
         latecomer.until_unready("no answer from the API server").await;
+        let restarted = Replica::start(5, &login(&cluster, "proxy"), &with_state);
+        restarted.until_ready().await;
+        assert_eq!(restarted.answer(DELETED).await.as_deref(), Some("deleted"));
+        restarted.until_metric(STALE, 1..).await;
+        assert_eq!(restarted.metric("seedgate_leader").await, 0, "it writes nothing");
 
         cluster.restart().await;
         cluster.delete("Service", "tenant/deleted").await;
         cluster.put(by_port("tenant/new", 30_001)).await;
         cluster.put(slice("tenant/new", echo_backend("new").await)).await;
-        for proxy in [&proxy, &latecomer] {
+        for proxy in [&proxy, &latecomer, &restarted] {
             proxy.reaches(Way::Port(30_001), "new").await;
             proxy.loses(DELETED).await;
             proxy.until_metric(STALE, 0..=0).await;

@@ -4,12 +4,16 @@ use seedgate_harness::{net, process};
 use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 
+use crate::outbound;
 use crate::support::*;
 
 #[test]
 fn the_preflight_foretells_what_serve_does_and_writes_nothing() {
     net::isolated(async {
         let cluster = Cluster::start().await;
+        outbound::proxies_work_as_with_kubectl_and_no_message_has_the_password(&cluster).await;
+        outbound::a_version_1_certificate_is_named_as_the_cause(&cluster).await;
+
         cluster.put(every_way("a/web", "web.test", 30_001, &[])).await;
         cluster.put(slice("a/web", echo_backend("web").await)).await;
         cluster.put(by_name("a/bad", "not a name")).await;

@@ -6,6 +6,7 @@ use seedgate_kube_harness::cluster::Cluster;
 use serde_json::json;
 
 use crate::support::*;
+use crate::zones;
 
 #[test]
 fn routes_follow_services_and_their_endpoints() {
@@ -17,6 +18,8 @@ fn routes_follow_services_and_their_endpoints() {
         the_oldest_service_holds_a_name_until_it_goes(&cluster, &proxy).await;
         drop(proxy);
         only_the_named_namespaces_are_served_and_roles_are_enough(&cluster).await;
+        a_port_that_is_renumbered_keeps_its_connections(&cluster).await;
+        zones::a_replica_finds_its_zone_and_prefers_it_while_all_stay_reachable(&cluster).await;
     });
 }
 
@@ -116,4 +119,21 @@ async fn only_the_named_namespaces_are_served_and_roles_are_enough(cluster: &Clu
     proxy.reaches(Way::Port(30_005), "m").await;
     proxy.reaches(Way::Port(30_006), "n").await;
     assert_eq!(proxy.answer(Way::Port(30_004)).await, None);
+}
+
+async fn a_port_that_is_renumbered_keeps_its_connections(cluster: &Cluster) {
+    let proxy = Replica::ready(&cluster.kubeconfig(), "--revoke-after=0s").await;
+    let mut connections = Vec::new();
+    for (id, node_port) in [("r/renumbered", 30_010), ("r/deleted", 30_011)] {
+        cluster.put(by_port(id, node_port)).await;
+        cluster.put(slice(id, echo_backend(id).await)).await;
+        connections.push(proxy.reaches(Way::Port(node_port), id).await);
+    }
+    let renumber = json!([{ "op": "replace", "path": "/spec/ports/0/port", "value": 8443 }]);
+    cluster.patch("Service", "r/renumbered", renumber).await;
+    cluster.delete("Service", "r/deleted").await;
+
+    // The later change has cost a connection by then, so the earlier one would have too.
+    proxy.process.until_output("revoked").await;
+    connections[0].echoes().await;
 }

@@ -143,27 +143,27 @@ tests:
           - exp_labels: {severity: warning, namespace: ns, route: empty}
             exp_annotations: {summary: "empty has no backend."}
 
-  - name: a backend is failing only while dials to it fail
+  - name: a backend is failing only while its route gets connections
     interval: 1m
     input_series:
       - series: seedgate_backends{namespace="ns", instance="a", route="busy"}
         values: 2x20
       - series: seedgate_backends_healthy{namespace="ns", instance="a", route="busy"}
         values: 1x20
-      - series: seedgate_dial_failures_total{namespace="ns", instance="a", route="busy"}
+      - series: seedgate_connections_total{namespace="ns", instance="a", route="busy", way="sni"}
         values: 0+3x20
       - series: seedgate_backends{namespace="ns", instance="a", route="quiet"}
         values: 2x20
       - series: seedgate_backends_healthy{namespace="ns", instance="a", route="quiet"}
         values: 1x20
-      - series: seedgate_dial_failures_total{namespace="ns", instance="a", route="quiet"}
+      - series: seedgate_connections_total{namespace="ns", instance="a", route="quiet", way="sni"}
         values: 0 1x19
     alert_rule_test:
       - eval_time: 18m
         alertname: SeedgateBackendFailing
         exp_alerts:
           - exp_labels: {severity: warning, namespace: ns, route: busy}
-            exp_annotations: {summary: "A backend of busy does not accept connections."}
+            exp_annotations: {summary: "A backend of busy is unhealthy."}
 
   - name: a route's first burst of refusals counts, though its series is new
     interval: 1m

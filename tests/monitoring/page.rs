@@ -77,7 +77,7 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
         };
         let watch = async {
             browser.click(NAMES).await;
-            browser.mentions(".details", "last dial failed").await;
+            browser.mentions(".details", "refused").await;
             browser.mentions("#routes td", "iB/s").await;
             screenshot(&browser).await;
         };

@@ -46,10 +46,10 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
         seed.shell(
             "kubectl create namespace seedgate
              kubectl label namespace seedgate pod-security.kubernetes.io/enforce=restricted
-             helm -n seedgate install seedgate $DEPLOY/chart
-             kubectl -n seedgate rollout status deployment/seedgate-operator --timeout=5m",
+             helm -n seedgate install seedgate $DEPLOY/chart --wait",
         )
         .await;
+        assert_eq!(pods_after_the_notes(&seed).await, concat!("3 ", env!("CARGO_PKG_VERSION")));
         seed.provide_address("seedgate", "seedgate").await;
         let table = seed.shell(&format!("{ready}; kubectl -n seedgate get proxy")).await;
         assert!(table.contains("3/3") && table.contains(&LOAD_BALANCER.to_string()), "{table}");
@@ -67,7 +67,15 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
              {ready}"
         ))
         .await;
-        traffic.assert_none_failed("the change from a Deployment to a DaemonSet");
+        seed.shell(concat!(
+            "ctr -n k8s.io images tag docker.io/library/seedgate:{",
+            env!("CARGO_PKG_VERSION"),
+            ",next}
+             helm -n seedgate upgrade seedgate $DEPLOY/chart --reuse-values --set image.tag=next --wait"
+        ))
+        .await;
+        assert_eq!(pods_after_the_notes(&seed).await, "1 next");
+        traffic.assert_none_failed("the change to a DaemonSet, and then of the image");
         seed.kubectl_gets_through().await;
         seed.assert_nothing_was_forbidden("seedgate").await;
 
@@ -79,4 +87,16 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
         .await;
         assert_eq!(seed.identity("seedgate", "seedgate").await, identity);
     });
+}
+
+/// Runs the commands that the chart's notes give for waiting. Returns how many of the proxy's pods
+/// are then ready and stay, and their image's tag.
+async fn pods_after_the_notes(seed: &Seed) -> String {
+    let script = r#"
+        eval "$(helm -n seedgate get notes seedgate | grep -e --timeout)"
+        kubectl -n seedgate get pods -l app.kubernetes.io/name=seedgate -o json | jq -r '.items[]
+            | select(.metadata.deletionTimestamp == null and .status.containerStatuses[0].ready)
+            | .spec.containers[0].image | split(":")[1]' | uniq -c"#;
+    let output = seed.shell(script).await;
+    output.lines().last().unwrap().trim().into()
 }

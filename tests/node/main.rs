@@ -6,6 +6,7 @@ mod bridge;
 mod install;
 mod logs;
 mod migration;
+mod outage;
 mod seed;
 mod traffic;
 mod tunnel;

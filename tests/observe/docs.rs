@@ -16,6 +16,15 @@ fn every_reason_is_explained_with_who_ends_it() {
     }
 }
 
+#[test]
+fn a_reset_at_the_end_of_kubectl_cp_is_said_to_be_normal() {
+    for page in ["docs/access-log.md", "docs/troubleshooting.md"] {
+        let explains =
+            |line: &str| line.contains("`backend_reset`") && line.contains("`kubectl cp`");
+        assert!(read(page).lines().any(explains), "{page}");
+    }
+}
+
 #[tokio::test]
 async fn every_metric_is_explained() {
     let page = read("docs/metrics.md");

@@ -13,7 +13,7 @@ use tokio::net::TcpSocket;
 /// longer than a test waits.
 const FLAGS: &str = "--bind=all --downstream-tcp-keepalive-time=2s --upstream-tcp-keepalive-time=2s \
     --downstream-tcp-keepalive-interval=1s --upstream-tcp-keepalive-interval=1s \
-    --downstream-tcp-keepalive-probes=2 --upstream-tcp-keepalive-probes=2";
+    --downstream-tcp-keepalive-probes=2 --upstream-tcp-keepalive-probes=2 --first-byte-timeout=1h";
 
 /// The index of each side, among the hosts and in a pair of peers.
 const CLIENT: usize = 0;

@@ -143,5 +143,33 @@ fn where_ipv6_is_off_it_serves_ipv4() {
         for way in seedgate_harness::traffic::WAYS {
             assert_eq!(Client::of(&proxy).answer(way, &route).await.unwrap(), "a");
         }
+        // The kernel's error is the same as for a lack of ports, which would eject nobody.
+        seedgate_harness::wait::until("the IPv6 backend is ejected", async || {
+            Client::of(&proxy).answer(Way::Sni, &route).await.unwrap();
+            proxy.metric("seedgate_backends_healthy").await == 1
+        })
+        .await;
+    });
+}
+
+#[test]
+fn a_lack_of_source_ports_has_its_own_reason_and_ejects_nobody() {
+    net::isolated(async {
+        let echo = Echo::start("a");
+        let route = Route::new("a", &[echo.address]);
+        let proxy = Proxy::start(&[&route], "").await;
+        // All tunnels share one connection, so the client needs only one port.
+        let client = Client::of(&proxy);
+        let range = "/proc/sys/net/ipv4/ip_local_port_range";
+        fs::write(range, "40000 40003").unwrap();
+        let mut open = Vec::new();
+        while let Ok((peer, _)) = client.reach(Way::Http2, &route).await {
+            open.push(peer);
+        }
+        assert_eq!(open.len(), 4);
+
+        fs::write(range, "40000 60000").unwrap();
+        proxy.until_refused("no_source_port", 1).await;
+        assert_eq!(proxy.metric("seedgate_backends_healthy").await, 1);
     });
 }

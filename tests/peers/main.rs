@@ -4,6 +4,8 @@ mod agent;
 mod chaos;
 mod curl;
 mod dead_peers;
+mod haproxy;
 mod kernel_limits;
 mod loops;
 mod silent_backend;
+mod socks;

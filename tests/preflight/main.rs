@@ -1,5 +1,6 @@
 //! `seedgate routes` on dumps and routes files.
 
+mod installed;
 mod limits;
 
 use seedgate_harness::process::{self, Output};
@@ -98,6 +99,11 @@ async fn what_is_no_dump_is_refused_with_its_cause() {
         (&SEED[..SEED.find("kind: List").unwrap()], "cut short"),
         (&SEED.replace("\"5000\"", "5000"), "needs quotes"),
         (&SEED.replace("port: 1194", "port: vpn"), "Service \"openvpn\": spec.ports[0].port"),
+        (&SEED.repeat(2), "put a line with --- before it"),
+        (
+            &SEED.replace("namespace: cluster-xyz", "namespace: Blue_Team"),
+            r#"namespace "Blue_Team""#,
+        ),
         (&SEED.replace("kind: Service", "kind: service"), "is no kind"),
         (&SEED.replace("kind: List", "kind: list"), "is no kind"),
         (&SEED.replace("kind: EndpointSlice", "kind: EndpointSlices"), "is no kind"),
@@ -143,6 +149,9 @@ async fn one_name_is_explained() {
         ("ABC.seed.example.com.", 0, served),
         ("apiserver-external.cluster-abc.svc.cluster.local:443", 0, served),
         ("cluster-abc/apiserver-external", 0, served),
+        ("https://abc.seed.example.com:6443", 0, served),
+        ("https://abc.seed.example.com:8132", 1, "Nothing listens on port 8132. The proxy serves"),
+        ("https://abc.seed.example.com:8088", 1, "Port 8088 is the proxy's tunneling port"),
         ("30194", 1, "openvpn:1194, which refuses connections: it has no ready backend"),
         ("https://seed.example.com:30194", 1, "openvpn:1194"),
         ("xyz.seed.example.com", 1, "cluster-xyz/apiserver-external: UnknownPortName"),
@@ -158,6 +167,19 @@ async fn one_name_is_explained() {
         let done = routes(&format!("-f - {name}"), SEED).await;
         assert!(done.code == Some(code) && done.stdout.contains(words), "{name}: {done:?}");
     }
+}
+
+#[tokio::test]
+async fn a_node_port_service_that_is_not_applied_yet_gets_a_note() {
+    let manifest = "kind: Service
+metadata: {name: api, annotations: {nodeport-proxy.k8s.io/expose: NodePort}}
+spec: {type: NodePort, ports: [{port: 443}]}";
+    let done = routes("-f -", manifest).await;
+    let note = "Note: default/api: port 443 gets its nodePort when the Service is applied.";
+    assert!(done.code == Some(0) && done.stdout.contains(note), "{done:?}");
+
+    let done = routes("-f -", manifest.replace("type: NodePort", "type: ClusterIP")).await;
+    assert!(done.code == Some(1) && done.stdout.contains("NoNodePort"), "{done:?}");
 }
 
 #[tokio::test]

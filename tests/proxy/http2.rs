@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use seedgate_harness::hostile::frames::{END_HEADERS, HUGE_WINDOWS, connect, frame, kind, opening};
 use seedgate_harness::net::reserve_descriptors;
-use seedgate_harness::traffic::{Pattern, Peer, Sender, Way};
+use seedgate_harness::traffic::{Pattern, Peer, Refused, Sender, Way};
 
 use crate::{Fixture, MIB, assert_alive};
 
@@ -219,4 +219,14 @@ async fn cancelled_tunnels_that_still_flush_hold_no_room_in_the_send_queue() {
         sent = survivor.tx.send_pattern(1, 16 * MIB) => sent.unwrap(),
     }
     assert_eq!(fixture.proxy.metric("seedgate_connection_ends_total").await, 0);
+}
+
+#[tokio::test]
+async fn a_connect_with_a_content_length_is_refused_at_once_and_not_at_its_first_data() {
+    let fixture = Fixture::start("").await;
+    let request = http::Request::connect(fixture.route.target()).header("content-length", 0);
+    let refused = fixture.client.request_http2(request.body(()).unwrap()).await.err();
+    assert_eq!(refused, Some(Refused::Status(400)));
+    fixture.proxy.until_refused("bad_request", 1).await;
+    fixture.assert_neighbour_is_served().await;
 }

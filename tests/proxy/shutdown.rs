@@ -23,7 +23,9 @@ async fn sigterm_makes_it_unready_but_accepting_and_a_second_signal_resets_all()
     let unready =
         async || get(fixture.proxy.health, "/readyz").await == Some((503, "draining\n".into()));
     wait::until("it is unready", unready).await;
-    assert_eq!(get(fixture.proxy.health, "/livez").await.unwrap().0, 200);
+    for path in ["/livez", "/readyz?exclude=shutdown"] {
+        assert_eq!(get(fixture.proxy.metrics, path).await.unwrap().0, 200);
+    }
     let mut pairs = fixture.pairs().await;
 
     fixture.proxy.process.signal(Signal::TERM);
@@ -71,6 +73,21 @@ async fn the_drain_resets_the_oldest_connection_long_before_the_newest() {
     tokio::join!(oldest.rx.expect_reset(), oldest_server.rx.expect_reset());
     let (newest, newest_server) = others.last_mut().unwrap();
     assert_alive(newest, newest_server).await;
+}
+
+#[tokio::test]
+async fn during_the_grace_period_the_listeners_are_closed_and_sessions_go_on() {
+    // Without the grace period, these would end the process in the moment that its listeners close.
+    let mut fixture = Fixture::start("--term-delay=0s --drain-timeout=0s --drain-grace=1h").await;
+    let (mut client, mut server) = fixture.pair(Way::Sni).await;
+    fixture.proxy.process.signal(Signal::TERM);
+    until_closed(&fixture).await;
+    let sent = server.tx.fill(1).await;
+    client.rx.expect_pattern(1, sent).await.unwrap();
+    assert_alive(&mut client, &mut server).await;
+
+    client.reset();
+    assert!(fixture.proxy.process.exit().await.success());
 }
 
 #[tokio::test]

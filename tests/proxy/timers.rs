@@ -90,7 +90,7 @@ async fn silent_and_paused_peers_outlive_every_short_timer() {
 
 #[tokio::test]
 async fn after_a_half_close_a_slow_reply_completes_and_a_silent_pair_is_reaped() {
-    let fixture = Fixture::start("--half-close-timeout=3s").await;
+    let fixture = Fixture::start("--half-close-timeout=3s --first-byte-timeout=1h").await;
     let mut slow = Vec::new();
     let mut unread = Vec::new();
     let mut silent = Vec::new();

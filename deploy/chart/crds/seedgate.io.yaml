@@ -254,6 +254,14 @@ spec:
                         rule: isCIDR(self)
                     maxItems: 1024
                     type: array
+                  backendDrainTimeout:
+                    description: The time over which connections to a backend are closed once it has left. May be off.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
                   clusterDomain:
                     description: The cluster's DNS domain, as CONNECT targets spell it.
                     nullable: true
@@ -289,6 +297,14 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 500ms, 90s or 1h30m
                       rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
+                  drainGrace:
+                    description: How long a stopping pod leaves its connections alone, between termDelay and drainTimeout.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
                   drainTimeout:
                     default: 60s
                     description: The time over which a stopping pod then closes its connections.
@@ -307,6 +323,14 @@ spec:
                     items:
                       type: string
                     type: array
+                  firstByteTimeout:
+                    description: How long a backend may leave a ClientHello unanswered before another is tried.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s or 1h30m
+                      rule: self.matches('^(off|0|([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+)$')
                   handshakeTimeout:
                     description: How long a client has to name its route.
                     maxLength: 32
@@ -423,6 +447,17 @@ spec:
                         rule: isCIDR(self)
                     maxItems: 1024
                     type: array
+                  proxyProtocolOptionalFrom:
+                    description: Networks that may send a PROXY protocol header or not, while a balancer is being switched.
+                    items:
+                      maxLength: 49
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a CIDR such as 192.0.2.0/24
+                        rule: isCIDR(self)
+                    maxItems: 1024
+                    nullable: true
+                    type: array
                   revokeAfter:
                     description: How long a connection outlives its route, or its place on the route's allow-list.
                     maxLength: 32
@@ -450,6 +485,12 @@ spec:
                     description: Whether bulk data is spliced in the kernel.
                     nullable: true
                     type: boolean
+                  stateDir:
+                    description: "Where the emptyDir for the last table is mounted: /var/lib/seedgate. Empty turns it off."
+                    maxLength: 256
+                    nullable: true
+                    pattern: ^(/[-._a-zA-Z0-9]+)*$
+                    type: string
                   termDelay:
                     default: 10s
                     description: How long a stopping pod keeps accepting connections.
@@ -511,6 +552,11 @@ spec:
                     minimum: 1.0
                     nullable: true
                     type: integer
+                  zone:
+                    description: The zone whose backends all pods prefer. By default, each pod's own.
+                    maxLength: 63
+                    nullable: true
+                    type: string
                 type: object
                 x-kubernetes-validations:
                 - message: "two listeners have the same port: only metricsPort and healthPort may be equal"
@@ -544,6 +590,12 @@ spec:
                 - fieldPath: .upstreamTcpKeepaliveInterval
                   message: must be a duration such as 500ms, 90s or 1h30m
                   rule: "!has(self.upstreamTcpKeepaliveInterval) || self.upstreamTcpKeepaliveInterval != 'off'"
+                - fieldPath: .firstByteTimeout
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.firstByteTimeout) || self.firstByteTimeout != 'off'"
+                - fieldPath: .drainGrace
+                  message: must be a duration such as 500ms, 90s or 1h30m
+                  rule: "!has(self.drainGrace) || self.drainGrace != 'off'"
               service:
                 default:
                   adopt: false
@@ -776,6 +828,12 @@ spec:
                 maxItems: 1024
                 nullable: true
                 type: array
+              healthCheck:
+                description: "How the proxy checks each address: tcp, or an HTTPS path such as /readyz. Unset is no check."
+                maxLength: 256
+                nullable: true
+                pattern: ^(tcp|/[!-~]*)$
+                type: string
               hostnames:
                 description: The names that lead to the cluster on the proxy's SNI port.
                 items:
@@ -1001,6 +1059,12 @@ spec:
                     description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
                     type: object
                 type: object
+              healthCheck:
+                description: "How the proxy checks each address: tcp, or an HTTPS path such as /readyz. Unset is no check."
+                maxLength: 256
+                nullable: true
+                pattern: ^(tcp|/[!-~]*)$
+                type: string
               ports:
                 description: The TCP ports of that Service to publish.
                 items:

@@ -3,10 +3,11 @@ use serde_json::Value;
 
 use super::*;
 
+const HEAD: &str =
+    "apiVersion: seedgate.io/v1alpha1\nkind: Proxy\nmetadata: {name: door, namespace: seed}";
+
 fn install(spec: &str) -> Installation {
-    let head =
-        "apiVersion: seedgate.io/v1alpha1\nkind: Proxy\nmetadata: {name: door, namespace: seed}";
-    Installation::new(&Proxy::parse(&format!("{head}\nspec: {spec}")).unwrap(), "image").unwrap()
+    Installation::new(&Proxy::parse(&format!("{HEAD}\nspec: {spec}")).unwrap(), "image").unwrap()
 }
 
 fn kind(object: &DynamicObject) -> &str {
@@ -60,6 +61,65 @@ fn the_grace_period_covers_the_drain() {
     let grace = |spec| pod(spec)["spec"]["terminationGracePeriodSeconds"].clone();
     assert_eq!(grace("{}"), 80);
     assert_eq!(grace("{serve: {termDelay: 500ms, drainTimeout: 1h}}"), 3611);
+    assert_eq!(grace("{serve: {drainGrace: 10m}}"), 680);
+}
+
+#[test]
+fn the_state_directory_is_an_empty_dir_unless_it_is_turned_off() {
+    for (spec, path) in [("{}", "/var/lib/seedgate"), ("{serve: {stateDir: /state}}", "/state")] {
+        let pod = pod(spec);
+        let container = &pod["spec"]["containers"][0];
+        assert_eq!(container["env"][1], json!({ "name": "SEEDGATE_STATE_DIR", "value": path }));
+        assert_eq!(container["volumeMounts"], json!([{ "name": "state-dir", "mountPath": path }]));
+        assert_eq!(pod["spec"]["volumes"], json!([{ "name": "state-dir", "emptyDir": {} }]));
+    }
+    assert!(!pod("{serve: {stateDir: ''}}").to_string().to_lowercase().contains("state"));
+}
+
+fn refusal(spec: &str) -> String {
+    let text = format!("{HEAD}\nspec:\n  {spec}");
+    let installed = Proxy::parse(&text).and_then(|proxy| Installation::new(&proxy, "image"));
+    installed.expect_err(spec).to_string()
+}
+
+#[test]
+fn extra_args_may_not_move_a_port_away_from_the_service_or_the_probes() {
+    for (args, field) in [
+        ("--sni-port=8132", "sniPort"),
+        ("--workers, '2', -envoy-tunneling-port, '0'", "tunnelingPort"),
+        ("--envoy-stats-port=1", "healthPort"),
+        ("--metrics-port=1", "metricsPort"),
+        ("--namespaced", "namespaced"),
+    ] {
+        let message = refusal(&format!("serve: {{extraArgs: [{args}]}}"));
+        assert!(message.ends_with(&format!("set spec.serve.{field} instead")), "{message}");
+    }
+    assert!(
+        args("{serve: {extraArgs: [--sni-port=6443]}}", "door").contains(&"--sni-port=6443".into())
+    );
+}
+
+#[test]
+fn a_slip_in_a_file_is_named_for_what_it_is() {
+    for (spec, cause) in [
+        (
+            "serve: {accessLog: off}",
+            "spec.serve.accessLog: YAML reads off, on, no and yes as booleans: quote it",
+        ),
+        ("serve: {backendDrainTimeout: off}", "booleans: quote it"),
+        ("podLabels: {tier: 1}", "expected a string: quote it"),
+        ("serve: {namespaces: [Blue_Team]}", r#"unlike "Blue_Team""#),
+        ("replicas:\u{a0}2", "line 5 has a no-break space (U+00A0)"),
+        ("\u{a0} replicas: 2", "line 5 has a no-break space (U+00A0)"),
+        ("image: seedgate\u{a0}", "line 5 has a no-break space (U+00A0)"),
+        ("workload: \u{200b}DaemonSet", "line 5 has a zero-width space (U+200B)"),
+    ] {
+        assert!(refusal(spec).contains(cause), "{}", refusal(spec));
+    }
+    assert_eq!(
+        pod("{podAnnotations: {note: a\u{a0}b}}")["metadata"]["annotations"]["note"],
+        "a\u{a0}b"
+    );
 }
 
 #[test]

@@ -64,7 +64,9 @@ fn adapt_to_proxy(template: &mut Value, state_dir: Option<&str>) {
     // Once the kubelet calls a terminating pod unready, kube-proxy stops using it as a last resort.
     container["readinessProbe"]["httpGet"]["path"] = "/readyz?exclude=shutdown".into();
     // Newer clusters copy this label from the node to the pod. Elsewhere the variable is empty.
-    let label = json!({ "fieldPath": "metadata.labels['topology.kubernetes.io/zone']" });
+    let field = "metadata.labels['topology.kubernetes.io/zone']";
+    // Without the default `apiVersion`, a server-side apply would conflict with the stored value.
+    let label = json!({ "apiVersion": "v1", "fieldPath": field });
     let zone = json!({ "name": "SEEDGATE_ZONE", "valueFrom": { "fieldRef": label } });
     let Some(path) = state_dir else {
         container["env"] = json!([zone]);

@@ -155,7 +155,8 @@ impl<'a> Timer<'a> {
         let mut silence = self.last_traffic.elapsed();
         let mut wait = NEVER;
         if self.is_hello_unanswered && self.finished_sides > 0 {
-            wait = time_left(self.timeouts.first_byte, silence).ok_or(End::Abandoned)?;
+            wait = time_left(self.timeouts.first_byte, self.last_traffic.elapsed())
+                .ok_or(End::Abandoned)?;
         }
         let mut is_all_delivered = true;
         for side in Side::BOTH {

@@ -50,7 +50,7 @@ struct AnyCertificate;
 impl Check {
     pub(super) async fn run(&self) -> Result<(), ConnectError> {
         let header = self.proxy_protocol.map_or(&[][..], proxy_header::local);
-        let mut socket = connect(self.address, TIMEOUT, header, false).await?;
+        let mut socket = connect(None, self.address, TIMEOUT, header, false).await?;
         socket.finish();
         let Some(path) = self.kind.path() else { return Ok(()) };
 

@@ -17,8 +17,10 @@ pub(super) enum ConnectError {
     Backend(BackendError),
 }
 
-/// Connects and sends `header`. With `sends_first`, the caller promises to send at once.
+/// Connects and sends `header`. With `sends_first`, the caller promises to send at once. `route` is
+/// for the log, and is known where a client waits for this connection.
 pub(super) async fn connect(
+    route: Option<&str>,
     address: SocketAddr,
     timeout: Duration,
     header: &[u8],
@@ -30,8 +32,15 @@ pub(super) async fn connect(
         Ok(socket)
     };
     match tokio::time::timeout(timeout, connecting).await {
-        Ok(connected) => connected.map_err(|error| classify(&error, address)),
-        Err(_) => Err(BackendError::ConnectTimeout.into()),
+        Ok(Ok(socket)) => Ok(socket),
+        Ok(Err(error)) => {
+            tracing::debug!(route, backend = %address, %error, "dial failed");
+            Err(classify(&error, address))
+        }
+        Err(_) => {
+            tracing::debug!(route, backend = %address, "dial timed out");
+            Err(BackendError::ConnectTimeout.into())
+        }
     }
 }
 
@@ -69,10 +78,7 @@ fn classify(error: &io::Error, address: SocketAddr) -> ConnectError {
         Some(Errno::ADDRNOTAVAIL) if has_source_address_for(address) => {
             BackendError::NoSourcePort.into()
         }
-        _ => {
-            tracing::debug!(backend = %address, %error, "dial failed");
-            BackendError::of(error).into()
-        }
+        _ => BackendError::of(error).into(),
     }
 }
 

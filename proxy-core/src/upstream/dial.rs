@@ -16,7 +16,7 @@ use crate::table::{Backend, BackendError, BackendGuard, CurrentTable, Route};
 
 /// Opens connections to backends.
 pub(crate) struct Dialer {
-    table: CurrentTable,
+    pub(super) table: CurrentTable,
     pub(super) connect_timeout: Duration,
     pub(super) first_byte_timeout: Duration,
     max_dials_per_route: usize,
@@ -84,7 +84,8 @@ impl Dialer {
                 });
             };
             attempts.begin();
-            match connect(backend.address(), self.connect_timeout, header, sends_first).await {
+            let (name, address) = (Some(route.name()), backend.address());
+            match connect(name, address, self.connect_timeout, header, sends_first).await {
                 Ok(socket) => {
                     backend.record_accept();
                     attempts.record_accept(backend.backend());
@@ -94,7 +95,7 @@ impl Dialer {
                 Err(ConnectError::Shortage) => return Err(End::ProxyFull),
                 Err(ConnectError::Backend(error)) => {
                     backend.record_failure(error, started);
-                    attempts.record_failure(backend.address(), error);
+                    attempts.record_failure(address, error);
                     route.stats().dial_failures.add(1);
                 }
             }

@@ -11,7 +11,7 @@ use super::balance::sample;
 use super::connect::{ConnectError, connect};
 use super::dial::{Dial, Dialer};
 use crate::limits::PendingPermit;
-use crate::table::{Backend, BackendError};
+use crate::table::{Backend, BackendError, Route};
 
 impl Dialer {
     /// Starts the trial of one of the route's other backends, if one is due.
@@ -28,6 +28,9 @@ impl Dialer {
         let backends = sample(dial.route.shared_backends());
         let mut others = backends.filter(|backend| backend.address() != in_use.address());
         let Some(backend) = others.find(|backend| backend.claim_trial(started)) else { return };
+        if !self.is_still_listed(dial.route, backend) {
+            return;
+        }
 
         let backend = Arc::clone(backend);
         let opening = [dial.header, hello].concat();
@@ -46,6 +49,13 @@ impl Dialer {
             }
         });
     }
+
+    /// A waiting client's route may be out of date, and the address may be another pod's by now.
+    fn is_still_listed(&self, route: &Route, backend: &Backend) -> bool {
+        let table = self.table.load();
+        let Some(present) = table.by_name(route.name()) else { return false };
+        present.backends().any(|listed| listed.address() == backend.address())
+    }
 }
 
 async fn greet(
@@ -54,7 +64,7 @@ async fn greet(
     connect_timeout: Duration,
     first_byte_timeout: Duration,
 ) -> Result<(), ConnectError> {
-    let socket = connect(backend.address(), connect_timeout, opening, true).await?;
+    let socket = connect(None, backend.address(), connect_timeout, opening, true).await?;
     let answer = timeout(first_byte_timeout, socket.peek(&mut [0])).await;
     match answer.map_err(|_| BackendError::FirstByteTimeout)?? {
         0 => Err(BackendError::Closed.into()),

@@ -81,8 +81,11 @@ async fn kubectl_reaches_it_by_sni_and_by_proxy_url(seed: &Seed, remote: &Cluste
         seed.try_kubectl(&access, "get --raw /api").await.stderr.contains("Forbidden")
     })
     .await;
-    seed.kubectl(r#"patch remotecluster edge --type=merge -p {"spec":{"allowFrom":null}}"#).await;
+    let spec = r#"{"spec":{"allowFrom":null,"healthCheck":"/readyz"}}"#;
+    seed.kubectl(&format!("patch remotecluster edge --type=merge -p {spec}")).await;
     seed.kubectl_reaches(&access, "marker").await;
+    let service = seed.kubectl("get service edge -o yaml").await;
+    assert!(service.contains("seedgate.io/health-check: /readyz"), "{service}");
 }
 
 /// The operator watches these objects, and the restart that follows has to list them.

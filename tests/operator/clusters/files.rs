@@ -90,7 +90,7 @@ async fn a_bad_start_names_its_cause() {
         ("agent --dir=. --hub=hub.test", "has no port"),
         ("agent --dir=. --hub=hub.test:443", "pass --target"),
         (
-            "agent --dir=. --hub=hub.test:443 --http-proxy=socks5://me:hunter2@p.test",
+            "agent --dir=. --hub=hub.test:443 --http-proxy=ftp://me:hunter2@p.test",
             "http://host:port",
         ),
     ] {

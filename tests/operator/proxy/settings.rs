@@ -72,6 +72,7 @@ async fn every_setting() -> Value {
             ("extraArgs", _) => json!(["--lease-duration=20s"]),
             ("maxBufferMemory", _) => json!("64Mi"),
             ("namespaceHosts", _) => json!(["cluster-{id}={id}.example.com", "tenant=a.test"]),
+            ("stateDir", _) => json!("/state"),
             ("logLevel", _) => json!("debug"),
             _ if schema["enum"].is_array() => schema["enum"][0].clone(),
             _ if name.ends_with("Port") => json!(port),

@@ -136,6 +136,31 @@ fn a_proxy_is_ready_when_the_rollout_is_complete_and_the_service_has_an_address(
 }
 
 #[test]
+fn an_adopted_node_port_service_is_ready_without_an_address() {
+    let proxy = proxy(json!({}));
+    let mut service = service(&proxy);
+    service.data["spec"]["type"] = "NodePort".into();
+    let mut status = StatusBuilder::new(&proxy);
+    status.set_service(Ok(&service));
+    let conditions = status.finish(&Ok(())).conditions;
+    assert!(
+        conditions::find(&conditions, ConditionType::ServiceReady).is_some_and(conditions::is_true)
+    );
+}
+
+#[tokio::test]
+async fn extra_args_that_move_a_port_make_the_proxy_unready_and_nothing_is_written() {
+    let proxy = proxy(json!({ "serve": { "extraArgs": ["--sni-port=8132"] } }));
+    let api = crate::kube::fake_api::FakeApi::scripted([]);
+    let controller = Controller { client: &api.client, default_image: "image" };
+    let mut status = StatusBuilder::new(&proxy);
+    let outcome = controller.install(&proxy, &mut status).await;
+    assert!(outcome.as_ref().is_err_and(|cause| cause.message.contains("spec.serve.sniPort")));
+    assert_eq!(ready_reason(&status.finish(&outcome)), "InvalidSpec");
+    assert!(api.requests().is_empty());
+}
+
+#[test]
 fn the_address_outlasts_a_failed_request_but_not_its_service() {
     let mut proxy = proxy(json!({}));
     proxy.status.get_or_insert_default().address = Some("192.0.2.1".into());

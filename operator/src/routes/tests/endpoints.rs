@@ -54,3 +54,45 @@ fn a_slice_port_that_cannot_be_dialled_gives_no_backend() {
         assert_eq!(backends(vec![slice]), [""; 0]);
     }
 }
+
+#[test]
+fn hints_count_only_where_every_endpoint_has_them_and_some_are_for_this_zone() {
+    let preferred = |zone: Option<&str>, hints: [&[&str]; 3]| -> Vec<String> {
+        let endpoints = (1..).zip(hints).map(|(last, zones)| {
+            let zones: Vec<Value> = zones.iter().map(|name| json!({ "name": name })).collect();
+            json!({ "addresses": [format!("10.0.0.{last}")], "hints": { "forZones": zones } })
+        });
+        let objects = [service("s", 0, "true", &[]), slice("x", "s", endpoints.collect())];
+        let settings = Settings { zone: zone.map(Into::into), ..Settings::default() };
+        let group = snapshot(&objects).plan(&settings).config.routes[0].backends[0].clone();
+        assert_eq!(group.addresses.len(), 3);
+        group.preferred.iter().map(ToString::to_string).collect()
+    };
+    let hints: [&[&str]; 3] = [&["a"], &["b"], &["c", "a"]];
+    assert_eq!(preferred(Some("a"), hints), ["10.0.0.1:1", "10.0.0.3:1"]);
+    assert_eq!(preferred(Some("d"), hints), [""; 0]);
+    assert_eq!(preferred(None, hints), [""; 0]);
+    assert_eq!(preferred(Some("a"), [&["a"], &["b"], &[]]), [""; 0]);
+}
+
+#[test]
+fn a_service_whose_slices_or_type_can_give_no_backend_is_told_why() {
+    let exposed = service("s", 0, "Tunneling", &[]);
+    let mut alias = exposed.clone();
+    alias["spec"]["type"] = "ExternalName".into();
+    assert_eq!(reasons(&plan(&[alias])), ["ExternalName"]);
+
+    let names = slice("x", "s", json!([{ "addresses": ["api.example.com"] }]));
+    assert_eq!(reasons(&plan(&[exposed.clone(), names])), ["FqdnEndpoints"]);
+
+    let mut misnamed = slice("x", "s", json!([{ "addresses": ["10.0.0.1"] }]));
+    misnamed["ports"][1]["name"] = "https".into();
+    let problems = plan(&[exposed.clone(), misnamed.clone()]).problems();
+    let cause = r#"named "a" has no backend, because the EndpointSlice "x" has only "b", "https""#;
+    assert!(problems.len() == 1 && problems[0].message.contains(cause), "{problems:?}");
+
+    // Kubernetes renames the ports of its own slices a moment after the Service's.
+    let manager = "endpointslice.kubernetes.io/managed-by";
+    misnamed["metadata"]["labels"][manager] = "endpointslice-controller.k8s.io".into();
+    assert_eq!(reasons(&plan(&[exposed, misnamed])), [""; 0]);
+}

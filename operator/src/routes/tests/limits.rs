@@ -68,7 +68,7 @@ fn the_ports_of_a_service_share_8192_endpoints_and_unready_ones_take_none() {
 
 #[test]
 fn slices_are_limited_even_where_they_give_no_backend() {
-    for (count, expected) in [(8, ""), (9, "TooManyEndpoints")] {
+    for (count, expected) in [(8, "PortNameMismatch"), (9, "TooManyEndpoints,PortNameMismatch")] {
         let endpoints = json!([{ "addresses": ["10.0.0.1"] }]);
         let slices = (0..count).map(|number| slice(&format!("x{number}"), "s", endpoints.clone()));
         let plan = plan(&Vec::from_iter(slices.chain([with_ports(1024, &[])])));

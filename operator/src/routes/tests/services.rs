@@ -191,3 +191,24 @@ fn what_nodeport_proxy_would_not_expose_is_marked() {
         1
     );
 }
+
+#[test]
+fn a_guessed_expose_key_exposes_nothing_and_is_reported() {
+    for key in ["seedgate.io/expose", "nodeport-proxy.k8s.io/Expose"] {
+        let mut service = service("s", 0, "", &[]);
+        service["metadata"]["annotations"] = json!({ key: "true" });
+        let plan = plan(&[service]);
+        assert!(plan.config.routes.is_empty());
+        let message = format!("{key:?} is ignored: write {DEFAULT_EXPOSE_KEY}");
+        assert_eq!(plan.problems()[0].message, message);
+    }
+}
+
+#[test]
+fn a_health_check_is_read_and_a_bad_one_costs_only_the_check() {
+    let with = |value| plan(&[service("s", 0, "true", &[("seedgate.io/health-check", value)])]);
+    assert_eq!(with("/readyz").config.routes[0].policy.health_check, "/readyz".parse().ok());
+    let bad = with("true");
+    assert_eq!(bad.config.routes[0].policy.health_check, None);
+    assert_eq!(reasons(&bad), ["BadHealthCheck"]);
+}

@@ -1,5 +1,6 @@
 //! Whole connections on loopback, in this process and under a clock that the test moves.
 
+mod failover;
 mod http2;
 mod tcp;
 

@@ -147,6 +147,26 @@ impl Cluster {
         self.apiserver.kill().await;
     }
 
+    /// Sends the apiserver a signal.
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        self.apiserver.signal(signal);
+    }
+
+    /// Starts one more apiserver on the same etcd, and waits until it is ready.
+    pub async fn start_apiserver(&self) -> (Process, SocketAddr) {
+        let _turn = turn_to_start().await;
+        let address = SocketAddr::new(self.address.ip(), ports::free());
+        let mut line = self.apiserver_line.clone();
+        line.push(format!("--secure-port={}", address.port()).into());
+        // Each would else put its own port into the Service `kubernetes`, again and again.
+        line.push("--endpoint-reconciler-type=none".into());
+        line.push("--audit-log-path=".into());
+        let mut apiserver = launch(&line);
+        let access = Access { server: format!("https://{address}"), ..self.admin() };
+        ready(&mut apiserver, &access.client()).await;
+        (apiserver, address)
+    }
+
     /// Starts the apiserver again after [`Self::kill`], and waits until it is ready.
     pub async fn restart(&mut self) {
         self.apiserver = launch(&self.apiserver_line);

@@ -112,3 +112,13 @@ fn replying_with(length: usize) -> SocketAddr {
     });
     address
 }
+
+#[tokio::test]
+async fn a_version_1_certificate_is_named_as_the_cause() {
+    let data = |pem: &str| serde_json::json!(k8s_openapi::ByteString(pem.into()));
+    let certificate = data(include_str!("version-1.crt"));
+    let key = data(&rcgen::KeyPair::generate().unwrap().serialize_pem());
+    let user = format!("client-certificate-data: {certificate}, client-key-data: {key}");
+    let message = refusal(&kubeconfig(SERVER, &user).replace("user: u}", "user: unused}"));
+    assert!(message.contains("X.509 version 1"), "{message}");
+}
