@@ -18,7 +18,7 @@ pub(crate) fn normalize_proxy_variables() {
 
 fn normalize_exceptions(list: &str) -> String {
     let entries: Vec<&str> =
-        list.split(',').map(str::trim).filter(|entry| !entry.is_empty()).collect();
+        list.split([',', ' ', '\t', '\n']).filter(|entry| !entry.is_empty()).collect();
     if entries.contains(&"*") { "*".into() } else { entries.join(",") }
 }
 

@@ -1,12 +1,12 @@
 //! Where a source of routes changes the running proxy, and says how it is doing.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use seedgate_core::Publisher;
-use seedgate_core::config::{Config, Problem};
+use seedgate_core::config::{Config, Problem, RouteConfig};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -64,6 +64,7 @@ struct Status {
 struct Restored {
     since: Instant,
     saved: Timestamp,
+    routes: Vec<Arc<RouteConfig>>,
 }
 
 impl Routing {
@@ -92,8 +93,15 @@ impl Routing {
     /// Serves the `config` of an earlier run until the first call of [`Self::apply`].
     pub(crate) fn restore(&self, mut config: Config, saved: Timestamp) {
         config.is_provisional = true;
+        let restored = Restored { since: Instant::now(), saved, routes: config.routes.clone() };
         self.publisher.lock().unwrap().apply(config);
-        self.status.lock().unwrap().restored = Some(Restored { since: Instant::now(), saved });
+        self.status.lock().unwrap().restored = Some(restored);
+    }
+
+    /// The routes of the saved table, while that is served.
+    pub(crate) fn restored_routes(&self) -> Vec<Arc<RouteConfig>> {
+        let status = self.status.lock().unwrap();
+        status.restored.as_ref().map(|restored| restored.routes.clone()).unwrap_or_default()
     }
 
     /// The configs that are applied from now on.
@@ -147,7 +155,9 @@ impl Routing {
     /// Why the routes may be out of date.
     pub(crate) fn outage(&self) -> Option<Outage> {
         let status = self.status.lock().unwrap();
-        let Some(Restored { since, saved }) = status.restored else { return status.outage.clone() };
+        let Some(Restored { since, saved, .. }) = status.restored else {
+            return status.outage.clone();
+        };
         let cause = status.outage.as_ref().map_or("the first sync is under way", |it| &it.reason);
         Some(Outage { since, reason: format!("this is the table saved at {saved:.0}; {cause}") })
     }

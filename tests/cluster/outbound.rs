@@ -24,7 +24,7 @@ pub(crate) async fn proxies_work_as_with_kubectl_and_no_message_has_the_password
     let _socks = Process::start(tools::command("microsocks").args(words.split(' ')));
     wait::until("it listens", async || TcpStream::connect(socks).await.is_ok()).await;
 
-    let exempt = format!("a.test, ,{},", net::LOCAL);
+    let exempt = format!("a.test b.test, ,{},", net::LOCAL);
     for (proxy, no_proxy, cause) in [
         (format!("user:made@up@{http}"), "a.test,", None),
         (format!("http://user:made%40up@{http}/"), "", None),

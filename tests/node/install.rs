@@ -46,7 +46,7 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
         seed.shell(
             "kubectl create namespace seedgate
              kubectl label namespace seedgate pod-security.kubernetes.io/enforce=restricted
-             helm -n seedgate install seedgate $DEPLOY/chart --wait",
+             helm -n seedgate install seedgate $DEPLOY/chart",
         )
         .await;
         assert_eq!(pods_after_the_notes(&seed).await, concat!("3 ", env!("CARGO_PKG_VERSION")));

@@ -4,6 +4,7 @@ mod agent;
 mod chaos;
 mod curl;
 mod dead_peers;
+mod dns;
 mod haproxy;
 mod kernel_limits;
 mod loops;

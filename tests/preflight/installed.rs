@@ -23,11 +23,12 @@ async fn installation(spec: &str) -> String {
 
 #[tokio::test]
 async fn it_finds_the_installation_and_its_ports_and_says_nothing_of_kubermatic() {
-    for spec in ["{}", "{serve: {sniPort: 443, healthPort: 8003}}"] {
+    for spec in ["{}", "{serve: {sniPort: 443, healthPort: 8003}}", "{serve: {sniPort: 0}}"] {
         let report = report("-f -", installation(spec).await + TENANT).await;
         assert_eq!(report["loadBalancer"], json!({ "service": "seedgate/door", "changes": [] }));
         assert_eq!(report["problems"][0]["reason"], "SourceAddressHidden");
         assert_eq!(report["differences"], json!([]));
+        assert!(report["notes"].to_string().contains("pass its other flags"), "{report}");
     }
 }
 

@@ -151,6 +151,8 @@ async fn one_name_is_explained() {
         ("cluster-abc/apiserver-external", 0, served),
         ("https://abc.seed.example.com:6443", 0, served),
         ("https://abc.seed.example.com:8132", 1, "Nothing listens on port 8132. The proxy serves"),
+        ("https://abc.seed.example.com:8132/api", 1, "Nothing listens on port 8132"),
+        ("https://abc.seed.example.com", 1, "Nothing listens on port 443"),
         ("https://abc.seed.example.com:8088", 1, "Port 8088 is the proxy's tunneling port"),
         ("30194", 1, "openvpn:1194, which refuses connections: it has no ready backend"),
         ("https://seed.example.com:30194", 1, "openvpn:1194"),

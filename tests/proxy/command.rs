@@ -76,8 +76,14 @@ async fn a_bad_flag_is_named_with_its_cause() {
 #[tokio::test]
 async fn a_fixed_port_in_use_ends_the_start() {
     let first = with_variables(&[], "").await;
-    let mut second =
-        Proxy::launch(seedgate(""), "routes: []", &format!("--sni-port={}", first.sni), |_| ());
-    assert_eq!(second.process.exit().await.code(), Some(2));
-    assert!(second.process.stderr().contains(&format!("cannot listen on port {}", first.sni)));
+    for (listener, cause) in [
+        ("sni", format!("cannot listen on port {}", first.sni)),
+        ("health", "--health-port: ".into()),
+        ("admin", "--admin-port: ".into()),
+    ] {
+        let flag = format!("--{listener}-port={}", first.sni);
+        let mut second = Proxy::launch(seedgate(""), "routes: []", &flag, |_| ());
+        assert_eq!(second.process.exit().await.code(), Some(2), "{flag}");
+        assert!(second.process.stderr().contains(&cause), "{}", second.process.stderr());
+    }
 }

@@ -8,10 +8,12 @@ use seedgate_harness::traffic::{Client, Echo, Refused, Route, WAYS, Way};
 use seedgate_harness::wait;
 
 /// The routes file is in `folder` too, so that each start has the same source.
+fn flags(folder: &Path) -> String {
+    format!("--routes={0}/routes --state-dir={0}/state", folder.display())
+}
+
 fn launch(folder: &Path) -> Proxy {
-    let folder = folder.display();
-    let flags = format!("--routes={folder}/routes --state-dir={folder}/state");
-    Proxy::launch(seedgate(""), "", &flags, |_| ())
+    Proxy::launch(seedgate(""), "", &flags(folder), |_| ())
 }
 
 async fn until_saved(folder: &Path, text: &str) {
@@ -95,4 +97,20 @@ async fn a_directory_that_cannot_be_written_is_reported_and_stops_nothing() {
     let proxy = launch(folder.path()).ready().await;
     until_problem(&proxy, "TableNotSaved").await;
     assert_eq!(Client::of(&proxy).answer(Way::Sni, &route).await.unwrap(), "a");
+}
+
+#[tokio::test]
+async fn a_saved_route_does_not_take_a_port_that_has_become_the_proxys_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let route = Route::new("a", &[]);
+    fs::write(folder.join("routes"), routes_file([&route])).unwrap();
+    let proxy = launch(folder).ready().await;
+    until_saved(folder, "a.example.com").await;
+    drop(proxy);
+
+    fs::write(folder.join("routes"), "routes: []").unwrap();
+    let flags = format!("{} --admin-port={}", flags(folder), route.port);
+    let _proxy = Proxy::launch(seedgate(""), "", &flags, |_| ()).ready().await;
+    assert_eq!(get(route.port, "/status").await.unwrap().0, 200);
 }

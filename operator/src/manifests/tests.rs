@@ -109,6 +109,8 @@ fn a_slip_in_a_file_is_named_for_what_it_is() {
         ("serve: {backendDrainTimeout: off}", "booleans: quote it"),
         ("podLabels: {tier: 1}", "expected a string: quote it"),
         ("serve: {namespaces: [Blue_Team]}", r#"unlike "Blue_Team""#),
+        ("serve: {stateDir: /a b/}", "spec.serve.stateDir: must be empty, or"),
+        ("podAnnotations: {note: a\u{a0}b}\n  replicas: -1", "spec.replicas"),
         ("replicas:\u{a0}2", "line 5 has a no-break space (U+00A0)"),
         ("\u{a0} replicas: 2", "line 5 has a no-break space (U+00A0)"),
         ("image: seedgate\u{a0}", "line 5 has a no-break space (U+00A0)"),

@@ -98,11 +98,17 @@ impl ConnectionGuard {
     /// Records that `backend`, which was dialled at `started`, has accepted but not answered.
     pub(super) fn blame(&self, backend: &Backend, error: BackendError, started: Instant) {
         let Connection { route, attempts, .. } = &*self.connection;
-        if !attempts.failures().backends().any(|failed| failed == backend.address()) {
+        let earlier = attempts.failures();
+        if !earlier.backends().any(|failed| failed == backend.address()) {
             route.stats().unanswered.add(1);
         }
         attempts.record_failure(backend.address(), error);
-        backend.record_failure(error, started);
+
+        // When a second backend hangs up on the same hello, the hello may be what is wrong.
+        let is_hang_up = |error| matches!(error, BackendError::Reset | BackendError::Closed);
+        if !(is_hang_up(error) && earlier.last_error().is_some_and(is_hang_up)) {
+            backend.record_failure(error, started);
+        }
     }
 
     /// Counts the connection in its backend's load until it ends, and returns the backend's socket.
@@ -116,7 +122,7 @@ impl ConnectionGuard {
         let on_moved = |from, moved| {
             self.context.reporter.moved(&self.connection, from, moved);
             if from == Side::Backend
-                && let Some(backend) = self.unanswered_backend()
+                && let Some(backend) = self.silent_backend()
             {
                 backend.settle();
             }
@@ -126,15 +132,26 @@ impl ConnectionGuard {
 
     pub(super) fn set_end(&mut self, end: End) {
         self.end = end;
-        if end == End::Abandoned
-            && let Some(backend) = self.unanswered_backend()
-        {
-            self.blame(backend, BackendError::FirstByteTimeout, self.client().started);
+        let Some(backend) = self.silent_backend() else { return };
+        let started = self.client().started;
+        let owes_answer = backend.is_unanswered();
+        let is_early = started.elapsed() <= self.context.settings.first_byte_timeout;
+        match end {
+            End::Abandoned if owes_answer => {
+                self.blame(backend, BackendError::FirstByteTimeout, started);
+            }
+            End::BackendReset if owes_answer || is_early => {
+                self.blame(backend, BackendError::Reset, started);
+            }
+            // Outside TLS, a backend may rightly never answer.
+            End::ClientClosed | End::BackendClosed if !owes_answer => backend.settle(),
+            _ => {}
         }
     }
 
-    fn unanswered_backend(&self) -> Option<&BackendGuard> {
-        self.backend.as_ref().filter(|backend| backend.is_unanswered())
+    /// The backend, while it has sent nothing and this connection may still bear on its health.
+    fn silent_backend(&self) -> Option<&BackendGuard> {
+        self.backend.as_ref().filter(|backend| backend.awaits_verdict())
     }
 }
 

@@ -41,6 +41,8 @@ pub(super) struct Preamble {
     bytes: Vec<u8>,
     /// The address that the client dialled, where a PROXY header told it.
     destination: Option<Box<SocketAddr>>,
+    /// Whether a FIN has followed the bytes.
+    has_fin: bool,
 }
 
 /// What a client asks for.
@@ -116,7 +118,7 @@ impl PendingConnection {
         }
         match timeout(BALANCER_WAIT, decided).await {
             // The few bytes that looked like the start of a header are the client's own.
-            Ok(Err(Refusal { end: End::Abandoned, .. })) if !self.preamble.is_empty() => Ok(false),
+            Ok(Err(_)) if self.preamble.has_fin && !self.preamble.is_empty() => Ok(false),
             Ok(decided) => decided,
             Err(_) => Ok(false),
         }
@@ -170,7 +172,11 @@ impl Preamble {
             bytes.len()
         };
         match poll_fn(|cx| poll_recv(socket, cx, READ_SIZE, &mut append)).await {
-            Ok(0) | Err(_) => Err(End::Abandoned),
+            Ok(0) => {
+                self.has_fin = true;
+                Err(End::Abandoned)
+            }
+            Err(_) => Err(End::Abandoned),
             Ok(_) => Ok(()),
         }
     }

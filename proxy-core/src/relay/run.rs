@@ -74,7 +74,7 @@ impl Directions {
             }
             let (poll, has_moved) = link.poll_forward(cx, side);
             if has_moved {
-                timer.note_traffic();
+                timer.note_traffic(side);
             }
             if let Poll::Ready(result) = poll {
                 result?;

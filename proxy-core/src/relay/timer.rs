@@ -38,7 +38,7 @@ pub(crate) struct Timeouts {
 #[derive(Clone, Copy)]
 pub(crate) struct Start {
     pub(crate) last_traffic: Instant,
-    /// The backend has got a ClientHello and nothing else, and has sent nothing.
+    /// The client only waits for the answer to its ClientHello, and the backend has sent nothing.
     pub(crate) is_hello_unanswered: bool,
 }
 
@@ -106,19 +106,17 @@ impl<'a> Timer<'a> {
         }
     }
 
-    pub(super) fn note_traffic(&mut self) {
-        self.is_hello_unanswered = false;
+    pub(super) fn note_traffic(&mut self, from: Side) {
+        self.is_hello_unanswered &= from == Side::Client;
         self.last_traffic = Instant::now();
         self.fire_within(self.timeouts.after_write());
     }
 
     /// The stream from `side` has ended.
     pub(super) fn note_finish(&mut self, side: Side) {
-        let has_client_given_up = self.is_hello_unanswered && side == Side::Client;
         self.finished_sides += 1;
-        self.note_traffic();
-        if has_client_given_up {
-            self.is_hello_unanswered = true;
+        self.note_traffic(side);
+        if self.is_hello_unanswered {
             self.fire_within(self.timeouts.first_byte);
         }
         self.fire_within(self.timeouts.half_closed);

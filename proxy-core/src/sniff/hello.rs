@@ -38,7 +38,9 @@ pub(crate) enum Framing {
     Incomplete,
     /// One whole ClientHello, and nothing after it.
     Hello,
-    /// Another protocol, or more than a ClientHello.
+    /// A ClientHello and something after it, such as early data.
+    MoreThanHello,
+    /// Another protocol.
     Other,
 }
 
@@ -61,13 +63,21 @@ impl Sniffer {
     }
 }
 
+impl Framing {
+    /// Whether a backend that speaks TLS has to answer.
+    pub(crate) fn has_hello(self) -> bool {
+        matches!(self, Self::Hello | Self::MoreThanHello)
+    }
+}
+
 impl Framer {
     /// `bytes` must begin with the bytes of the last call.
     pub(crate) fn classify(&mut self, bytes: &[u8]) -> Framing {
         match self.advance(bytes) {
             Ok(None) => Framing::Incomplete,
             Ok(Some(size)) if size == self.gathered && self.offset == bytes.len() => Framing::Hello,
-            Ok(Some(_)) | Err(_) => Framing::Other,
+            Ok(Some(_)) => Framing::MoreThanHello,
+            Err(_) => Framing::Other,
         }
     }
 
@@ -213,10 +223,10 @@ mod tests {
             assert_eq!(framer.classify(&bytes[..length]), Framing::Incomplete);
         }
         assert_eq!(framer.classify(&bytes), Framing::Hello);
-        assert_eq!(framer.classify(&[&bytes[..], &[22]].concat()), Framing::Other);
+        assert_eq!(framer.classify(&[&bytes[..], &[22]].concat()), Framing::MoreThanHello);
 
         let more_in_its_record = records(&[&hello[..], &[20]].concat(), 999);
-        assert_eq!(Framer::default().classify(&more_in_its_record), Framing::Other);
+        assert_eq!(Framer::default().classify(&more_in_its_record), Framing::MoreThanHello);
         assert_eq!(Framer::default().classify(b"GET"), Framing::Other);
     }
 

@@ -31,6 +31,7 @@ pub struct Backend {
 pub(crate) struct BackendGuard {
     backend: Arc<Backend>,
     is_unanswered: AtomicBool,
+    awaits_verdict: AtomicBool,
 }
 
 /// What speaks against giving a backend a client. Of two backends, the lesser is the better.
@@ -92,7 +93,11 @@ impl Backend {
         self.amend(|health| health.begin_client_trial(now));
         self.open.fetch_add(1, Relaxed);
         self.unanswered.fetch_add(1, Relaxed);
-        BackendGuard { backend: Arc::clone(self), is_unanswered: AtomicBool::new(true) }
+        BackendGuard {
+            backend: Arc::clone(self),
+            is_unanswered: AtomicBool::new(true),
+            awaits_verdict: AtomicBool::new(true),
+        }
     }
 
     /// True if the backend is ejected, and the caller is the one to find out whether it is back.
@@ -110,6 +115,11 @@ impl Backend {
     /// A dial has succeeded. That ends no ejection: the kernel accepts for a frozen process too.
     pub(crate) fn record_accept(&self) {
         self.amend(|health| health.has_timed_out = false);
+    }
+
+    /// Ends an ejection for which an accepted connection is proof enough.
+    pub(crate) fn forget_failed_dials(&self) {
+        self.amend(Health::forget_failed_dials);
     }
 
     pub(crate) fn record_answer(&self) {
@@ -165,9 +175,19 @@ impl BackendGuard {
         }
     }
 
-    /// The backend has answered this connection, or owes it no answer.
-    pub(crate) fn settle(&self) {
+    pub(crate) fn awaits_verdict(&self) -> bool {
+        self.awaits_verdict.load(Relaxed)
+    }
+
+    /// Nothing that happens on this connection from now on bears on the backend's health.
+    pub(crate) fn close_verdict(&self) {
         self.set_unanswered(false);
+        self.awaits_verdict.store(false, Relaxed);
+    }
+
+    /// The backend has served this connection.
+    pub(crate) fn settle(&self) {
+        self.close_verdict();
         self.backend.record_answer();
     }
 }

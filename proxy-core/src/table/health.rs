@@ -117,6 +117,11 @@ impl Health {
         self.has_timed_out = false;
     }
 
+    pub(super) fn forget_failed_dials(&mut self) {
+        use BackendError::{ConnectTimeout, Refused, Unreachable};
+        self.ejection.take_if(|it| matches!(it.error, Refused | Unreachable | ConnectTimeout));
+    }
+
     /// Ejects the backend, for an attempt that began at `started`.
     pub(super) fn record_failure(&mut self, error: BackendError, started: Instant) {
         let duration = match &self.ejection {

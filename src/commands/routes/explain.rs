@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use http::Uri;
 use seedgate_core::config::file::FileRoute;
 use seedgate_core::config::{Config, RouteConfig};
 use seedgate_core::{Route, Table};
@@ -15,7 +16,7 @@ use super::report::backends;
 pub(super) fn narrow(preflight: &mut Preflight, query: &str) -> bool {
     let Preflight { report, settings, snapshot } = preflight;
     let found = look_up(&report.routes, settings.ports, query);
-    let candidates = snapshot.candidates(without_scheme(query), settings);
+    let candidates = snapshot.candidates(&address_in(query), settings);
     report.routes.retain(|route| found.routes.contains(&route.config.name));
 
     let mut lines: Vec<String> = report.routes.iter().map(|it| destination(query, it)).collect();
@@ -67,7 +68,7 @@ enum Obstacle {
 fn look_up(routes: &[FileRoute], ports: FixedPorts, query: &str) -> Found {
     let configs = routes.iter().map(|route| Arc::new(route.config.clone())).collect();
     let table = Table::default().next(Config::new(Vec::new(), configs)).unwrap_or_default();
-    if let Some(found) = by_way_in(&table, ports, without_scheme(query)) {
+    if let Some(found) = by_way_in(&table, ports, &address_in(query)) {
         return found;
     }
     let named = routes.iter().filter(|route| is_called(&route.config, query));
@@ -107,8 +108,13 @@ fn is_called(route: &RouteConfig, query: &str) -> bool {
         || route.name.starts_with(&format!("{query}:"))
 }
 
-fn without_scheme(query: &str) -> &str {
-    query.strip_prefix("https://").unwrap_or(query).trim_end_matches('/')
+/// The host and port that a client would dial, if `query` is a URL.
+fn address_in(query: &str) -> String {
+    let url = query.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
+    match url.as_ref().and_then(Uri::authority) {
+        Some(authority) => format!("{}:{}", authority.host(), authority.port_u16().unwrap_or(443)),
+        None => query.trim_end_matches('/').into(),
+    }
 }
 
 fn destination(query: &str, route: &FileRoute) -> String {

@@ -23,6 +23,9 @@ pub(super) struct Preflight {
     pub(super) snapshot: Snapshot,
 }
 
+const FLAGS_NOT_READ: &str = "only the ports are taken from the installation: pass its other \
+    flags too, such as --namespace, --namespace-hosts and --proxy-protocol-from";
+
 impl Preflight {
     pub(super) fn run(args: &Args) -> anyhow::Result<Self> {
         if let Some(path) = &args.routes {
@@ -69,6 +72,7 @@ impl Preflight {
         let mut report = report_on_snapshot(&snapshot, &settings);
         if !installation::may_be_kubermatic(args, &snapshot) {
             report.differences.clear();
+            report.notes.push(FLAGS_NOT_READ.into());
         }
         Ok(Self { report, settings, snapshot })
     }

@@ -36,13 +36,17 @@ pub(super) fn start(
         .on_thread_start(|| _ = rustix::process::nice(REPORTS_NICENESS))
         .enable_all()
         .build()?;
+    // The runtime moves first, because dropping it on this thread after an error would panic.
+    let handle = runtime.handle().clone();
+    let serve = move || runtime.block_on(std::future::pending::<()>());
+    std::thread::Builder::new().name("web".into()).spawn(serve)?;
 
     let open = |role: Role, address: Option<IpAddr>, port: u16| {
         let is_public = Some(port) == ports.health;
         let max_connections = if is_public { descriptors.health } else { descriptors.http };
         let state = Arc::clone(state);
         let answer = move |request| role.answer(Arc::clone(&state), request);
-        let _entered = runtime.enter();
+        let _entered = handle.enter();
         server::spawn(address, port, max_connections, answer)
     };
     if let Some(port) = ports.health
@@ -56,9 +60,6 @@ pub(super) fn start(
     if let Some(port) = ports.admin {
         open(Role::Admin, Some(Ipv4Addr::LOCALHOST.into()), port).context("--admin-port")?;
     }
-
-    let serve = move || runtime.block_on(std::future::pending::<()>());
-    std::thread::Builder::new().name("web".into()).spawn(serve)?;
     Ok(())
 }
 

@@ -59,9 +59,11 @@ impl ListenerArgs {
     /// These flags, with the ports of a running installation in place of the defaults.
     pub(crate) fn with_defaults(&self, installed: FixedPorts) -> Self {
         let given_health = Some(self.health_port).filter(|&port| port != DEFAULT_HEALTH_PORT);
+        // A Service whose ports the proxy keeps has an entry for each listener that is on.
+        let off = installed.health.map(|_| 0);
         Self {
-            sni_port: self.sni_port.or(installed.sni),
-            tunneling_port: self.tunneling_port.or(installed.tunneling),
+            sni_port: self.sni_port.or(installed.sni).or(off),
+            tunneling_port: self.tunneling_port.or(installed.tunneling).or(off),
             health_port: given_health.or(installed.health).unwrap_or(DEFAULT_HEALTH_PORT),
             ..self.clone()
         }

@@ -51,10 +51,11 @@ pub(super) async fn serve(args: Args) -> anyhow::Result<()> {
     let state_dir = args.state_dir().map(|path| StateDir::new(path, args.source()));
     let saved = state_dir.as_ref().map(StateDir::load);
     let state = start(settings, args.access_log)?;
+    // These come first, because a saved route may have one of their numbers.
+    http_ports::start(&state, args.bind, ports, &descriptors)?;
     if let Some(saved) = saved {
         saved_table::restore(saved, fixed_listeners, &state.routing);
     }
-    http_ports::start(&state, args.bind, ports, &descriptors)?;
     log_start(&state.proxy, ports);
 
     let routing = &state.routing;

@@ -131,11 +131,18 @@ fn check_serve(serve: &Serve) -> Result<(), InvalidProxy> {
     require_each(rules, NamespaceHosts::is_valid, &field("namespaceHosts"), NamespaceHosts::RULE)?;
     let budget = serve.max_buffer_memory.iter().all(MemorySize::is_valid);
     require(budget, &field("maxBufferMemory"), MemorySize::RULE)?;
-    let is_absolute = serve.state_dir().is_none_or(|path| path.len() > 1 && path.starts_with('/'));
-    require(is_absolute, &field("stateDir"), "must be an absolute path, or empty")?;
+    let rule =
+        "must be empty, or an absolute path of letters, digits, dots, dashes and underscores";
+    require(serve.state_dir().is_none_or(is_plain_path), &field("stateDir"), rule)?;
 
     extra_args::check(serve)?;
     check_timers(serve)
+}
+
+fn is_plain_path(path: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    let is_name = |name: &str| !name.is_empty() && name.bytes().all(is_plain);
+    path.len() <= 256 && path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
 }
 
 fn check_name(name: &str, field: &str) -> Result<(), InvalidProxy> {

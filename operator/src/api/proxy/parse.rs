@@ -15,17 +15,16 @@ impl Proxy {
     pub fn parse(text: &str) -> Result<Self, InvalidProxy> {
         let parsed =
             parse_document(text).map(|(metadata, spec)| Self { metadata, spec, status: None });
-        let is_valid = parsed.as_ref().is_ok_and(|proxy| proxy.check().is_ok());
-        match hidden_character(text) {
-            Some(error) if !is_valid => Err(error),
-            _ => parsed,
-        }
+        let Some(hint) = hidden_character(text) else { return parsed };
+        let checked = parsed.and_then(|proxy| proxy.check().map(|()| proxy));
+        checked
+            .map_err(|error| InvalidProxy::Syntax(format!("{hint}, which may cause this: {error}")))
     }
 }
 
 /// Text that is copied from a web page often has characters that only look like a space, or like
 /// nothing. The error that they cause seems to be about something else.
-fn hidden_character(text: &str) -> Option<InvalidProxy> {
+fn hidden_character(text: &str) -> Option<String> {
     (1..).zip(text.lines()).find_map(|(number, line)| {
         let content = line.split('#').next().unwrap_or_default();
         let (character, name) = content.chars().find_map(|character| match character {
@@ -35,8 +34,7 @@ fn hidden_character(text: &str) -> Option<InvalidProxy> {
             _ => None,
         })?;
         let code = u32::from(character);
-        let message = format!("line {number} has {name} (U+{code:04X}): type that line again");
-        Some(InvalidProxy::Syntax(message))
+        Some(format!("line {number} has {name} (U+{code:04X})"))
     })
 }
 

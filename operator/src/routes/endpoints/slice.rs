@@ -76,7 +76,7 @@ struct Endpoint {
 }
 
 impl Slice {
-    /// `None` if it belongs to no Service, or has no endpoint or no TCP port.
+    /// `None` if it belongs to no Service, or has nothing that a route could use.
     pub(in crate::routes) fn of(slice: &EndpointSlice) -> Option<Self> {
         let metadata = &slice.metadata;
         let service = metadata.labels.service_name.as_ref()?;
@@ -87,12 +87,14 @@ impl Slice {
         endpoints.sort_by_key(|endpoint| (endpoint.state, endpoint.address));
         let mut given = slice.endpoints.iter().filter(|endpoint| !endpoint.addresses.is_empty());
         let has_names = given.any(|endpoint| address_of(endpoint).is_none());
-        if ports.is_empty() || (endpoints.is_empty() && !has_names) {
+        let manager = metadata.labels.managed_by.as_deref().unwrap_or_default();
+        let is_custom = !NAME_KEEPING_MANAGERS.contains(&manager);
+        // An empty slice that someone wrote still shows that its ports' names are right.
+        if ports.is_empty() || (endpoints.is_empty() && !has_names && !is_custom) {
             return None;
         }
         let mut hints: Box<[_]> = slice.endpoints.iter().flat_map(hints_of).collect();
         hints.sort();
-        let manager = metadata.labels.managed_by.as_deref().unwrap_or_default();
         Some(Self {
             key: metadata.key(),
             service: Key::new(&metadata.namespace, service),
@@ -100,7 +102,7 @@ impl Slice {
             endpoints,
             hints,
             has_names,
-            is_custom: !NAME_KEEPING_MANAGERS.contains(&manager),
+            is_custom,
         })
     }
 

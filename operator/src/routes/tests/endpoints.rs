@@ -91,6 +91,9 @@ fn a_service_whose_slices_or_type_can_give_no_backend_is_told_why() {
     let cause = r#"named "a" has no backend, because the EndpointSlice "x" has only "b", "https""#;
     assert!(problems.len() == 1 && problems[0].message.contains(cause), "{problems:?}");
 
+    let empty = slice("y", "s", json!([]));
+    assert_eq!(reasons(&plan(&[exposed.clone(), misnamed.clone(), empty])), [""; 0]);
+
     // Kubernetes renames the ports of its own slices a moment after the Service's.
     let manager = "endpointslice.kubernetes.io/managed-by";
     misnamed["metadata"]["labels"][manager] = "endpointslice-controller.k8s.io".into();

@@ -24,6 +24,8 @@ pub(super) struct Exchange<'a, C> {
     backend: BackendState,
     framer: Framer,
     framing: Framing,
+    /// What this connection has held against the backend.
+    blamed_for: Option<BackendError>,
     /// The client's bytes that this backend has got, and the most that any has got.
     sent: usize,
     counted: usize,
@@ -57,6 +59,7 @@ impl<'a, C: Client> Exchange<'a, C> {
             backend: BackendState::Silent,
             framer: Framer::default(),
             framing: Framing::Incomplete,
+            blamed_for: None,
             sent: 0,
             counted: 0,
             last_traffic: Instant::now(),
@@ -92,31 +95,45 @@ impl<'a, C: Client> Exchange<'a, C> {
         poll_fn(|cx| self.poll_event(cx))
     }
 
+    /// Holds `error` against the backend once, however long the client goes on waiting.
+    pub(super) fn blame(&mut self, error: BackendError) {
+        if self.blamed_for.replace(error) != Some(error) {
+            self.guard.blame(&self.upstream.backend, error, self.upstream.started);
+        }
+    }
+
     /// Resets the backend, and starts again with another.
     pub(super) fn switch_to(&mut self, upstream: Upstream) {
         upstream.backend.set_unanswered(self.hello().is_some());
         self.upstream = upstream;
         self.backend = BackendState::Silent;
+        self.blamed_for = None;
         self.sent = 0;
     }
 
     /// Gives the backend its due, and says how the relay goes on from here.
     pub(super) fn finish(self, result: Result<(), End>) -> (Upstream, Result<Start, End>) {
         let backend = &self.upstream.backend;
-        let is_bare_hello = self.framing == Framing::Hello;
+        let route = &self.guard.connection.route;
         match self.backend {
             BackendState::Silent if self.framing != Framing::Other => {}
-            BackendState::Silent | BackendState::Answered => {
-                backend.settle();
-                self.guard.connection.route.set_carries_tls(is_bare_hello);
+            BackendState::Silent => {
+                backend.forget_failed_dials();
+                route.set_carries_tls(false);
             }
-            BackendState::Ended(_) => backend.set_unanswered(false),
+            BackendState::Answered => {
+                backend.settle();
+                route.set_carries_tls(self.framing.has_hello());
+            }
+            BackendState::Ended(_) => backend.close_verdict(),
         }
         self.client.consume(self.sent);
 
+        // What a client sends after its hello has timed out is the alert with which it gives up.
+        let only_waits = self.framing == Framing::Hello || self.blamed_for.is_some();
         let start = Start {
             last_traffic: self.last_traffic,
-            is_hello_unanswered: is_bare_hello && self.backend == BackendState::Silent,
+            is_hello_unanswered: only_waits && self.backend == BackendState::Silent,
         };
         // The kernel reports a reset only once, so the relay would take it for a FIN.
         let result = result.and(match self.backend {
@@ -130,7 +147,7 @@ impl<'a, C: Client> Exchange<'a, C> {
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Event, End>> {
         loop {
-            if self.framing == Framing::Other {
+            if matches!(self.framing, Framing::MoreThanHello | Framing::Other) {
                 return Poll::Ready(Ok(Event::Settled));
             }
             if let Poll::Ready(event) = self.poll_backend(cx) {
@@ -155,9 +172,8 @@ impl<'a, C: Client> Exchange<'a, C> {
 
     fn classify(&mut self) {
         self.framing = self.framer.classify(self.client.received());
-        let is_hello = self.framing == Framing::Hello;
-        self.upstream.backend.set_unanswered(is_hello);
-        if is_hello {
+        self.upstream.backend.set_unanswered(self.framing.has_hello());
+        if self.framing.has_hello() {
             self.guard.connection.route.set_carries_tls(true);
         }
     }

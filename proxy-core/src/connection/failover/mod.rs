@@ -113,8 +113,7 @@ impl<C: Client> Failover<'_, C> {
     }
 
     fn blame(&mut self, error: BackendError) {
-        let Upstream { backend, started, .. } = self.exchange.upstream();
-        self.guard.blame(backend, error, *started);
+        self.exchange.blame(error);
         self.permit = None;
     }
 

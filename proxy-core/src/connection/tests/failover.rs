@@ -110,7 +110,8 @@ async fn three_backends_are_tried_and_then_the_client_gets_the_last_ones_end() {
         let expected = if error == Reset { Err(ErrorKind::ConnectionReset) } else { Ok(vec![]) };
         assert_eq!(fixture.proxy.read_all(&mut client).await, expected);
         fixture.assert_no_dial().await;
-        assert_eq!(fixture.errors().iter().filter(|&&it| it == Some(error)).count(), 3);
+        // One hello can't eject them all.
+        assert_eq!(Vec::from_iter(fixture.errors().into_iter().flatten()), [error]);
     }
 }
 
@@ -158,22 +159,94 @@ async fn a_client_that_gives_up_on_a_silent_backend_frees_its_slot_and_counts_ag
 }
 
 #[tokio::test(start_paused = true)]
-async fn early_data_and_other_protocols_are_never_replayed_and_need_no_answer() {
+async fn early_data_and_other_protocols_are_never_replayed_but_a_reset_counts() {
     let early_data = [&client_hello("a.test")[..], &[23, 3, 3, 0, 1, 9]].concat();
-    for (listener, bytes) in [(TLS, &early_data[..]), (PORT, &early_data), (PORT, b"PUT /\n")] {
+    for (listener, bytes, silence, is_ejected) in [
+        (TLS, &early_data[..], 10 * FIRST_BYTE, true),
+        (PORT, &early_data, 10 * FIRST_BYTE, true),
+        (PORT, b"PUT /\n", FIRST_BYTE, true),
+        // Outside TLS, a backend owes no answer.
+        (PORT, b"PUT /\n", 10 * FIRST_BYTE, false),
+    ] {
         let mut fixture = Fixture::start(2).await;
         let _client = fixture.send(listener, bytes).await;
         let (_, mut server) = fixture.proxy.clock.expect(fixture.accept()).await;
         let mut received = vec![0; bytes.len()];
         fixture.proxy.clock.expect(server.read_exact(&mut received)).await.unwrap();
         assert_eq!(received, bytes);
-        fixture.proxy.advance_without_an_end(10 * FIRST_BYTE).await;
+        fixture.proxy.advance_without_an_end(silence).await;
+        assert_eq!(fixture.errors(), [None, None]);
 
         reset(server);
         assert_eq!(fixture.proxy.next_end().await.0, End::BackendReset);
         fixture.assert_no_dial().await;
-        assert_eq!(fixture.errors(), [None, None]);
+        assert_eq!(fixture.errors().contains(&Some(Reset)), is_ejected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn outside_tls_a_backend_that_has_reset_is_healthy_after_an_answer_or_a_clean_end() {
+    for answers in [true, false] {
+        let mut fixture = Fixture::start(1).await;
+        let _cut = fixture.send(PORT, b"PUT /\n").await;
+        refuse_hello(fixture.backends[0].accept().await).await;
+        assert_eq!(fixture.proxy.next_end().await.0, End::BackendReset);
+
+        let mut client = fixture.send(PORT, b"!").await;
+        let (_, mut server) = fixture.accept().await;
+        server.read_u8().await.unwrap();
+        assert_eq!(fixture.errors(), [Some(Reset)]);
+        if answers {
+            fixture.assert_answers(&mut server, &mut client).await;
+        } else {
+            drop((client, server));
+            fixture.proxy.next_end().await;
+        }
+        assert_eq!(fixture.errors(), [None]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_gives_up_with_an_alert_frees_its_slot_and_clears_no_ejection() {
+    let mut fixture = Fixture::start(1).await;
+    let mut client = fixture.send(TLS, &fixture.hello).await;
+    let _frozen = fixture.accept_hello().await;
+    fixture.proxy.clock.advance(FIRST_BYTE).await;
+    let user_canceled = [21, 3, 3, 0, 2, 1, 90];
+    client.write_all(&user_canceled).await.unwrap();
+    drop(client);
+    fixture.proxy.advance_without_an_end(FIRST_BYTE).await;
+    assert_eq!(fixture.errors(), [Some(FirstByteTimeout)]);
+    fixture.proxy.clock.advance(CANCELLED_FLUSH_TIMEOUT).await;
+    assert_eq!(fixture.proxy.next_end().await.0, End::Abandoned);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_client_that_still_waits_does_not_eject_a_backend_that_answers_again() {
+    let fixture = Fixture::start(1).await;
+    let _waiting = fixture.send(TLS, &fixture.hello).await;
+    let _stuck = fixture.accept_hello().await;
+    fixture.proxy.clock.advance(FIRST_BYTE).await;
+
+    let mut client = fixture.send(TLS, &fixture.hello).await;
+    let (_, mut server) = fixture.accept_hello().await;
+    fixture.assert_answers(&mut server, &mut client).await;
+    fixture.proxy.clock.advance(FIRST_BYTE).await;
+    assert_eq!(fixture.errors(), [None]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_resets_within_what_may_be_a_proxy_header_reaches_no_backend() {
+    let (backend, address) = listener().await;
+    let optional = ["127.0.0.0/8".parse().unwrap()].into_iter().collect();
+    let settings = Settings { proxy_protocol_optional_from: optional, ..Settings::default() };
+    let mut proxy = TestProxy::start(settings, [route_to(&[address])]);
+    let mut client = proxy.connect(PORT).await;
+    client.write_u8(b'P').await.unwrap();
+    proxy.clock.advance(MILLISECOND).await;
+    reset(client);
+    assert_eq!(proxy.next_end().await.0, End::Abandoned);
+    assert!(proxy.clock.is_pending(backend.accept()).await);
 }
 
 #[tokio::test(start_paused = true)]

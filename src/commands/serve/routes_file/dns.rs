@@ -45,6 +45,15 @@ impl Resolver {
         }
     }
 
+    /// Takes `addresses` as the last ones of a name that has none, until a look-up succeeds.
+    pub(super) fn presume(&mut self, name: &str, addresses: Vec<SocketAddr>) {
+        if let Some(known) = self.names.get_mut(name)
+            && known.addresses.is_empty()
+        {
+            known.addresses = addresses;
+        }
+    }
+
     /// Starts to look up all names again.
     pub(super) fn refresh(&mut self) {
         self.lookups.extend(self.names.keys().map(|name| look_up(name.clone()).boxed()));

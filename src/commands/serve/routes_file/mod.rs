@@ -4,6 +4,7 @@ mod dns;
 mod problems;
 mod route;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
@@ -57,6 +58,7 @@ pub(super) async fn follow(
         Err(error) if routing.is_restored() => source.await_good_file(error).await,
         Err(error) => return Err(error),
     }
+    source.presume_saved_addresses();
     // Readiness waits for the first addresses, however long they take.
     source.resolver.all_answers().await;
     source.publish();
@@ -104,6 +106,17 @@ impl FileSource<'_> {
                 Some(Ok(routes)) => return self.replace(routes),
                 Some(Err(latest)) => error = latest,
                 None => {}
+            }
+        }
+    }
+
+    /// Keeps a resolver that is down at the start from emptying the saved routes.
+    fn presume_saved_addresses(&mut self) {
+        let saved = self.routing.restored_routes();
+        let saved: HashMap<_, _> = saved.iter().map(|route| (&*route.origin, route)).collect();
+        for route in &self.routes {
+            if let Some(saved) = saved.get(route.origin()) {
+                route.presume_addresses(saved, &mut self.resolver);
             }
         }
     }

@@ -13,6 +13,8 @@ use super::dns::Resolver;
 
 /// The most names of one route that are reported as unresolved.
 const MAX_UNRESOLVED: usize = 10;
+/// The most saved addresses of one route that stand in for its names. Each name gets a copy.
+const MAX_PRESUMED: usize = 32;
 
 /// A [`FileRoute`] whose config can be shared with the table.
 pub(super) struct LoadedRoute {
@@ -31,6 +33,18 @@ impl LoadedRoute {
         let mut warnings = self.warnings.clone();
         warnings.extend(self.unresolved(resolver).take(MAX_UNRESOLVED));
         file::claim(self.resolved(resolver), warnings)
+    }
+
+    /// Gives each name the addresses with its port that the `saved` route has beyond this one's.
+    pub(super) fn presume_addresses(&self, saved: &RouteConfig, resolver: &mut Resolver) {
+        let written: HashSet<SocketAddr> = self.config.addresses().collect();
+        let resolved = saved.addresses().filter(|address| !written.contains(address));
+        let resolved: Vec<_> = resolved.take(MAX_PRESUMED).collect();
+        for name in &self.named_backends {
+            let port = name.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+            let addresses = resolved.iter().filter(|address| Some(address.port()) == port);
+            resolver.presume(name, addresses.copied().collect());
+        }
     }
 
     /// The route, with the addresses of its named backends among the others.
