@@ -28,8 +28,8 @@ pub(super) async fn run(
 ) {
     let mut recv = RecvHalf::new(recv, &session, guard.holder());
     // The box keeps this step's memory out of the task for the rest of its life.
-    let opened = Box::pin(open(&mut guard, &mut recv, &mut respond, destination)).await;
-    let (mut backend, send, start) = match opened {
+    let opening = Box::pin(open(&mut guard, &mut recv, &mut respond, destination));
+    let (mut backend, send, start) = match opening.await {
         Ok(opened) => opened,
         Err(end) => {
             guard.set_end(end);
