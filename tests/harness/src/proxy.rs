@@ -35,9 +35,10 @@ pub struct Proxy {
     pub folder: TempDir,
 }
 
-/// The `seedgate` that cargo built beside the running test or benchmark.
+/// The `seedgate` that `PROXY_BIN` names, else the one beside the running test or benchmark.
 pub fn binary() -> PathBuf {
-    env::current_exe().unwrap().ancestors().nth(2).unwrap().join("seedgate")
+    let beside = || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("seedgate");
+    env::var_os("PROXY_BIN").map_or_else(beside, PathBuf::from)
 }
 
 /// A command that runs the binary through `wrapper`, such as `prlimit --nofile=256`, if any.
