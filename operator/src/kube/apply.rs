@@ -102,10 +102,22 @@ impl<'a, K: Clone + Debug + Serialize + DeserializeOwned> Writer<'a, K> {
         &self,
         plan: impl Fn(Option<Arc<K>>) -> Result<Plan<K>, Cause>,
     ) -> Result<Applied<K>, ApplyError> {
+        self.apply_if(plan, || async { Ok(()) }).await
+    }
+
+    /// Like [`Self::apply`], but asks `may_write` between each read and its write.
+    pub(crate) async fn apply_if<F: Future<Output = Result<(), Cause>>>(
+        &self,
+        plan: impl Fn(Option<Arc<K>>) -> Result<Plan<K>, Cause>,
+        may_write: impl Fn() -> F,
+    ) -> Result<Applied<K>, ApplyError> {
         let mut attempt = 1;
         loop {
-            let stored = self.read().await?;
-            match self.carry_out(plan(stored)?).await {
+            let plan = plan(self.read().await?)?;
+            if !matches!(plan, Plan::Keep(_)) {
+                may_write().await?;
+            }
+            match self.carry_out(plan).await {
                 Err(error) if error.source.is_conflict() && attempt < ATTEMPTS => attempt += 1,
                 outcome => return Ok(outcome?),
             }

@@ -59,24 +59,48 @@ impl<'a> Cleanup<'a> {
     }
 
     /// Tries every object, and returns the requests that failed.
-    async fn delete_leftovers(&self) -> Vec<Cause> {
+    pub(super) async fn delete_leftovers(&self) -> Vec<Cause> {
         let listing = objects::list(self.client, &objects::selector_of_all()).await;
         let mut failures = listing.failures.clone();
+        let proxies: HashSet<Key> = candidates(&listing).into_iter().map(|(_, key)| key).collect();
+        let mut deleted = HashSet::new();
+        for proxy in proxies {
+            match self.is_deleted(&proxy).await {
+                Ok(true) => _ = deleted.insert(proxy),
+                Ok(false) => {}
+                Err(failure) => failures.push(failure),
+            }
+        }
+        if deleted.is_empty() {
+            return failures;
+        }
+
+        // Only a list from after a Proxy's deletion shows whether that has orphaned its pods.
+        let listing = objects::list(self.client, &objects::selector_of_all()).await;
+        failures.extend(listing.failures.iter().cloned());
         for (object, proxy) in candidates(&listing) {
-            failures.extend(self.delete_unless_proxy_exists(object, &proxy).await.err());
+            if deleted.contains(&proxy) {
+                failures.extend(self.delete_unless_proxy_is_back(object, &proxy).await.err());
+            }
         }
         failures
     }
 
-    async fn delete_unless_proxy_exists(
+    async fn delete_unless_proxy_is_back(
         &self,
         object: &DynamicObject,
         proxy: &Key,
     ) -> Result<(), Cause> {
+        if self.is_deleted(proxy).await? {
+            objects::delete(self.client, object).await?;
+        }
+        Ok(())
+    }
+
+    async fn is_deleted(&self, proxy: &Key) -> Result<bool, Cause> {
         let (namespace, name) = proxy.parts();
         match Writer::<Proxy>::namespaced(self.client, namespace, name).read().await {
-            Ok(Some(_)) => Ok(()),
-            Ok(None) => objects::delete(self.client, object).await,
+            Ok(stored) => Ok(stored.is_none()),
             Err(error) => Err(Cause::request_failed(&format!("read Proxy {proxy}"), &error.source)),
         }
     }

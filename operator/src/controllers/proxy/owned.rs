@@ -11,7 +11,7 @@ use super::checksum;
 use super::objects::{self, Listing, describe};
 use crate::api::Reason;
 use crate::api::proxy::Proxy;
-use crate::kube::apply::Plan;
+use crate::kube::apply::{Plan, Writer};
 use crate::kube::client::send;
 use crate::kube::conditions::Cause;
 use crate::kube::owned::uid;
@@ -49,7 +49,7 @@ impl<'a> OwnedObjects<'a> {
         };
         let applied = objects::writer_for(self.client, &desired, &name)
             .with_dry_run(&add_checksum)
-            .apply(|stored| plan(self.proxy, &desired, stored))
+            .apply_if(|stored| plan(self.proxy, &desired, stored), || self.check_proxy_lives())
             .await
             .map_err(|error| objects::explain(error, &describe(&desired)))?;
         objects::log_write(&applied);
@@ -74,6 +74,18 @@ impl<'a> OwnedObjects<'a> {
             Some(first) => Err(first),
             None => Ok(()),
         }
+    }
+
+    /// `kubectl delete --cascade=orphan` takes the owner off each object. If a pass that is under
+    /// way put it back, Kubernetes would delete the object.
+    async fn check_proxy_lives(&self) -> Result<(), Cause> {
+        let namespace = self.proxy.namespace().unwrap_or_default();
+        let name = self.proxy.name_any();
+        let stored = Writer::<Proxy>::namespaced(self.client, &namespace, &name).read().await?;
+        let lives = stored.is_some_and(|stored| {
+            stored.uid() == self.proxy.uid() && stored.metadata.deletion_timestamp.is_none()
+        });
+        if lives { Ok(()) } else { Err(Cause::new(Reason::Stale, "the Proxy has been deleted")) }
     }
 
     fn with_owner(&self, object: &DynamicObject) -> DynamicObject {

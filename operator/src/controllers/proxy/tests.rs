@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use http::Method;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
@@ -9,6 +10,7 @@ use crate::api::ConditionType;
 use crate::api::proxy::ProxyStatus;
 use crate::kube::apply::Plan;
 use crate::kube::conditions;
+use crate::kube::fake_api::{FakeApi, Reply};
 
 fn proxy(spec: Value) -> Proxy {
     let metadata = json!({ "namespace": "seed", "name": "door", "uid": "1", "generation": 1 });
@@ -151,7 +153,7 @@ fn an_adopted_node_port_service_is_ready_without_an_address() {
 #[tokio::test]
 async fn extra_args_that_move_a_port_make_the_proxy_unready_and_nothing_is_written() {
     let proxy = proxy(json!({ "serve": { "extraArgs": ["--sni-port=8132"] } }));
-    let api = crate::kube::fake_api::FakeApi::scripted([]);
+    let api = FakeApi::scripted([]);
     let controller = Controller { client: &api.client, default_image: "image" };
     let mut status = StatusBuilder::new(&proxy);
     let outcome = controller.install(&proxy, &mut status).await;
@@ -190,4 +192,49 @@ fn the_clean_up_spares_the_permissions_of_orphaned_pods() {
     let mut copy = deployment(&proxy);
     copy.metadata.namespace = Some("tenant".into());
     assert_eq!(candidates(Some(copy.clone()), false), [describe(&role), describe(&copy)]);
+}
+
+#[tokio::test]
+async fn a_deletion_during_the_clean_up_takes_no_permissions_from_orphaned_pods() {
+    for (orphans, deletions) in [(true, 0), (false, 1)] {
+        let proxy = proxy(json!({}));
+        let role = desired(&proxy, "ClusterRole seedgate:seed:door");
+        let mut workload = deployment(&proxy);
+        workload.owner_references_mut().push(Default::default());
+        let api = FakeApi::new(move |request| {
+            let list = |items| {
+                Reply::ok(json!({ "metadata": { "resourceVersion": "1" }, "items": items }))
+            };
+            match request.uri.split('?').next().unwrap().rsplit('/').next().unwrap() {
+                "clusterroles" => list(json!([role])),
+                "deployments" => list(json!([workload])),
+                "door" | "seedgate:seed:door" => {
+                    workload.owner_references_mut().retain(|_| !orphans);
+                    Reply::error(404)
+                }
+                _ => list(json!([])),
+            }
+        });
+        assert_eq!(Cleanup::new(&api.client, QUEUE, RESYNC).delete_leftovers().await, []);
+        let deleted = api.requests().into_iter().filter(|request| request.method == Method::DELETE);
+        assert_eq!(deleted.count(), deletions);
+    }
+}
+
+#[tokio::test]
+async fn a_pass_that_is_under_way_does_not_adopt_what_the_deletion_has_orphaned() {
+    let proxy = proxy(json!({}));
+    let orphan = deployment(&proxy);
+    let changed = |field: &str, value: &str| {
+        let mut stored = json!(proxy);
+        stored["metadata"][field] = json!(value);
+        Reply::ok(stored)
+    };
+    let being_deleted = changed("deletionTimestamp", "2026-01-01T00:00:00Z");
+    for proxy_now in [being_deleted, Reply::error(404), changed("uid", "2")] {
+        let api = FakeApi::scripted([Reply::ok(json!(orphan)), proxy_now, Reply::error(500)]);
+        let owned = OwnedObjects::new(&api.client, &proxy).await.unwrap();
+        assert_eq!(owned.apply(&orphan).await.unwrap_err().reason, Reason::Stale);
+        assert!(api.requests().iter().all(|request| request.method == Method::GET));
+    }
 }
