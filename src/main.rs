@@ -21,6 +21,7 @@ const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
     process::environment::normalize_proxy_variables();
+    process::capabilities::allow_low_ports();
     #[cfg(target_env = "gnu")]
     process::allocator::tune();
     let command: Command = command_line::parse();

@@ -39,6 +39,7 @@ pub mod proxy {
     use std::collections::BTreeMap;
 
     use k8s_openapi::api::core::v1::Toleration;
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
     use kube::CustomResource;
     use schemars::JsonSchema;
     use serde::{Deserialize, Serialize};
@@ -48,7 +49,7 @@ pub mod proxy {
     use crate::api::proxy as current;
     pub use crate::api::proxy::{
         AccessLog, Cidr, GoDuration, InvalidProxy, IpFamily, IpFamilyPolicy, LogFormat, LogLevel,
-        Name, ProxyStatus, Resources, ServeSettings, ServiceSettings, TrafficPolicy, Workload,
+        Name, Resources, ServeSettings, TrafficPolicy, Workload,
     };
     use crate::manifests::Installation;
 
@@ -61,6 +62,11 @@ pub mod proxy {
         category = "seedgate",
         doc = "An installation of seedgate: its pods, their permissions and their LoadBalancer Service.",
         status = "ProxyStatus",
+        scale(
+            spec_replicas_path = ".spec.replicas",
+            status_replicas_path = ".status.replicas",
+            label_selector_path = ".status.selector"
+        ),
         derive = "PartialEq",
         printcolumn(name = "Workload", type_ = "string", json_path = ".spec.workload"),
         printcolumn(name = "Pods", type_ = "string", json_path = ".status.pods"),
@@ -116,10 +122,59 @@ pub mod proxy {
                 pod_labels: spec.pod_labels,
                 pod_annotations: spec.pod_annotations,
                 serve: spec.serve.base,
-                service: spec.service,
+                service: spec.service.into(),
                 hub: spec.hub,
             }
         }
+    }
+
+    #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+    #[serde(from = "current::ServiceSettings", rename_all = "camelCase")]
+    #[schemars(with = "current::ServiceSettings")]
+    pub struct ServiceSettings {
+        pub name: Option<Name>,
+        pub adopt: bool,
+        pub update_ports: bool,
+        pub annotations: Option<BTreeMap<String, String>>,
+        pub source_ranges: Option<Vec<Cidr>>,
+        pub ip_families: Option<Vec<IpFamily>>,
+        pub ip_family_policy: Option<IpFamilyPolicy>,
+        pub external_traffic_policy: Option<TrafficPolicy>,
+        pub load_balancer_class: Option<String>,
+    }
+
+    impl Default for ServiceSettings {
+        fn default() -> Self {
+            current::ServiceSettings::default().into()
+        }
+    }
+
+    impl From<current::ServiceSettings> for ServiceSettings {
+        fn from(settings: current::ServiceSettings) -> Self {
+            Self {
+                name: settings.name,
+                adopt: settings.adopt,
+                update_ports: settings.update_ports,
+                annotations: settings.annotations,
+                source_ranges: settings.source_ranges,
+                ip_families: settings.ip_families,
+                ip_family_policy: settings.ip_family_policy,
+                external_traffic_policy: settings.external_traffic_policy,
+                load_balancer_class: settings.load_balancer_class,
+            }
+        }
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+    #[serde(rename_all = "camelCase")]
+    #[schemars(with = "current::ProxyStatus")]
+    pub struct ProxyStatus {
+        pub observed_generation: Option<i64>,
+        pub address: Option<String>,
+        pub pods: Option<String>,
+        pub service: Option<String>,
+        #[serde(default)]
+        pub conditions: Vec<Condition>,
     }
 
     impl Proxy {

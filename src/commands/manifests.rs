@@ -122,7 +122,8 @@ fn installation(args: Args) -> anyhow::Result<Vec<Value>> {
     let mut documents = Vec::new();
     // Another namespace may hold pods that the restricted standard would lock out.
     if args.create_namespace || namespace == NAME {
-        documents.push(restricted_namespace(&namespace));
+        let standard = if proxy.spec.is_on_host_network() { "privileged" } else { "restricted" };
+        documents.push(labelled_namespace(&namespace, standard));
     }
     documents.extend(owned.iter().chain(&service).map(|object| json!(object)));
     Ok(documents)
@@ -137,8 +138,9 @@ fn forwarders(args: ForwardArgs) -> anyhow::Result<Value> {
     Ok(json!(forwarders.daemon_set(&namespace, &image)))
 }
 
-fn restricted_namespace(name: &str) -> Value {
-    let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+/// A namespace that enforces this Pod Security Standard.
+fn labelled_namespace(name: &str, standard: &str) -> Value {
+    let labels = json!({ "pod-security.kubernetes.io/enforce": standard });
     let metadata = json!({ "name": name, "labels": labels });
     json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
 }

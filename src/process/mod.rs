@@ -2,6 +2,7 @@
 
 #[cfg(target_env = "gnu")]
 pub(crate) mod allocator;
+pub(crate) mod capabilities;
 mod cgroup;
 pub(crate) mod descriptors;
 pub(crate) mod environment;

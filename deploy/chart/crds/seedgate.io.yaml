@@ -41,6 +41,44 @@ spec:
             default: {}
             description: What to run, and behind which Service.
             properties:
+              commonLabels:
+                additionalProperties:
+                  type: string
+                description: More labels for all objects of the installation, and for the pods.
+                nullable: true
+                type: object
+              disruptionBudget:
+                description: The PodDisruptionBudget of the proxy's pods.
+                nullable: true
+                properties:
+                  enabled:
+                    description: With false, there is no PodDisruptionBudget.
+                    nullable: true
+                    type: boolean
+                  maxUnavailable:
+                    description: The pods that may be unavailable.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of pods, or a percentage such as 25%
+                      rule: "type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^([1-9]?[0-9]|100)%$')"
+                  minAvailable:
+                    description: The pods that must stay available.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of pods, or a percentage such as 25%
+                      rule: "type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^([1-9]?[0-9]|100)%$')"
+                type: object
+                x-kubernetes-validations:
+                - message: set minAvailable or maxUnavailable, not both
+                  rule: "!has(self.minAvailable) || !has(self.maxUnavailable)"
+              hostNetwork:
+                description: The pods listen on their nodes' addresses. A rollout then stops a pod before it starts the next.
+                nullable: true
+                type: boolean
               hub:
                 description: The hub, for clusters behind NAT. Without it, no further pod runs.
                 nullable: true
@@ -99,6 +137,11 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole size from 8Mi to 1024Ti, such as 256Mi, 1Gi, 500M or 268435456
                       rule: string(self).matches('^[0-9]+([kMGT]|[KMGT]i)?$') && !quantity(string(self)).isLessThan(quantity('8Mi')) && !quantity(string(self)).isGreaterThan(quantity('1024Ti'))
+                  podTemplate:
+                    description: A strategic merge patch for the template of the hub's pods, whose container is called seedgate.
+                    nullable: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   replicas:
                     default: 2
                     description: The number of pods. Each agent connects to each of them.
@@ -170,13 +213,18 @@ spec:
                 default: {}
                 description: More labels for the pods. Those that seedgate selects by can't be replaced.
                 type: object
+              podTemplate:
+                description: A strategic merge patch for the template of the proxy's pods, whose container is called seedgate.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               priorityClassName:
                 description: The PriorityClass of the pods.
                 nullable: true
                 type: string
               replicas:
                 default: 3
-                description: The number of pods in a Deployment.
+                description: The number of pods in a Deployment. kubectl scale and autoscalers set it.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -668,6 +716,33 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  extraPorts:
+                    description: Further TCP ports, such as 443 in front of the SNI port, or the port of a sidecar.
+                    items:
+                      description: A port of the Service that no listener or route asks for.
+                      properties:
+                        port:
+                          description: The Service's port.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        targetPort:
+                          description: The pods' port. By default the same.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      required:
+                      - port
+                      type: object
+                    maxItems: 16
+                    nullable: true
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - port
+                    x-kubernetes-list-type: map
                   ipFamilies:
                     description: The Service's IP families, the primary one first.
                     items:
@@ -690,6 +765,12 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels for the Service.
+                    nullable: true
+                    type: object
                   loadBalancerClass:
                     description: The load balancer implementation. Kubernetes refuses to change it later.
                     nullable: true
@@ -702,6 +783,10 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a name of at most 63 lower-case letters, digits and inner dashes
                       rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                  publishHealthPort:
+                    description: Whether the Service has the health port. By default it has.
+                    nullable: true
+                    type: boolean
                   sourceRanges:
                     description: The networks that the load balancer admits. An empty list admits all.
                     items:
@@ -713,14 +798,27 @@ spec:
                     maxItems: 1024
                     nullable: true
                     type: array
+                  type:
+                    description: By default LoadBalancer. A change to another type gives up the load balancer's address.
+                    enum:
+                    - LoadBalancer
+                    - NodePort
+                    - ClusterIP
+                    - null
+                    nullable: true
+                    type: string
                   updatePorts:
                     default: true
                     description: Whether the pods keep the Service's ports in step with the routes.
                     type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: "an adopted Service keeps its own settings: with adopt, set only name and updatePorts"
-                  rule: "!self.adopt || !(has(self.annotations) || has(self.sourceRanges) || has(self.ipFamilies) || has(self.ipFamilyPolicy) || has(self.externalTrafficPolicy) || has(self.loadBalancerClass))"
+                - message: "an adopted Service keeps its own settings: with adopt, set only name, updatePorts, extraPorts and publishHealthPort"
+                  rule: "!self.adopt || !(has(self.annotations) || has(self.sourceRanges) || has(self.ipFamilies) || has(self.ipFamilyPolicy) || has(self.externalTrafficPolicy) || has(self.loadBalancerClass) || has(self.type) || has(self.labels))"
+                - message: sourceRanges and loadBalancerClass need the type LoadBalancer
+                  rule: "!has(self.type) || self.type == 'LoadBalancer' || !(has(self.sourceRanges) || has(self.loadBalancerClass))"
+                - message: externalTrafficPolicy needs the type LoadBalancer or NodePort
+                  rule: "!has(self.type) || self.type != 'ClusterIP' || !has(self.externalTrafficPolicy)"
               template:
                 description: Nothing is installed. The Proxy only holds settings for the parametersRef of a GatewayClass or a Gateway.
                 type: boolean
@@ -761,6 +859,10 @@ spec:
               rule: "!has(self.hub) || (has(self.serve.sniPort) ? self.serve.sniPort != 0 : !self.serve.namespaced)"
             - message: "template can't be changed: create another Proxy"
               rule: (has(self.template) && self.template) == (has(oldSelf.template) && oldSelf.template)
+            - message: "workload can't be changed on the host's network: the old pods hold the ports that the new ones need"
+              rule: "!(has(self.hostNetwork) && self.hostNetwork && has(oldSelf.hostNetwork) && oldSelf.hostNetwork) || self.workload == oldSelf.workload"
+            - message: a DaemonSet has no replica count, so its disruptionBudget takes only a number in minAvailable
+              rule: self.workload != 'DaemonSet' || !has(self.disruptionBudget) || !(has(self.disruptionBudget.maxUnavailable) || has(self.disruptionBudget.minAvailable) && type(self.disruptionBudget.minAvailable) != int)
           status:
             description: What the operator last saw.
             nullable: true
@@ -815,6 +917,15 @@ spec:
                 description: Available pods and wanted pods, such as 2/3.
                 nullable: true
                 type: string
+              replicas:
+                description: The number of pods that exist, for autoscalers.
+                format: int32
+                nullable: true
+                type: integer
+              selector:
+                description: The label selector of the pods, for autoscalers.
+                nullable: true
+                type: string
               service:
                 description: The Service that has been seen to exist. While it is named here, it is not created again.
                 nullable: true
@@ -830,6 +941,10 @@ spec:
     served: true
     storage: true
     subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
       status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1

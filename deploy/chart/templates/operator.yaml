@@ -7,10 +7,13 @@ metadata:
 spec:
   replicas: {{ .Values.operator.replicas }}
   selector:
-    matchLabels: {{- include "seedgate.labels" . | nindent 6 }}
+    matchLabels: {{- include "seedgate.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "seedgate.labels" . | nindent 8 }}
+      labels: {{- include "seedgate.labelsWith" (list . .Values.operator.podLabels) | nindent 8 }}
+      {{- with .Values.operator.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: {{ include "seedgate.operator" . }}
       enableServiceLinks: false
@@ -26,14 +29,18 @@ spec:
       {{- with .Values.operator.tolerations }}
       tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- with .Values.operator.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.operator.topologySpreadConstraints }}
+      topologySpreadConstraints: {{- toYaml . | nindent 8 }}
+      {{- end }}
       {{- with .Values.operator.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: { type: RuntimeDefault }
+      {{- /* After `helm upgrade --reuse-values` from an older chart, this value is missing. */}}
+      {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{- .Values.operator.podSecurityContext | default $restricted | toYaml | nindent 8 }}
       containers:
         - name: operator
           image: {{ include "seedgate.image" . | quote }}

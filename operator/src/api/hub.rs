@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use seedgate_core::config::{HostName, Target};
 use serde::{Deserialize, Serialize};
 
-use super::values::{MemorySize, Resources};
+use super::values::{MemorySize, PodTemplatePatch, Resources};
 
 /// The hub, which the agents of clusters behind NAT dial through the proxy's SNI port.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,9 @@ pub struct HubSpec {
     /// The most memory that peers can make one pod hold. By default, half of its memory limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) max_buffer_memory: Option<MemorySize>,
+    /// A strategic merge patch for the template of the hub's pods, whose container is called seedgate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pod_template: Option<PodTemplatePatch>,
     /// The certificates of the hub and of the agents.
     #[serde(default)]
     pub(crate) certificates: Certificates,

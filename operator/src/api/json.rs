@@ -3,11 +3,14 @@
 use serde_json::Value;
 
 /// Removes every field whose value is `null`, which the API server takes for an absent field.
+///
+/// Like the API server, it leaves a `podTemplate` as it is, since that has no schema.
 pub(crate) fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            let typed = fields.iter_mut().filter(|(name, _)| *name != "podTemplate");
+            typed.for_each(|(_, field)| drop_nulls(field));
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}

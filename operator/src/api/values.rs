@@ -170,6 +170,20 @@ impl JsonSchema for MemorySize {
     }
 }
 
+/// A strategic merge patch for a pod template. The API server stores it unchecked.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(crate) struct PodTemplatePatch(pub(crate) serde_json::Map<String, serde_json::Value>);
+
+impl JsonSchema for PodTemplatePatch {
+    fn schema_name() -> Cow<'static, str> {
+        "PodTemplatePatch".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
+    }
+}
+
 /// What a pod asks for, and the most that it may use.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Resources {

@@ -102,7 +102,7 @@ pub mod services {
 
         fn to_current(self) -> settings::FixedPorts {
             let Self { sni, tunneling, health, metrics, admin } = self;
-            settings::FixedPorts { sni, extra_sni: Vec::new(), tunneling, health, metrics, admin }
+            settings::FixedPorts { sni, tunneling, health, metrics, admin, ..Default::default() }
         }
     }
 

@@ -14,6 +14,7 @@ pub mod proxy;
 mod publish;
 pub mod remote;
 mod remote_cluster;
+mod reverted;
 
 #[cfg(test)]
 mod tests {

@@ -46,6 +46,8 @@ pub(crate) struct Applied<K> {
     pub(crate) object: Arc<K>,
     /// `None` if nothing had to be written.
     pub(crate) written_by: Option<Verb>,
+    /// The object before an update, if [`Writer::apply`] has read it.
+    pub(crate) replaced: Option<Arc<K>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -118,13 +120,15 @@ impl<'a, K: Clone + Debug + Serialize + DeserializeOwned> Writer<'a, K> {
     ) -> Result<Applied<K>, ApplyError> {
         let mut attempt = 1;
         loop {
-            let plan = plan(self.read().await?)?;
+            let stored = self.read().await?;
+            let plan = plan(stored.clone())?;
+            let replaced = stored.filter(|_| matches!(plan, Plan::Update(_)));
             if !matches!(plan, Plan::Keep(_)) {
                 may_write().await?;
             }
             match self.carry_out(plan).await {
                 Err(error) if error.source.is_conflict() && attempt < ATTEMPTS => attempt += 1,
-                outcome => return Ok(outcome?),
+                outcome => return Ok(Applied { replaced, ..outcome? }),
             }
         }
     }
@@ -137,7 +141,7 @@ impl<'a, K: Clone + Debug + Serialize + DeserializeOwned> Writer<'a, K> {
     /// The second half of [`Self::apply`], for a caller that has planned from its cache.
     pub(crate) async fn carry_out(&self, plan: Plan<K>) -> Result<Applied<K>, WriteError> {
         let (verb, object) = match plan {
-            Plan::Keep(object) => return Ok(Applied { object, written_by: None }),
+            Plan::Keep(object) => return Ok(Applied { object, written_by: None, replaced: None }),
             Plan::Create(object) => (Verb::Create, object),
             Plan::Update(object) => (Verb::Update, object),
         };
@@ -150,7 +154,7 @@ impl<'a, K: Clone + Debug + Serialize + DeserializeOwned> Writer<'a, K> {
             amend(&mut object.0, &would_be_stored);
         }
         let stored = self.store(verb, &params, &object).await?;
-        Ok(Applied { object: Arc::new(stored), written_by: Some(verb) })
+        Ok(Applied { object: Arc::new(stored), written_by: Some(verb), replaced: None })
     }
 
     pub(crate) async fn update_status(&self, object: K) -> Result<Arc<K>, WriteError> {

@@ -8,6 +8,7 @@ pub(crate) mod apply;
 pub(crate) mod cache;
 pub mod client;
 pub(crate) mod conditions;
+pub(crate) mod event;
 #[cfg(test)]
 pub(crate) mod fake_api;
 mod kubeconfig;

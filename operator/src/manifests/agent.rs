@@ -14,7 +14,7 @@ use super::json::object;
 use super::pod::Pod;
 use super::rbac::{named, role_and_binding, rule, service_account};
 use super::workload;
-use crate::api::proxy::{Proxy, ProxySpec};
+use crate::api::proxy::{Proxy, ProxySpec, Workload};
 
 pub(crate) const DEFAULT_NAMESPACE: &str = "seedgate-agent";
 
@@ -54,8 +54,10 @@ impl Agents<'_> {
         let rules = [named(rule("", "secrets", "get list watch patch"), NAME)];
         objects.extend(role_and_binding(&component, Some(self.namespace), NAME, &rules));
         objects.push(self.secret(&component, files));
-        let template = self.pod_template(&component);
-        objects.extend(workload::deployment(&component, self.replicas.into(), template));
+        let mut template = self.pod_template(&component);
+        workload::spread(&component, &mut template);
+        objects.push(workload::deployment(&component, self.replicas.into(), template));
+        objects.extend(workload::disruption_budget(&component, Workload::Deployment, None));
         objects
     }
 
@@ -82,6 +84,7 @@ impl Agents<'_> {
             ports: vec![("health", HEALTH_PORT)],
             metrics_port: HEALTH_PORT,
             lowest_port: HEALTH_PORT,
+            host_network: false,
             resources: &component.proxy.spec.resources,
             stops_within: DRAIN_TIMEOUT,
         };

@@ -35,6 +35,14 @@ impl<'a> Component<'a> {
         })
     }
 
+    /// The same as a label selector.
+    pub(crate) fn selector(&self) -> String {
+        let labels = self.labels();
+        let pairs = labels.as_object().into_iter().flatten();
+        let terms = pairs.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
+        terms.collect::<Vec<_>>().join(",")
+    }
+
     /// An object of the component's name, in the Proxy's namespace. `body` holds its other fields.
     pub(crate) fn object(&self, api_version: &str, kind: &str, body: Value) -> DynamicObject {
         self.object_at(Some(self.proxy.namespace_or_default()), &self.name, api_version, kind, body)

@@ -56,8 +56,12 @@ impl Forwarders {
             args,
             ports: vec![("metrics", self.metrics_port)],
             metrics_port: self.metrics_port,
-            // A pod on the host's network can't have the sysctl that opens the low ports.
-            lowest_port: u16::MAX,
+            lowest_port: self
+                .listeners
+                .iter()
+                .map(|(at, _)| at.port())
+                .fold(self.metrics_port, u16::min),
+            host_network: true,
             resources: &serde_json::from_value(json!({
                 "requests": { "cpu": "20m", "memory": "32Mi" },
                 "limits": { "memory": "256Mi" },
@@ -69,7 +73,6 @@ impl Forwarders {
 
         // The cluster's network and its DNS may need the apiserver, so these pods need neither.
         let spec = &mut template["spec"];
-        spec["hostNetwork"] = true.into();
         spec["dnsPolicy"] = "Default".into();
         spec["priorityClassName"] = "system-node-critical".into();
         spec["tolerations"] = json!([{ "operator": "Exists" }]);
@@ -78,10 +81,6 @@ impl Forwarders {
         spec["automountServiceAccountToken"] = false.into();
 
         spec["initContainers"] = self.init_containers(&spec["containers"][0]);
-        let ports = self.listeners.iter().map(|(address, _)| address.port());
-        if ports.chain([self.metrics_port]).any(|port| port < 1024) {
-            grant(&mut spec["containers"][0], "NET_BIND_SERVICE");
-        }
         template
     }
 
@@ -99,15 +98,11 @@ impl Forwarders {
         for shared in ["image", "resources", "securityContext", "terminationMessagePolicy"] {
             container[shared] = main[shared].clone();
         }
-        grant(&mut container, "NET_ADMIN");
+        // The binary has no file capability for this one, so only root gets it.
+        let context = &mut container["securityContext"];
+        context["runAsNonRoot"] = false.into();
+        context["runAsUser"] = 0.into();
+        context["capabilities"]["add"] = json!(["NET_ADMIN"]);
         json!([container])
     }
-}
-
-/// Kubernetes passes an added capability on only to root.
-fn grant(container: &mut Value, capability: &str) {
-    let context = &mut container["securityContext"];
-    context["runAsNonRoot"] = false.into();
-    context["runAsUser"] = 0.into();
-    context["capabilities"]["add"] = json!([capability]);
 }

@@ -9,9 +9,9 @@ use serde_json::json;
 use super::component::Component;
 use super::pod::Pod;
 use super::rbac::{named, role_and_binding, rule, service_account};
-use super::workload;
+use super::{patch, workload};
 use crate::api::HubSpec;
-use crate::api::proxy::Proxy;
+use crate::api::proxy::{InvalidProxy, Proxy, Workload};
 use crate::routes::annotations::{DEFAULT_EXPOSE_KEY, PORT_MAPPING};
 
 /// It is on the hub's Service, from which Kubernetes copies it to the EndpointSlices.
@@ -33,7 +33,11 @@ pub(crate) fn agent_secret_name(cluster: &str) -> String {
     format!("{cluster}-agent")
 }
 
-pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec<DynamicObject> {
+pub(super) fn objects(
+    proxy: &Proxy,
+    spec: &HubSpec,
+    default_image: &str,
+) -> Result<Vec<DynamicObject>, InvalidProxy> {
     let component = Component { proxy, name: name(proxy), label: "hub" };
     // The hub faces the internet, so it may use only two objects, which the rules name.
     let rules = [
@@ -51,12 +55,16 @@ pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec
         ports: vec![("agents", AGENTS_PORT), ("health", HEALTH_PORT)],
         metrics_port: HEALTH_PORT,
         lowest_port: HEALTH_PORT,
+        host_network: false,
         resources: &spec.resources,
         stops_within: TERM_DELAY + DRAIN_TIMEOUT,
     };
     let mut template = pod.template(&component);
     let name = json!({ "fieldRef": { "fieldPath": "metadata.name" } });
     template["spec"]["containers"][0]["env"] = json!([{ "name": "POD_NAME", "valueFrom": name }]);
+    workload::spread(&component, &mut template);
+    let patch = spec.pod_template.as_ref();
+    let template = patch::apply(&component, template, patch, "spec.hub.podTemplate")?;
 
     let mut objects = vec![service_account(&component)];
     objects.extend(role_and_binding(
@@ -66,8 +74,9 @@ pub(super) fn objects(proxy: &Proxy, spec: &HubSpec, default_image: &str) -> Vec
         &rules,
     ));
     objects.push(service(&component, spec));
-    objects.extend(workload::deployment(&component, spec.replicas.into(), template));
-    objects
+    objects.push(workload::deployment(&component, spec.replicas.into(), template));
+    objects.extend(workload::disruption_budget(&component, Workload::Deployment, None));
+    Ok(objects)
 }
 
 fn service(component: &Component, spec: &HubSpec) -> DynamicObject {

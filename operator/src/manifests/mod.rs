@@ -8,6 +8,8 @@ mod component;
 mod forward;
 pub(crate) mod hub;
 mod json;
+mod labels;
+mod patch;
 mod pod;
 mod rbac;
 mod service;
@@ -23,8 +25,8 @@ use crate::api::proxy::{InvalidProxy, Proxy};
 use crate::api::{GlobalService, RemoteCluster};
 pub(crate) use component::{Component, INSTANCE_LABEL, NAME_LABEL, PART_OF_LABEL};
 pub use forward::Forwarders;
+pub(crate) use labels::update_metadata;
 pub use rbac::operator_rules;
-pub(crate) use service::MANAGED_ANNOTATIONS;
 
 /// The objects that a [`Proxy`] stands for.
 #[derive(Clone, Debug)]
@@ -44,9 +46,12 @@ impl Installation {
         }
         let component = Component::proxy(proxy);
         let mut owned = rbac::for_proxy(&component);
-        owned.extend(workload::for_proxy(&component, default_image));
+        owned.extend(workload::for_proxy(&component, default_image)?);
         if let Some(spec) = &proxy.spec.hub {
-            owned.extend(hub::objects(proxy, spec, default_image));
+            owned.extend(hub::objects(proxy, spec, default_image)?);
+        }
+        for object in &mut owned {
+            labels::add_labels(object, proxy.spec.common_labels.clone().unwrap_or_default());
         }
         let service =
             if proxy.spec.service.adopt { None } else { Some(service::load_balancer(&component)) };

@@ -27,6 +27,7 @@ pub(super) struct Pod<'a> {
     pub(super) metrics_port: u16,
     /// The lowest port that the process binds.
     pub(super) lowest_port: u16,
+    pub(super) host_network: bool,
     pub(super) resources: &'a Resources,
     /// The longest that the process takes to stop after SIGTERM.
     pub(super) stops_within: Duration,
@@ -37,7 +38,7 @@ impl Pod<'_> {
     pub(super) fn template(&self, component: &Component) -> Value {
         let spec = &component.proxy.spec;
         let mut labels = component.labels();
-        for (key, value) in &spec.pod_labels {
+        for (key, value) in spec.pod_labels.iter().chain(spec.common_labels.iter().flatten()) {
             if labels.get(key).is_none() {
                 labels[key] = json!(value);
             }
@@ -50,7 +51,7 @@ impl Pod<'_> {
         annotations.extend(spec.pod_annotations.clone());
         let pull_secrets = spec.image_pull_secrets.iter().map(|name| json!({ "name": name }));
         // This opens the low ports without a capability, in the pod's own network namespace.
-        let sysctls = (self.lowest_port < 1024).then(|| {
+        let sysctls = (self.has_low_port() && !self.host_network).then(|| {
             let start = self.lowest_port.to_string();
             json!([{ "name": "net.ipv4.ip_unprivileged_port_start", "value": start }])
         });
@@ -60,6 +61,8 @@ impl Pod<'_> {
             "spec": {
                 "containers": [self.container(component)],
                 "serviceAccountName": component.name,
+                "hostNetwork": self.host_network.then_some(true),
+                "dnsPolicy": self.host_network.then_some("ClusterFirstWithHostNet"),
                 // A namespace may hold thousands of Services, and a like-named one sets SEEDGATE_*.
                 "enableServiceLinks": false,
                 "terminationGracePeriodSeconds":
@@ -79,7 +82,14 @@ impl Pod<'_> {
         })
     }
 
+    fn has_low_port(&self) -> bool {
+        self.lowest_port < 1024
+    }
+
     fn container(&self, component: &Component) -> Value {
+        // The host's network allows no sysctl. Kubernetes hands a capability to another user than
+        // root only through the binary's file capabilities, which the image sets.
+        let added = (self.has_low_port() && self.host_network).then_some(["NET_BIND_SERVICE"]);
         let port = |(name, number): &(&str, u16)| json!({ "name": name, "containerPort": number });
         json!({
             "name": "seedgate",
@@ -107,7 +117,7 @@ impl Pod<'_> {
             "securityContext": {
                 "allowPrivilegeEscalation": false,
                 "readOnlyRootFilesystem": true,
-                "capabilities": { "drop": ["ALL"] },
+                "capabilities": { "drop": ["ALL"], "add": added },
             },
         })
     }

@@ -5,43 +5,36 @@ use serde_json::json;
 
 use super::component::{Component, PART_OF_LABEL};
 use super::json::object;
-use crate::routes::load_balancer::extra_sni_entry;
-
-/// Lists the keys that came from the Proxy, so that the operator can take one away again.
-pub(crate) const MANAGED_ANNOTATIONS: &str = "seedgate.io/managed-annotations";
+use super::labels::{add_annotations, add_labels};
+use crate::routes::load_balancer::fixed_entries;
+use crate::routes::settings::FixedPorts;
 
 pub(super) fn load_balancer(component: &Component) -> DynamicObject {
     let settings = &component.proxy.spec.service;
     let serve = &component.proxy.spec.serve;
     // Tools that might come to manage the Service are told not to delete it.
-    let mut annotations = json!({
+    let annotations = json!({
         "helm.sh/resource-policy": "keep",
         "argocd.argoproj.io/sync-options": "Delete=false,Prune=false",
         "kustomize.toolkit.fluxcd.io/prune": "disabled",
     });
-    let given = settings.annotations.clone().unwrap_or_default();
-    if !given.is_empty() {
-        let keys: Vec<&str> = given.keys().map(String::as_str).collect();
-        annotations[MANAGED_ANNOTATIONS] = keys.join(",").into();
-    }
-    for (key, value) in given {
-        annotations[key] = value.into();
-    }
 
     // Only the fixed ports are listed, and without nodePorts, so that applying this again leaves
     // all others as they are.
-    let ports = [
-        ("healthz", Some(serve.health_port)),
-        ("sni-listener", serve.sni()),
-        ("tunneling-listener", serve.tunneling()),
-    ];
-    let ports = ports.into_iter().filter_map(|(name, port)| Some((name.to_owned(), port?)));
-    let extra = serve.extra_sni_ports().iter().map(|&port| (extra_sni_entry(port), port));
-    let ports = ports.chain(extra).map(
-        |(name, port)| json!({ "name": name, "protocol": "TCP", "port": port, "targetPort": port }),
-    );
+    let fixed = FixedPorts {
+        sni: serve.sni(),
+        extra_sni: serve.extra_sni_ports().into(),
+        tunneling: serve.tunneling(),
+        health: Some(serve.health_port),
+        is_health_unpublished: !settings.publishes_health_port(),
+        forwarded: settings.extra_ports().iter().map(|it| (it.port, it.target())).collect(),
+        ..FixedPorts::default()
+    };
+    let ports = fixed_entries(&fixed, false).into_iter().map(|it| {
+        json!({ "name": it.name, "protocol": "TCP", "port": it.port, "targetPort": it.target })
+    });
 
-    object(json!({
+    let mut service = object(json!({
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": {
@@ -52,7 +45,7 @@ pub(super) fn load_balancer(component: &Component) -> DynamicObject {
             "annotations": annotations,
         },
         "spec": {
-            "type": "LoadBalancer",
+            "type": settings.service_type(),
             "selector": component.labels(),
             "ports": ports.collect::<Vec<_>>(),
             "loadBalancerSourceRanges": settings.source_ranges,
@@ -61,5 +54,10 @@ pub(super) fn load_balancer(component: &Component) -> DynamicObject {
             "ipFamilyPolicy": settings.ip_family_policy,
             "externalTrafficPolicy": settings.external_traffic_policy,
         },
-    }))
+    }));
+    let mut labels = component.proxy.spec.common_labels.clone().unwrap_or_default();
+    labels.extend(settings.labels.clone().unwrap_or_default());
+    add_labels(&mut service, labels);
+    add_annotations(&mut service, settings.annotations.clone().unwrap_or_default());
+    service
 }

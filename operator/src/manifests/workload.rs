@@ -4,8 +4,9 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::component::Component;
+use super::patch;
 use super::pod::Pod;
-use crate::api::proxy::Workload;
+use crate::api::proxy::{DisruptionBudget, InvalidProxy, Proxy, ProxySpec, Workload};
 
 /// Lets kube-proxy and the load balancer learn of a new pod before the next old one is stopped.
 const MIN_READY_SECONDS: u32 = 5;
@@ -14,24 +15,12 @@ const STATE_VOLUME: &str = "state-dir";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 /// The workload that runs `seedgate serve`, and its disruption budget.
-pub(super) fn for_proxy(component: &Component, default_image: &str) -> [DynamicObject; 2] {
+pub(super) fn for_proxy(
+    component: &Component,
+    default_image: &str,
+) -> Result<Vec<DynamicObject>, InvalidProxy> {
     let spec = &component.proxy.spec;
     let serve = &spec.serve;
-    let mut args = vec!["serve".to_owned()];
-    if spec.service.update_ports {
-        args.push(format!("--lb-name={}", component.proxy.service_name()));
-    }
-    // Once there is a rule, every claim needs one, and the hub's Service claims the hub's name.
-    if let Some(hub) = &spec.hub
-        && !serve.namespace_hosts.is_empty()
-    {
-        args.push(format!(
-            "--namespace-hosts={}={}",
-            component.proxy.namespace_or_default(),
-            hub.hostname
-        ));
-    }
-    args.extend(serve.flags());
     let ports = [
         ("sni", serve.sni()),
         ("tunneling", serve.tunneling()),
@@ -44,19 +33,49 @@ pub(super) fn for_proxy(component: &Component, default_image: &str) -> [DynamicO
     let lowest_dynamic_port = if serve.gateways().is_empty() { u16::MAX } else { 0 };
     let pod = Pod {
         default_image,
-        args,
+        args: args(component.proxy),
         ports: ports.into_iter().filter_map(|(name, port)| Some((name, port?))).collect(),
         metrics_port: serve.metrics_port,
         lowest_port: serve.fixed_ports().into_iter().fold(lowest_dynamic_port, u16::min),
+        host_network: spec.is_on_host_network(),
         resources: &spec.resources,
         stops_within: shutdown_phases.into_iter().filter_map(|phase| phase?.get()).sum(),
     };
     let mut template = pod.template(component);
     adapt_to_proxy(&mut template, serve.state_dir());
-    match spec.workload {
+    if spec.workload == Workload::Deployment {
+        spread(component, &mut template);
+    }
+    let template =
+        patch::apply(component, template, spec.pod_template.as_ref(), "spec.podTemplate")?;
+    let mut objects = vec![match spec.workload {
         Workload::Deployment => deployment(component, spec.replicas, template),
         Workload::DaemonSet => daemon_set(component, template),
+    }];
+    objects.extend(disruption_budget(component, spec.workload, spec.disruption_budget.as_ref()));
+    Ok(objects)
+}
+
+fn args(proxy: &Proxy) -> Vec<String> {
+    let ProxySpec { serve, service, hub, .. } = &proxy.spec;
+    let mut args = vec!["serve".to_owned()];
+    if service.update_ports {
+        args.push(format!("--lb-name={}", proxy.service_name()));
+        for extra in service.extra_ports() {
+            args.push(format!("--lb-extra-ports={}:{}", extra.port, extra.target()));
+        }
+        if !service.publishes_health_port() {
+            args.push("--lb-publish-health=false".into());
+        }
     }
+    // Once there is a rule, every claim needs one, and the hub's Service claims the hub's name.
+    if let Some(hub) = hub
+        && !serve.namespace_hosts.is_empty()
+    {
+        args.push(format!("--namespace-hosts={}={}", proxy.namespace_or_default(), hub.hostname));
+    }
+    args.extend(serve.flags());
+    args
 }
 
 /// Adds what only the proxy's pods have. An image of an older release ignores variables and a
@@ -84,12 +103,8 @@ fn adapt_to_proxy(template: &mut Value, state_dir: Option<&str>) {
     }
 }
 
-/// A Deployment that is spread over hosts and zones, and its disruption budget.
-pub(super) fn deployment(
-    component: &Component,
-    replicas: i32,
-    mut template: Value,
-) -> [DynamicObject; 2] {
+/// Spreads a Deployment's pods over hosts and zones.
+pub(super) fn spread(component: &Component, template: &mut Value) {
     let selector = json!({ "matchLabels": component.labels() });
     // Hosts are not a second spread constraint: the scheduler ignores all of a pod's constraints
     // on a node that lacks the label of one, and many clusters have no zones.
@@ -110,43 +125,61 @@ pub(super) fn deployment(
         "labelSelector": selector,
         "matchLabelKeys": ["pod-template-hash"],
     }]);
+}
+
+pub(super) fn deployment(component: &Component, replicas: i32, template: Value) -> DynamicObject {
     let spec = json!({
         "replicas": replicas,
-        "selector": selector,
-        "strategy": surge_first(),
+        "selector": { "matchLabels": component.labels() },
+        "strategy": rolling_update(&template),
         "minReadySeconds": MIN_READY_SECONDS,
         "template": template,
     });
-    [
-        component.object("apps/v1", "Deployment", json!({ "spec": spec })),
-        disruption_budget(component, "maxUnavailable"),
-    ]
+    component.object("apps/v1", "Deployment", json!({ "spec": spec }))
 }
 
-fn daemon_set(component: &Component, template: Value) -> [DynamicObject; 2] {
+fn daemon_set(component: &Component, template: Value) -> DynamicObject {
     let spec = json!({
         "selector": { "matchLabels": component.labels() },
-        "updateStrategy": surge_first(),
+        "updateStrategy": rolling_update(&template),
         "minReadySeconds": MIN_READY_SECONDS,
         "template": template,
     });
-    // `maxUnavailable` needs a replica count, which a DaemonSet doesn't have.
-    [
-        component.object("apps/v1", "DaemonSet", json!({ "spec": spec })),
-        disruption_budget(component, "minAvailable"),
-    ]
+    component.object("apps/v1", "DaemonSet", json!({ "spec": spec }))
 }
 
-fn surge_first() -> Value {
-    json!({ "type": "RollingUpdate", "rollingUpdate": { "maxSurge": 1, "maxUnavailable": 0 } })
+/// A new pod comes before an old one goes, unless it would wait for the old one's ports.
+fn rolling_update(template: &Value) -> Value {
+    let containers = template["spec"]["containers"].as_array().into_iter().flatten();
+    let mut ports = containers.filter_map(|container| container["ports"].as_array()).flatten();
+    let holds_node_ports = template["spec"]["hostNetwork"] == true
+        || ports.any(|port| port["hostPort"].as_u64().is_some_and(|number| number != 0));
+    let (surge, unavailable) = if holds_node_ports { (0, 1) } else { (1, 0) };
+    let limits = json!({ "maxSurge": surge, "maxUnavailable": unavailable });
+    json!({ "type": "RollingUpdate", "rollingUpdate": limits })
 }
 
-/// `field` is `minAvailable` or `maxUnavailable`, and is set to one pod.
-fn disruption_budget(component: &Component, field: &str) -> DynamicObject {
+/// `None` if the user has turned it off.
+pub(super) fn disruption_budget(
+    component: &Component,
+    workload: Workload,
+    given: Option<&DisruptionBudget>,
+) -> Option<DynamicObject> {
+    let given = given.cloned().unwrap_or_default();
+    if given.enabled == Some(false) {
+        return None;
+    }
+    let (field, pods) = match (given.min_available, given.max_unavailable, workload) {
+        (Some(pods), ..) => ("minAvailable", json!(pods)),
+        (_, Some(pods), _) => ("maxUnavailable", json!(pods)),
+        (.., Workload::Deployment) => ("maxUnavailable", json!(1)),
+        // `maxUnavailable` needs a replica count, which a DaemonSet doesn't have.
+        (.., Workload::DaemonSet) => ("minAvailable", json!(1)),
+    };
     let spec = json!({
-        field: 1,
+        field: pods,
         "selector": { "matchLabels": component.labels() },
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
     });
-    component.object("policy/v1", "PodDisruptionBudget", json!({ "spec": spec }))
+    Some(component.object("policy/v1", "PodDisruptionBudget", json!({ "spec": spec })))
 }

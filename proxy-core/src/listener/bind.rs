@@ -11,7 +11,7 @@ const BACKLOG: i32 = 65_535;
 
 /// A port can't be listened on.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot listen on port {port}: {cause}")]
+#[error("cannot listen on port {port}: {cause}{}", self.hint())]
 pub struct BindError {
     pub(super) port: u16,
     pub(super) cause: io::Error,
@@ -21,6 +21,14 @@ impl BindError {
     /// Whether no interface has the address, which one may get later.
     pub(super) fn is_address_missing(&self) -> bool {
         self.cause.kind() == io::ErrorKind::AddrNotAvailable
+    }
+
+    fn hint(&self) -> &'static str {
+        if self.cause.kind() != io::ErrorKind::PermissionDenied || self.port >= 1024 {
+            return "";
+        }
+        ". A port below 1024 needs the capability NET_BIND_SERVICE, both in the container and on \
+         the binary, or a lower net.ipv4.ip_unprivileged_port_start"
     }
 }
 

@@ -1,13 +1,13 @@
 //! The flags for the proxy's fixed ports. The preflight takes them too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
 
 use anyhow::bail;
 use seedgate_core::config::AllowList;
 use seedgate_operator::routes::settings::FixedPorts;
 
-use crate::flags::nonzero;
+use crate::flags::{Switch, nonzero};
 
 const DEFAULT_SNI_PORT: u16 = 6443;
 const DEFAULT_TUNNELING_PORT: u16 = 8088;
@@ -37,6 +37,12 @@ pub(crate) struct ListenerArgs {
     /// The status page and its API, on loopback only
     #[arg(long, value_name = "PORT", visible_alias = "envoy-admin-port", default_value_t = 9001)]
     admin_port: u16,
+    /// Further ports for the LoadBalancer Service, each as PORT or PORT:TARGET_PORT
+    #[arg(long, value_name = "PORTS", value_parser = forwarded_ports)]
+    lb_extra_ports: Vec<BTreeMap<u16, u16>>,
+    /// Give the LoadBalancer Service the health port
+    #[arg(long, default_value_t = true, switch())]
+    lb_publish_health: bool,
     /// Sources that must send a PROXY header on the traffic ports
     #[arg(long, value_name = "CIDRS")]
     pub(super) proxy_protocol_from: Vec<AllowList>,
@@ -63,6 +69,8 @@ impl ListenerArgs {
         ports.health = nonzero(Some(self.health_port));
         ports.metrics = nonzero(Some(self.metrics_port));
         ports.admin = nonzero(Some(self.admin_port));
+        ports.is_health_unpublished = !self.lb_publish_health;
+        ports.forwarded = self.lb_extra_ports.iter().cloned().flatten().collect();
         ports
     }
 
@@ -80,13 +88,15 @@ impl ListenerArgs {
     pub(crate) fn with_defaults(&self, installed: FixedPorts) -> Self {
         let given_health = Some(self.health_port).filter(|&port| port != DEFAULT_HEALTH_PORT);
         // A Service whose ports the proxy keeps has an entry for each listener that is on.
-        let off = installed.health.map(|_| 0);
+        let off = (installed.health.is_some() || installed.is_health_unpublished).then_some(0);
         let mut extra_sni_ports = self.extra_sni_ports.clone();
         if extra_sni_ports.is_empty() {
             extra_sni_ports.push(PortList(installed.extra_sni));
         }
         Self {
             extra_sni_ports,
+            lb_extra_ports: [&[installed.forwarded], &self.lb_extra_ports[..]].concat(),
+            lb_publish_health: self.lb_publish_health && !installed.is_health_unpublished,
             sni_port: self.sni_port.or(installed.sni).or(off),
             tunneling_port: self.tunneling_port.or(installed.tunneling).or(off),
             health_port: given_health.or(installed.health).unwrap_or(DEFAULT_HEALTH_PORT),
@@ -116,6 +126,13 @@ pub(super) fn check_distinct(ports: &FixedPorts) -> anyhow::Result<()> {
             bail!("--{first}-port and --{second}-port are both {number}");
         }
     }
+    let health = ports.health.filter(|_| !ports.is_health_unpublished);
+    let mut published = ports.all_sni().chain(ports.tunneling).chain(health);
+    if let Some(port) = published.find(|port| ports.forwarded.contains_key(port)) {
+        bail!(
+            "--lb-extra-ports has {port}, which the Service has for one of the proxy's own ports"
+        );
+    }
     Ok(())
 }
 
@@ -124,4 +141,14 @@ fn ports(text: &str) -> Result<PortList, &'static str> {
     let ports = entries.map(|entry| entry.parse::<NonZero<u16>>().map(NonZero::get));
     let ports = ports.collect::<Result<_, _>>().map(PortList);
     ports.map_err(|_| "use a comma list of ports from 1 to 65535, such as 443,8132")
+}
+
+fn forwarded_ports(text: &str) -> Result<BTreeMap<u16, u16>, &'static str> {
+    let number = |text: &str| text.trim().parse().ok().map(NonZero::<u16>::get);
+    let entries = text.split(',').filter(|entry| !entry.trim().is_empty());
+    let pairs = entries.map(|entry| entry.split_once(':').unwrap_or((entry, entry)));
+    let ports = pairs.map(|(port, target)| number(port).zip(number(target)));
+    ports
+        .collect::<Option<_>>()
+        .ok_or("use a comma list of PORT or PORT:TARGET_PORT, such as 443:6443")
 }

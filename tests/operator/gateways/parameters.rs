@@ -5,6 +5,7 @@ use seedgate_kube_harness::cluster::object_path;
 use serde_json::{Value, json};
 
 use super::objects::{CONTROLLER, class, condition, gateway, object, reference};
+use crate::proxy::objects::until_reported;
 use crate::proxy::seed::{Seed, manifests, proxy};
 
 pub(super) async fn a_template_installs_nothing_and_stays_one(seed: &Seed) {
@@ -95,8 +96,15 @@ pub(super) async fn the_class_decides_what_the_pods_run(seed: &Seed) {
     })
     .await;
 
-    seed.patch(&format!("proxy/{name}"), json!({ "spec": { "replicas": 7 } })).await;
-    seed.until(&format!("proxy/{name}"), |it| it["spec"]["replicas"] == 1).await;
+    // An autoscaler's number holds until the template gives another. No other edit holds.
+    let own = format!("proxy/{name}");
+    seed.run(&format!("scale {own} --replicas=7")).await;
+    seed.patch(&own, json!({ "spec": { "image": "edited" } })).await;
+    assert_eq!(seed.until(&own, |it| it["spec"]["image"] == "next").await["spec"]["replicas"], 7);
+    until_reported(seed, "The Proxy was edited, and these have been put back: spec.image.").await;
+    seed.patch("proxy/settings", json!({ "spec": { "replicas": 2, "hostNetwork": true } })).await;
+    let spec = seed.until(&own, |it| it["spec"]["replicas"] == 2).await["spec"].take();
+    assert_eq!(spec["hostNetwork"], Value::Null);
 }
 
 pub(super) async fn a_gateway_waits_for_valid_parameters(seed: &Seed) {

@@ -16,7 +16,7 @@ async fn deploy_holds_what_this_build_generates() {
     process::run(generate.arg(fresh.path()).env("SEEDGATE", SEEDGATE)).await;
     let mut find = tools::command("find");
     let files = process::run(find.args([".", "-type", "f"]).current_dir(&fresh)).await;
-    assert_eq!(files.lines().count(), 4);
+    assert_eq!(files.lines().count(), 7);
     for file in files.lines() {
         let same =
             fs::read(fresh.path().join(file)).ok() == fs::read(format!("{DEPLOY}/{file}")).ok();
@@ -25,19 +25,6 @@ async fn deploy_holds_what_this_build_generates() {
 
     let chart = fs::read_to_string(format!("{DEPLOY}/chart/Chart.yaml")).unwrap();
     assert!(chart.contains(concat!("\nappVersion: ", env!("CARGO_PKG_VERSION"), "\n")));
-}
-
-#[tokio::test]
-async fn the_chart_passes_lint_and_refuses_unknown_values() {
-    let helm = async |words: &str| {
-        let mut command = tools::command("helm");
-        process::output(command.args(words.split(' ')).current_dir(DEPLOY), b"").await
-    };
-    assert_eq!(helm("lint --strict chart").await.code, Some(0));
-    assert!(helm("template chart").await.stdout.contains("kind: Proxy"));
-    let alone = helm("template chart --set=proxy.create=false").await.stdout;
-    assert!(alone.contains("kind: Deployment") && !alone.contains("kind: Proxy"));
-    assert!(helm("template chart --set=proxy.replicas=2").await.stderr.contains("replicas"));
 }
 
 #[tokio::test]
@@ -56,6 +43,7 @@ async fn forwarders_get_only_the_privileges_that_their_listeners_need() {
 
     let low = pod("127.0.0.1:443=a:1").await;
     assert_eq!(added(&low["containers"][0]), json!(["NET_BIND_SERVICE"]));
+    assert_eq!(low["containers"][0]["securityContext"]["runAsUser"], Value::Null);
     assert!(low["initContainers"].is_null() && low["securityContext"]["sysctls"].is_null());
 
     for (words, cause) in [

@@ -1,6 +1,9 @@
 //! The objects that belong to a Proxy.
 
+use http::Method;
 use seedgate_harness::net::isolated;
+use seedgate_harness::wait;
+use seedgate_kube_harness::cluster::object_path;
 use serde_json::{Value, json};
 
 use super::seed::{Seed, manifests, proxy};
@@ -19,9 +22,12 @@ const OWNED: [&str; 7] = [
 fn the_operator_undoes_drift_and_otherwise_writes_nothing() {
     isolated(async {
         let mut seed = Seed::start().await;
-        deleted_objects_come_back(&seed).await;
-        edits_are_undone(&seed).await;
         a_restart_of_the_pods_is_no_drift(&seed).await;
+        a_scale_of_the_proxy_holds(&seed).await;
+        labels_and_the_budget_come_and_go(&seed).await;
+        assert_eq!(reverts(&seed, "").await, [""; 0], "no change so far was a manual edit");
+        edits_are_undone(&seed).await;
+        deleted_objects_come_back(&seed).await;
         a_proxy_with_odd_managed_fields_is_served(&seed).await;
         a_new_operator_finds_all_in_order(&mut seed).await;
     });
@@ -33,6 +39,7 @@ fn objects_follow_the_spec_and_go_with_their_proxy() {
         let seed = Seed::start_with_garbage_collector().await;
         the_old_workload_stays_until_the_new_one_serves(&seed).await;
         permissions_shrink_with_the_scope(&seed).await;
+        the_workload_of_the_hosts_network_keeps_its_kind(&seed).await;
         a_missing_namespace_is_reported_until_it_exists(&seed).await;
         a_foreign_object_is_left_alone(&seed).await;
         seed.apply_proxy("orphan", json!({})).await;
@@ -47,6 +54,55 @@ async fn deleted_objects_come_back(seed: &Seed) {
     seed.run(&format!("delete --wait=false {}", OWNED.join(" "))).await;
     for object in OWNED {
         seed.until(object, Value::is_object).await;
+    }
+    until_reported(seed, "ClusterRoleBinding seedgate:seed:public was deleted").await;
+}
+
+/// The messages of the Events that report an undone edit, and that start with `start`.
+async fn reverts(seed: &Seed, start: &str) -> Vec<String> {
+    let selector = "reason=EditReverted,involvedObject.kind=Proxy";
+    let columns = "--no-headers -o custom-columns=:message";
+    let events = seed.run(&format!("get events --field-selector {selector} {columns}")).await;
+    events.lines().filter(|line| line.starts_with(start)).map(Into::into).collect()
+}
+
+pub(crate) async fn until_reported(seed: &Seed, start: &str) {
+    wait::until(start, async || !reverts(seed, start).await.is_empty()).await;
+}
+
+async fn a_scale_of_the_proxy_holds(seed: &Seed) {
+    seed.run("scale proxy/public --replicas=6").await;
+    seed.until("deployment/public", |now| now["spec"]["replicas"] == 6).await;
+    seed.patch("deployment/public", json!({ "status": { "replicas": 5 } })).await;
+    seed.until("proxy/public", |now| now["status"]["replicas"] == 5).await;
+
+    // This is what an autoscaler reads.
+    let scale = seed.get("proxy/public/scale").await;
+    assert_eq!([&scale["spec"]["replicas"], &scale["status"]["replicas"]], [6, 5]);
+    let selector = scale["status"]["selector"].as_str().unwrap();
+    let selected = seed.run(&format!("get deployments -o name -l {selector}")).await;
+    assert_eq!(selected.trim(), "deployment.apps/public");
+}
+
+async fn labels_and_the_budget_come_and_go(seed: &Seed) {
+    let labels = json!({ "team": "platform", "app.kubernetes.io/name": "other" });
+    let spec = json!({ "commonLabels": labels, "disruptionBudget": { "minAvailable": "50%" } });
+    seed.apply_proxy("public", spec).await;
+    for object in OWNED.into_iter().chain(["service/public"]) {
+        let labels = seed.get(object).await["metadata"]["labels"].take();
+        assert!(
+            labels["team"] == "platform" && labels["app.kubernetes.io/name"] != "other",
+            "{object}"
+        );
+    }
+    let budget = seed.get("poddisruptionbudget/public").await["spec"].take();
+    assert!(budget["minAvailable"] == "50%" && budget["maxUnavailable"].is_null(), "{budget}");
+
+    seed.apply_proxy("public", json!({ "disruptionBudget": { "enabled": false } })).await;
+    assert!(seed.get("poddisruptionbudget/public").await.is_null());
+    seed.apply_proxy("public", json!({})).await;
+    for object in OWNED.into_iter().chain(["service/public"]) {
+        assert!(seed.get(object).await["metadata"]["labels"]["team"].is_null(), "{object}");
     }
 }
 
@@ -75,6 +131,15 @@ async fn edits_are_undone(seed: &Seed) {
         let after = seed.until(object, |now| now.pointer(field) == before.pointer(field)).await;
         assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"], "{object}");
         assert_ne!(after["metadata"]["resourceVersion"], before["metadata"]["resourceVersion"]);
+    }
+    for (object, fields) in
+        [("Deployment seed/public", "spec.replicas."), ("RoleBinding seed/public", "subjects.")]
+    {
+        until_reported(
+            seed,
+            &format!("{object} was edited, and these have been put back: {fields}"),
+        )
+        .await;
     }
 }
 
@@ -158,6 +223,13 @@ async fn permissions_shrink_with_the_scope(seed: &Seed) {
     seed.rbac_catches_up().await;
     assert!(!may("list services -n default").await);
     assert!(may("list services -n seed").await);
+}
+
+async fn the_workload_of_the_hosts_network_keeps_its_kind(seed: &Seed) {
+    seed.apply_proxy("bare", json!({ "hostNetwork": true })).await;
+    let change = json!({ "spec": { "workload": "DaemonSet" } });
+    let refusal = seed.request(Method::PATCH, &object_path("proxy", "seed", "bare"), change).await;
+    assert!(refusal.unwrap_err().to_string().contains("the old pods hold the ports"));
 }
 
 async fn a_missing_namespace_is_reported_until_it_exists(seed: &Seed) {

@@ -4,6 +4,7 @@ use seedgate_harness::net::isolated;
 use seedgate_harness::process;
 use serde_json::{Value, json};
 
+use super::objects::until_reported;
 use super::seed::{DEPLOY, Seed, helm};
 
 #[test]
@@ -11,6 +12,7 @@ fn the_service_is_made_once_and_outlives_the_release() {
     isolated(async {
         let mut seed = Seed::start_with_garbage_collector().await;
         settings_follow_the_proxy_and_ports_do_not(&seed).await;
+        the_type_changes_in_place(&seed).await;
         anothers_service_is_used_only_when_adopted(&seed).await;
         a_deleted_service_is_not_made_again_unasked(&seed).await;
         let mut writes = seed.operator_writes().into_iter();
@@ -41,6 +43,11 @@ async fn settings_follow_the_proxy_and_ports_do_not(seed: &Seed) {
 
     seed.run("set selector service/public app=other").await;
     seed.until("service/public", |now| now["spec"] == set["spec"]).await;
+    until_reported(
+        seed,
+        "Service seed/public was edited, and these have been put back: spec.selector",
+    )
+    .await;
 
     seed.apply_proxy("public", json!({ "service": { "annotations": {} } })).await;
     let unset = seed.get("service/public").await;
@@ -52,6 +59,27 @@ async fn settings_follow_the_proxy_and_ports_do_not(seed: &Seed) {
     assert!(after["spec"]["loadBalancerSourceRanges"].is_null());
     assert_eq!(after["spec"]["ports"], before["spec"]["ports"]);
     assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
+}
+
+async fn the_type_changes_in_place(seed: &Seed) {
+    let balancer = json!({ "sourceRanges": ["192.0.2.0/24"], "externalTrafficPolicy": "Local" });
+    let mut first_uid = None;
+    for (settings, type_, reason) in [
+        (balancer, "LoadBalancer", "AddressPending"),
+        (json!({ "type": "NodePort" }), "NodePort", "ServiceReady"),
+        (json!({ "type": "ClusterIP", "labels": { "pool": "a" } }), "ClusterIP", "ServiceReady"),
+        (json!({}), "LoadBalancer", "AddressPending"),
+    ] {
+        seed.apply_proxy("typed", json!({ "service": settings })).await;
+        seed.reports("typed", "ServiceReady", reason).await;
+        let service = seed.get("service/typed").await;
+        assert_eq!(service["spec"]["type"], type_);
+        assert_eq!(service["metadata"]["labels"]["pool"], settings["labels"]["pool"]);
+        assert_eq!(
+            first_uid.get_or_insert(service["metadata"]["uid"].clone()),
+            &service["metadata"]["uid"]
+        );
+    }
 }
 
 async fn anothers_service_is_used_only_when_adopted(seed: &Seed) {

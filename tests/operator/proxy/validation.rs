@@ -51,6 +51,8 @@ fn invalid() -> impl Iterator<Item = (Value, &'static str, &'static str)> {
     let hub = json!({ "hub": { "hostname": "hub.test", "maxBufferMemory": "1Mi" } });
     let too_many = Vec::from_iter((0..257).map(|number| format!("a/{number}")));
     let service = |settings| json!({ "service": settings });
+    let pods = |bound| json!({ "disruptionBudget": bound });
+    let per_node = |bound| json!({ "workload": "DaemonSet", "disruptionBudget": bound });
     [
         (json!({ "replica": 3 }), "spec.replica", "unknown field"),
         (json!({ "tolerations": [{ "kye": "a" }] }), "spec.tolerations[0].kye", "unknown field"),
@@ -110,13 +112,45 @@ fn invalid() -> impl Iterator<Item = (Value, &'static str, &'static str)> {
         (service(json!({ "name": "Front" })), "spec.service.name", "lower-case"),
         (service(json!({ "ipFamilies": ["IPv4", "IPv4"] })), "ipFamilies", "IPv4"),
         (service(json!({ "adopt": true, "sourceRanges": [] })), "spec.service", "keeps its own"),
+        (service(json!({ "adopt": true, "type": "NodePort" })), "spec.service", "keeps its own"),
+        (service(json!({ "type": "ExternalName" })), "ExternalName", "NodePort"),
+        (service(json!({ "type": "NodePort", "sourceRanges": [] })), "spec.service", "the type"),
+        (
+            service(json!({ "type": "ClusterIP", "externalTrafficPolicy": "Local" })),
+            "spec.service",
+            "externalTrafficPolicy needs",
+        ),
+        (service(json!({ "extraPorts": [{ "port": 0 }] })), "service.extraPorts[0]", "1"),
+        (
+            service(json!({ "extraPorts": [{ "port": 1 }, { "port": 1 }] })),
+            "extraPorts",
+            "Duplicate",
+        ),
+        (pods(json!({ "minAvailable": 1, "maxUnavailable": 1 })), "disruptionBudget", "not both"),
+        (pods(json!({ "minAvailable": "2" })), "disruptionBudget.minAvailable", "25%"),
+        (pods(json!({ "maxUnavailable": -1 })), "disruptionBudget.maxUnavailable", "25%"),
+        (per_node(json!({ "maxUnavailable": 1 })), "spec", "no replica count"),
+        (per_node(json!({ "minAvailable": "50%" })), "spec", "no replica count"),
     ]
     .into_iter()
 }
 
-fn valid() -> [Value; 7] {
+fn valid() -> [Value; 9] {
     [
         Value::Null,
+        json!({
+            "commonLabels": { "team": "platform" },
+            "podTemplate": { "spec": { "securityContext": { "$patch": "replace", "runAsNonRoot": true } } },
+            "disruptionBudget": { "maxUnavailable": "34%" },
+            "service": { "type": "NodePort", "extraPorts": [{ "port": 443, "targetPort": 6443 }] },
+        }),
+        json!({
+            "workload": "DaemonSet",
+            "hostNetwork": true,
+            "disruptionBudget": { "minAvailable": 2 },
+            "serve": { "sniPort": 443 },
+            "service": { "type": "ClusterIP", "publishHealthPort": false, "labels": { "a": "b" } },
+        }),
         json!({ "serve": {
             "extraSniPorts": [443, 8132],
             "defaultRoute": "tenant/api:443",

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 
 use super::{
     Cidr, GoDuration, LONGEST_NAME, MemorySize, Name, NamespaceHosts, Proxy, ProxySpec, Resources,
-    Serve, ServiceSettings, extra_args,
+    Serve, ServiceSettings, ServiceType, extra_args,
 };
 use crate::api::values::{QUANTITY_RULE, is_dotted_name, is_quantity, status_address};
 
@@ -13,8 +13,12 @@ pub(crate) const PORTS_COLLIDE: &str =
 pub(crate) const TWO_SCOPES: &str = "set namespaced or namespaces, not both";
 pub(crate) const HUB_WITHOUT_SNI: &str =
     "agents reach the hub through the SNI port: set serve.sniPort";
-pub(crate) const ADOPTED_WITH_SETTINGS: &str =
-    "an adopted Service keeps its own settings: with adopt, set only name and updatePorts";
+pub(crate) const ADOPTED_WITH_SETTINGS: &str = "an adopted Service keeps its own settings: \
+    with adopt, set only name, updatePorts, extraPorts and publishHealthPort";
+pub(crate) const ONLY_FOR_LOAD_BALANCERS: &str =
+    "sourceRanges and loadBalancerClass need the type LoadBalancer";
+pub(crate) const NO_EXTERNAL_TRAFFIC: &str =
+    "externalTrafficPolicy needs the type LoadBalancer or NodePort";
 
 pub(crate) fn name_rule() -> String {
     format!(
@@ -58,6 +62,12 @@ impl Proxy {
         check_resources(resources, "spec.resources")?;
         check_serve(serve)?;
         self.check_hub()?;
+        let budget = self.spec.disruption_budget.as_ref();
+        if let Some((field, rule)) = budget.and_then(|it| it.broken_rule(self.spec.workload)) {
+            return Err(field_error(field, rule));
+        }
+        extra_args::check_variables(&self.spec)?;
+        check_extra_ports(service, serve)?;
         check_service(service)
     }
 
@@ -197,13 +207,36 @@ fn check_service(service: &ServiceSettings) -> Result<(), InvalidProxy> {
     let families = ip_families.as_ref().is_none_or(|list| !list.is_empty() && distinct(list));
     require(families, "spec.service.ipFamilies", "must name IPv4, IPv6 or both, each once")?;
 
+    let type_ = service.service_type();
+    let needs_balancer = source_ranges.is_some() || service.load_balancer_class.is_some();
+    let has_balancer = type_ == ServiceType::LoadBalancer;
+    require(has_balancer || !needs_balancer, "spec.service", ONLY_FOR_LOAD_BALANCERS)?;
+    let is_external = type_ != ServiceType::ClusterIP;
+    let has_policy = service.external_traffic_policy.is_some();
+    require(is_external || !has_policy, "spec.service", NO_EXTERNAL_TRAFFIC)?;
+
     let bare = ServiceSettings {
         name: name.clone(),
         adopt: true,
         update_ports: *update_ports,
+        extra_ports: service.extra_ports.clone(),
+        publish_health_port: service.publish_health_port,
         ..Default::default()
     };
     require(!adopt || *service == bare, "spec.service", ADOPTED_WITH_SETTINGS)
+}
+
+fn check_extra_ports(service: &ServiceSettings, serve: &Serve) -> Result<(), InvalidProxy> {
+    let field = "spec.service.extraPorts";
+    let extra = service.extra_ports();
+    require(extra.len() <= 16, field, "must have at most 16 items")?;
+    require_each(extra, |it| it.port != 0 && it.target() != 0, field, "must be from 1 to 65535")?;
+    require(distinct(&Vec::from_iter(extra.iter().map(|it| it.port))), field, "Duplicate value")?;
+    let health = Some(serve.health_port).filter(|_| service.publishes_health_port());
+    let mut published = Vec::from(serve.extra_sni_ports());
+    published.extend([health, serve.sni(), serve.tunneling()].into_iter().flatten());
+    let rule = "the Service has this port already, for one of the proxy's own";
+    require_each(extra, |it| !published.contains(&it.port), field, rule)
 }
 
 fn distinct<T: PartialEq>(items: &[T]) -> bool {
@@ -228,6 +261,6 @@ fn require(holds: bool, field: &str, rule: &str) -> Result<(), InvalidProxy> {
     if holds { Ok(()) } else { Err(field_error(field, rule)) }
 }
 
-pub(super) fn field_error(field: &str, rule: &str) -> InvalidProxy {
+pub(crate) fn field_error(field: &str, rule: &str) -> InvalidProxy {
     InvalidProxy::Field { field: field.into(), rule: rule.into() }
 }

@@ -1,11 +1,11 @@
-//! Refuses `extraArgs` that would make the pods differ from the objects around them.
+//! Refuses `extraArgs` and variables that would make the pods differ from the objects around them.
 //!
 //! The Service's ports, the probes and the permissions are derived from fields. A flag that
 //! overrode one of those could take every tenant's port off the Service.
 
-use super::InvalidProxy;
 use super::check::field_error;
 use super::serve::Serve;
+use super::{InvalidProxy, ProxySpec};
 
 pub(super) fn check(serve: &Serve) -> Result<(), InvalidProxy> {
     for (index, arg) in serve.extra_args.iter().enumerate() {
@@ -17,14 +17,34 @@ pub(super) fn check(serve: &Serve) -> Result<(), InvalidProxy> {
         if let Some((field, in_force)) = field_behind(name, serve)
             && value != in_force
         {
-            let rule = format!(
-                "--{name} would change the pods, but not their Service, probes and permissions: \
-                 set spec.serve.{field} instead"
-            );
+            let rule = rule(&format!("--{name}"), field);
             return Err(field_error(&format!("spec.serve.extraArgs[{index}]"), &rule));
         }
     }
     Ok(())
+}
+
+/// Each flag also has a variable, which the patch for the pod template could set.
+pub(super) fn check_variables(spec: &ProxySpec) -> Result<(), InvalidProxy> {
+    let pod = spec.pod_template.as_ref().and_then(|patch| patch.0.get("spec"));
+    let containers = pod.and_then(|pod| pod["containers"].as_array()).into_iter().flatten();
+    let own = containers.filter(|container| container["name"] == "seedgate");
+    let variables = own.filter_map(|container| container["env"].as_array()).flatten();
+    for name in variables.filter_map(|variable| variable["name"].as_str()) {
+        let Some(flag) = name.strip_prefix("SEEDGATE_") else { continue };
+        if let Some((field, _)) = field_behind(&flag.to_lowercase().replace('_', "-"), &spec.serve)
+        {
+            return Err(field_error("spec.podTemplate", &rule(name, field)));
+        }
+    }
+    Ok(())
+}
+
+fn rule(setting: &str, field: &str) -> String {
+    format!(
+        "{setting} would change the pods, but not their Service, probes and permissions: \
+         set spec.serve.{field} instead"
+    )
 }
 
 /// The field that `flag` overrides, and its value as a flag would give it.

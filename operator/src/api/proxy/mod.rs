@@ -6,11 +6,13 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
 
+mod budget;
 mod check;
 mod extra_args;
 mod parse;
 mod rules;
 mod serve;
+mod service;
 
 use std::collections::BTreeMap;
 
@@ -22,12 +24,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use super::values::{Cidr, GoDuration, Name, Resources};
-pub(crate) use super::values::{MemorySize, NamespaceHosts};
+pub(crate) use super::values::{MemorySize, NamespaceHosts, PodTemplatePatch};
 use crate::api::hub::HubSpec;
+pub(crate) use budget::DisruptionBudget;
 pub use check::InvalidProxy;
-pub(crate) use parse::parse_document;
+pub(crate) use check::field_error;
+pub(crate) use parse::{parse_document, read_strictly};
 pub(crate) use serve::Serve;
 pub use serve::{AccessLog, LogFormat, LogLevel, ServeSettings};
+pub(crate) use service::ServiceType;
+pub use service::{IpFamily, IpFamilyPolicy, ServiceSettings, TrafficPolicy};
 
 /// Leaves room, within a label's 63 characters, for the suffixes of derived names.
 const LONGEST_NAME: usize = 50;
@@ -42,6 +48,11 @@ const LONGEST_NAME: usize = 50;
     category = "seedgate",
     doc = "An installation of seedgate: its pods, their permissions and their LoadBalancer Service.",
     status = "ProxyStatus",
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
     attr = "allow(missing_docs)",
     attr = "non_exhaustive",
     derive = "PartialEq",
@@ -67,12 +78,21 @@ const LONGEST_NAME: usize = 50;
 }), json!({
     "rule": "(has(self.template) && self.template) == (has(oldSelf.template) && oldSelf.template)",
     "message": "template can't be changed: create another Proxy",
+}), json!({
+    "rule": "!(has(self.hostNetwork) && self.hostNetwork && has(oldSelf.hostNetwork) && oldSelf.hostNetwork) \
+        || self.workload == oldSelf.workload",
+    "message": "workload can't be changed on the host's network: the old pods hold the ports that the new ones need",
+}), json!({
+    "rule": "self.workload != 'DaemonSet' || !has(self.disruptionBudget) \
+        || !(has(self.disruptionBudget.maxUnavailable) \
+        || has(self.disruptionBudget.minAvailable) && type(self.disruptionBudget.minAvailable) != int)",
+    "message": budget::NO_REPLICA_COUNT,
 })]))]
 #[non_exhaustive]
 pub struct ProxySpec {
     /// Deployment runs a number of replicas; DaemonSet runs one pod on each node.
     pub workload: Workload,
-    /// The number of pods in a Deployment.
+    /// The number of pods in a Deployment. kubectl scale and autoscalers set it.
     #[schemars(range(min = 0))]
     pub replicas: i32,
     /// The image of the pods. By default the operator's own.
@@ -92,6 +112,18 @@ pub struct ProxySpec {
     pub pod_labels: BTreeMap<String, String>,
     /// More annotations for the pods.
     pub pod_annotations: BTreeMap<String, String>,
+    /// More labels for all objects of the installation, and for the pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) common_labels: Option<BTreeMap<String, String>>,
+    /// The pods listen on their nodes' addresses. A rollout then stops a pod before it starts the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) host_network: Option<bool>,
+    /// A strategic merge patch for the template of the proxy's pods, whose container is called seedgate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pod_template: Option<PodTemplatePatch>,
+    /// The PodDisruptionBudget of the proxy's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) disruption_budget: Option<DisruptionBudget>,
     /// The flags of seedgate serve.
     pub(crate) serve: Serve,
     /// The LoadBalancer Service. It is never deleted, and never made a second time.
@@ -116,10 +148,39 @@ impl Default for ProxySpec {
             priority_class_name: None,
             pod_labels: BTreeMap::new(),
             pod_annotations: BTreeMap::new(),
+            common_labels: None,
+            host_network: None,
+            pod_template: None,
+            disruption_budget: None,
             serve: Serve::default(),
             service: ServiceSettings::default(),
             hub: None,
             template: false,
+        }
+    }
+}
+
+impl ProxySpec {
+    /// Whether the proxy's pods share their nodes' network.
+    pub fn is_on_host_network(&self) -> bool {
+        self.host_network == Some(true)
+    }
+
+    /// The value that the user gives this label on the proxy's pods.
+    pub(crate) fn pod_label(&self, key: &str) -> Option<&str> {
+        let metadata = self.pod_template.as_ref().and_then(|patch| patch.0.get("metadata"));
+        let patched = metadata.and_then(|metadata| metadata["labels"][key].as_str());
+        let common = self.common_labels.as_ref().and_then(|labels| labels.get(key));
+        patched.or(self.pod_labels.get(key).or(common).map(String::as_str))
+    }
+
+    /// Takes all labels that the user gives off the proxy's pods.
+    pub(crate) fn clear_pod_labels(&mut self) {
+        self.pod_labels.clear();
+        self.common_labels = None;
+        let metadata = self.pod_template.as_mut().and_then(|patch| patch.0.get_mut("metadata"));
+        if let Some(metadata) = metadata.and_then(|metadata| metadata.as_object_mut()) {
+            metadata.remove("labels");
         }
     }
 }
@@ -133,82 +194,10 @@ pub enum Workload {
     DaemonSet,
 }
 
-/// The LoadBalancer Service. What is unset here stays as it is found on the Service.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [json!({
-    "rule": "!self.adopt || !(has(self.annotations) || has(self.sourceRanges) \
-        || has(self.ipFamilies) || has(self.ipFamilyPolicy) \
-        || has(self.externalTrafficPolicy) || has(self.loadBalancerClass))",
-    "message": check::ADOPTED_WITH_SETTINGS,
-})]))]
-pub struct ServiceSettings {
-    /// The Service's name. By default the Proxy's.
-    pub name: Option<Name>,
-    /// The Service exists already. Nothing but its ports is written, not even its selector.
-    pub adopt: bool,
-    /// Whether the pods keep the Service's ports in step with the routes.
-    pub update_ports: bool,
-    /// Annotations for the Service, such as those of a cloud's load balancer.
-    pub annotations: Option<BTreeMap<String, String>>,
-    /// The networks that the load balancer admits. An empty list admits all.
-    #[schemars(length(max = 1024))]
-    pub source_ranges: Option<Vec<Cidr>>,
-    /// The Service's IP families, the primary one first.
-    #[schemars(length(min = 1, max = 2), extend("x-kubernetes-list-type" = "set"))]
-    pub ip_families: Option<Vec<IpFamily>>,
-    /// Whether the Service gets addresses of both families.
-    pub ip_family_policy: Option<IpFamilyPolicy>,
-    /// Local keeps the client's address, which allow-lists need.
-    pub external_traffic_policy: Option<TrafficPolicy>,
-    /// The load balancer implementation. Kubernetes refuses to change it later.
-    pub load_balancer_class: Option<String>,
-}
-
-impl Default for ServiceSettings {
-    fn default() -> Self {
-        Self {
-            name: None,
-            adopt: false,
-            update_ports: true,
-            annotations: None,
-            source_ranges: None,
-            ip_families: None,
-            ip_family_policy: None,
-            external_traffic_policy: None,
-            load_balancer_class: None,
-        }
-    }
-}
-
-/// A value of a Service's `ipFamilies`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[allow(missing_docs)]
-pub enum IpFamily {
-    IPv4,
-    IPv6,
-}
-
-/// A value of a Service's `ipFamilyPolicy`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[allow(missing_docs)]
-pub enum IpFamilyPolicy {
-    SingleStack,
-    PreferDualStack,
-    RequireDualStack,
-}
-
-/// A value of a Service's `externalTrafficPolicy`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[allow(missing_docs)]
-pub enum TrafficPolicy {
-    Cluster,
-    Local,
-}
-
 /// What the operator last saw.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ProxyStatus {
     /// The generation of the spec that this status describes.
     pub observed_generation: Option<i64>,
@@ -216,6 +205,13 @@ pub struct ProxyStatus {
     pub address: Option<String>,
     /// Available pods and wanted pods, such as 2/3.
     pub pods: Option<String>,
+    /// The number of pods that exist, for autoscalers.
+    // The API server refuses a null in the fields of the scale subresource.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) replicas: Option<i32>,
+    /// The label selector of the pods, for autoscalers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) selector: Option<String>,
     /// The Service that has been seen to exist. While it is named here, it is not created again.
     pub service: Option<String>,
     /// Ready, and the conditions that it sums up.

@@ -69,6 +69,18 @@ where
     }
 }
 
+/// Reads the section at `path`. A field that `T` doesn't keep is an error.
+pub(crate) fn read_strictly<T>(section: &Value, path: &str) -> Result<T, InvalidProxy>
+where
+    T: Default + DeserializeOwned + Serialize,
+{
+    let parsed: T = read(section, path)?;
+    match unknown_field(section, &json!(parsed)) {
+        Some(rest) => Err(field_error(&format!("{path}{rest}"), "unknown field")),
+        None => Ok(parsed),
+    }
+}
+
 /// Reads the section at `path`, which has its default if it is absent.
 fn read<T: Default + DeserializeOwned>(section: &Value, path: &str) -> Result<T, InvalidProxy> {
     if section.is_null() {

@@ -19,6 +19,7 @@ use std::time::Duration;
 use kube::api::{ApiResource, DynamicObject, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 
+use super::reverted;
 use crate::api::Reason;
 use crate::api::proxy::Proxy;
 use crate::gateway_api::{self, Gateway, GatewayClass};
@@ -136,6 +137,12 @@ impl Controller<'_> {
         match writer.apply(|stored| own_proxy::plan(&desired, stored)).await {
             Ok(applied) if applied.written_by.is_some() => {
                 tracing::info!(gateway = %gateway.metadata.key(), "wrote the Proxy {name}");
+                if let (Some(proxy), Some(edited)) = (cached, &applied.replaced)
+                    && own_proxy::was_written_for(&desired, &**edited)
+                {
+                    let remedy = "Make the change in the Proxy that a parametersRef names.";
+                    reverted::report(self.client, proxy, "The Proxy", &applied, remedy).await;
+                }
                 Ok(())
             }
             Ok(_) => Ok(()),

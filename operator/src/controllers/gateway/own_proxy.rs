@@ -19,6 +19,9 @@ use crate::routes::digest::short_digest;
 /// Holds `<namespace>/<name>` of the Gateway, on its Proxy and on its Service.
 const GATEWAY_ANNOTATION: &str = "seedgate.io/gateway";
 
+/// Holds the templates' `replicas`, a dot, and a digest of the whole spec that they gave.
+const DESCRIBED_ANNOTATION: &str = "seedgate.io/described";
+
 /// On a Service in the operator's namespace, these would ask for routes in the operator's name.
 const RESERVED_PREFIXES: [&str; 2] = ["seedgate.io/", "nodeport-proxy.k8s.io/"];
 
@@ -54,7 +57,7 @@ pub(super) fn describe(
     let mut spec = templates.class.map_or_else(ProxySpec::default, |class| class.spec.clone());
     // An adopted Service selects by these labels, and would send its clients to the Gateway's pods.
     if spec.service.adopt {
-        spec.pod_labels.clear();
+        spec.clear_pod_labels();
     }
     // The pods run in the operator's namespace, so a Gateway's owner may not say what they run.
     if let Some(own) = templates.own {
@@ -64,6 +67,8 @@ pub(super) fn describe(
     }
     spec.template = false;
     spec.hub = None;
+    // On the host's network, the Gateway's owner would choose which ports of the nodes are open.
+    spec.host_network = None;
 
     let mut annotations = gateway.spec.infrastructure.annotations.clone();
     annotations.extend(spec.service.annotations.unwrap_or_default());
@@ -74,6 +79,7 @@ pub(super) fn describe(
         adopt: false,
         update_ports: true,
         annotations: Some(annotations),
+        extra_ports: None,
         ..spec.service
     };
 
@@ -90,12 +96,34 @@ pub(super) fn describe(
     let mut proxy = Proxy::new(&name(&key), spec);
     proxy.metadata.namespace = Some(namespace.into());
     proxy.annotations_mut().insert(GATEWAY_ANNOTATION.into(), key.to_string());
+    let replicas = proxy.spec.replicas;
+    let digest = short_digest(&[&json!(proxy.spec).to_string()]);
+    proxy.annotations_mut().insert(DESCRIBED_ANNOTATION.into(), format!("{replicas}.{digest}"));
     proxy.check().map_err(|error| Cause::new(Reason::InvalidParameters, error.to_string()))?;
     Ok(proxy)
 }
 
 pub(super) fn is_as_described(stored: &Proxy, desired: &Proxy) -> bool {
-    stored.spec == desired.spec && gateway_of(stored) == gateway_of(desired)
+    stored.spec == scaled(desired, stored, stored.spec.replicas).spec
+        && gateway_of(stored) == gateway_of(desired)
+        && was_written_for(desired, stored)
+}
+
+/// Whether `stored` was last written from the same templates. If it differs, it has been edited.
+pub(super) fn was_written_for(desired: &Proxy, stored: &impl ResourceExt) -> bool {
+    stored.annotations().get(DESCRIBED_ANNOTATION)
+        == desired.annotations().get(DESCRIBED_ANNOTATION)
+}
+
+/// `desired` with the `replicas` of `stored`, which an autoscaler may have set. They hold until the
+/// templates give another number.
+fn scaled(desired: &Proxy, stored: &impl ResourceExt, replicas: i32) -> Proxy {
+    let mut scaled = desired.clone();
+    let described = stored.annotations().get(DESCRIBED_ANNOTATION);
+    if described.is_some_and(|it| it.starts_with(&format!("{}.", desired.spec.replicas))) {
+        scaled.spec.replicas = replicas;
+    }
+    scaled
 }
 
 /// The Proxy as it is written: without nulls, which the API server refuses in place of an enum.
@@ -110,16 +138,20 @@ pub(super) fn plan(
     desired: &Proxy,
     stored: Option<Arc<DynamicObject>>,
 ) -> Result<Plan<DynamicObject>, Cause> {
-    let object = to_object(desired);
-    let Some(stored) = stored else { return Ok(Plan::Create(object)) };
+    let Some(stored) = stored else { return Ok(Plan::Create(to_object(desired))) };
     if gateway_of(&*stored) != gateway_of(desired) {
         let message = format!("the Proxy {} exists, and is not this Gateway's", Key::of(desired));
         return Err(Cause::new(Reason::NoResources, message));
     }
-    if ProxySpec::deserialize(&stored.data["spec"]).is_ok_and(|spec| spec == desired.spec) {
+    let spec = ProxySpec::deserialize(&stored.data["spec"]).ok();
+    let replicas = spec.as_ref().unwrap_or(&desired.spec).replicas;
+    let desired = scaled(desired, &*stored, replicas);
+    if spec.as_ref() == Some(&desired.spec) && was_written_for(&desired, &*stored) {
         return Ok(Plan::Keep(stored));
     }
-    Ok(Plan::Update(Arc::unwrap_or_clone(stored).data(object.data)))
+    let mut next = Arc::unwrap_or_clone(stored).data(to_object(&desired).data);
+    next.annotations_mut().extend(desired.annotations().clone());
+    Ok(Plan::Update(next))
 }
 
 /// What the class sets stays, so that a Gateway can't undo a restriction such as `sourceRanges`.
@@ -133,6 +165,6 @@ fn overlaid(class: ServiceSettings, own: ServiceSettings) -> ServiceSettings {
         ip_family_policy: class.ip_family_policy.or(own.ip_family_policy),
         external_traffic_policy: class.external_traffic_policy.or(own.external_traffic_policy),
         load_balancer_class: class.load_balancer_class.or(own.load_balancer_class),
-        ..ServiceSettings::default()
+        ..class
     }
 }

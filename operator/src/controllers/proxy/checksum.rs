@@ -10,6 +10,9 @@ use kube::api::DynamicObject;
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
+use crate::manifests::update_metadata;
+
+/// It holds a hash of the desired object alone, a dot, and the checksum.
 const ANNOTATION: &str = "seedgate.io/seal";
 
 /// `kubectl rollout restart` sets it. Taking it away would restart the pods a second time.
@@ -19,6 +22,12 @@ const POD_ANNOTATIONS: &str = "/spec/template/metadata/annotations";
 /// Whether `stored` is what writing `desired` gave.
 pub(super) fn is_valid(desired: &DynamicObject, stored: &DynamicObject) -> bool {
     stored.annotations().get(ANNOTATION) == Some(&compute(desired, stored))
+}
+
+/// Whether `stored` was last written for `desired`. If it differs now, somebody has edited it.
+pub(super) fn was_written_for(desired: &DynamicObject, stored: &DynamicObject) -> bool {
+    let seal = stored.annotations().get(ANNOTATION);
+    seal.is_some_and(|seal| seal.starts_with(&hash(json!(desired))))
 }
 
 /// Annotates `next`, which is about to be written for `desired`, and whose dry run gave `result`.
@@ -38,8 +47,7 @@ pub(super) fn restore(desired: &DynamicObject, mut stored: DynamicObject) -> Dyn
     {
         pod_annotations[RESTARTED_AT] = time;
     }
-    stored.labels_mut().extend(desired.labels().clone());
-    stored.annotations_mut().extend(desired.annotations().clone());
+    update_metadata(desired, &mut stored);
     stored.metadata.owner_references.clone_from(&desired.metadata.owner_references);
     stored
 }
@@ -53,9 +61,13 @@ fn compute(desired: &DynamicObject, stored: &DynamicObject) -> String {
     let labels: Vec<_> = desired.labels().keys().map(|key| stored.labels().get(key)).collect();
     let annotations: Vec<_> =
         desired.annotations().keys().map(|key| stored.annotations().get(key)).collect();
-    let mut covered = json!([desired, body, labels, annotations, stored.owner_references()]);
-    covered.sort_all_objects();
-    let hash = digest(&SHA256, covered.to_string().as_bytes());
+    let covered = json!([body, labels, annotations, stored.owner_references()]);
+    format!("{}.{}", hash(json!(desired)), hash(covered))
+}
+
+fn hash(mut value: Value) -> String {
+    value.sort_all_objects();
+    let hash = digest(&SHA256, value.to_string().as_bytes());
     hash.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -10,12 +10,13 @@ use kube::api::{ApiResource, DynamicObject};
 use kube::{Client, ResourceExt};
 use serde_json::Value;
 
-use super::objects;
+use super::{REMEDY, objects, status};
 use crate::api::Reason;
 use crate::api::proxy::Proxy;
+use crate::controllers::reverted;
 use crate::kube::apply::Plan;
 use crate::kube::conditions::Cause;
-use crate::manifests::{Component, MANAGED_ANNOTATIONS, PART_OF_LABEL};
+use crate::manifests::{Component, PART_OF_LABEL, update_metadata};
 
 /// Returns the Service as it is stored. `desired` is `None` if the Service is adopted.
 pub(super) async fn apply(
@@ -30,6 +31,10 @@ pub(super) async fn apply(
         .await
         .map_err(|error| objects::explain(error, &format!("Service {name}")))?;
     objects::log_write(&applied);
+    if applied.replaced.is_some() && status::is_settled(proxy) {
+        let object = objects::describe(&applied.object);
+        reverted::report(client, proxy, &object, &applied, REMEDY).await;
+    }
     Ok(applied.object)
 }
 
@@ -39,7 +44,7 @@ pub(super) fn selects(service: &DynamicObject, proxy: &Proxy) -> bool {
     let own_labels = Component::proxy(proxy).labels();
     let is_on_pods = |(key, value): (&String, &Value)| match own_labels.get(key) {
         Some(own) => own == value,
-        None => proxy.spec.pod_labels.get(key).is_some_and(|given| value == given),
+        None => proxy.spec.pod_label(key).is_some_and(|given| value == given),
     };
     !selector.is_empty() && selector.iter().all(is_on_pods)
 }
@@ -83,13 +88,7 @@ fn has_our_label(service: &DynamicObject) -> bool {
 }
 
 fn with_settings(desired: &DynamicObject, mut service: DynamicObject) -> DynamicObject {
-    let managed = service.annotations_mut().remove(MANAGED_ANNOTATIONS).unwrap_or_default();
-    for key in managed.split(',') {
-        service.annotations_mut().remove(key);
-    }
-    service.annotations_mut().extend(desired.annotations().clone());
-    service.labels_mut().extend(desired.labels().clone());
-
+    update_metadata(desired, &mut service);
     for (field, value) in desired.data["spec"].as_object().into_iter().flatten() {
         let stored = &service.data["spec"][field];
         let is_right = match field.as_str() {
@@ -103,6 +102,12 @@ fn with_settings(desired: &DynamicObject, mut service: DynamicObject) -> Dynamic
         if !is_right {
             service.data["spec"][field] = value.clone();
         }
+    }
+    // The API server clears a load balancer's other fields when the type changes, but not this one.
+    if let Some(spec) = service.data["spec"].as_object_mut()
+        && spec["type"] != "LoadBalancer"
+    {
+        spec.remove("loadBalancerSourceRanges");
     }
     service
 }

@@ -32,6 +32,9 @@ use status::StatusBuilder;
 /// Changes arrive by watch. A pass after this long only bounds the harm of one that was missed.
 const RESYNC: Duration = Duration::from_secs(300);
 
+/// For whoever has edited one of a Proxy's objects.
+const REMEDY: &str = "Make the change in the Proxy.";
+
 const QUEUE: reconcile::Config = reconcile::Config {
     // It gathers the bursts of a rollout, and slows a fight with another controller.
     debounce: Duration::from_millis(250),

@@ -7,10 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::DynamicObject;
 use kube::{Api, Client, Resource, ResourceExt};
 
-use super::checksum;
 use super::objects::{self, Listing, describe};
+use super::{REMEDY, checksum, status};
 use crate::api::Reason;
 use crate::api::proxy::Proxy;
+use crate::controllers::reverted;
 use crate::kube::apply::{Plan, Writer};
 use crate::kube::client::send;
 use crate::kube::conditions::Cause;
@@ -53,6 +54,13 @@ impl<'a> OwnedObjects<'a> {
             .await
             .map_err(|error| objects::explain(error, &describe(&desired)))?;
         objects::log_write(&applied);
+        let is_repair = match &applied.replaced {
+            Some(edited) => checksum::was_written_for(&desired, edited),
+            None => status::is_settled(self.proxy),
+        };
+        if is_repair {
+            reverted::report(self.client, self.proxy, &describe(&desired), &applied, REMEDY).await;
+        }
         Ok(applied.object)
     }
 

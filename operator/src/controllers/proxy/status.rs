@@ -8,6 +8,7 @@ use crate::api::ConditionType::{self, PodsReady, Reconciled, ServiceReady};
 use crate::api::Reason;
 use crate::api::proxy::{Proxy, ProxyStatus, Workload};
 use crate::kube::conditions::{self, Cause, ConditionStatus};
+use crate::manifests::Component;
 
 /// The next status. What a pass doesn't get to stays as it was, and so do the hub's conditions.
 pub(super) struct StatusBuilder<'a> {
@@ -21,6 +22,14 @@ struct PodCounts {
     running: i64,
     updated: i64,
     available: i64,
+}
+
+/// Whether an earlier pass has applied the present spec, so that a write now is a repair.
+pub(super) fn is_settled(proxy: &Proxy) -> bool {
+    let Some(status) = &proxy.status else { return false };
+    let is_reconciled =
+        conditions::find(&status.conditions, Reconciled).is_some_and(conditions::is_true);
+    is_reconciled && status.observed_generation == proxy.metadata.generation
 }
 
 impl<'a> StatusBuilder<'a> {
@@ -43,7 +52,7 @@ impl<'a> StatusBuilder<'a> {
         let name = service.name_any();
         let ingress = &service.data["status"]["loadBalancer"]["ingress"][0];
         let address = ingress["ip"].as_str().or(ingress["hostname"].as_str());
-        // An adopted Service may be of a type that never gets an address of this kind.
+        // The other types never get an address of this kind.
         let expects_address = service.data["spec"]["type"] == "LoadBalancer";
         let readiness = if !load_balancer::selects(service, self.proxy) {
             let message = format!("Service {name} doesn't select these pods");
@@ -78,6 +87,8 @@ impl<'a> StatusBuilder<'a> {
             ConditionStatus::yes(Reason::PodsReady, "")
         };
         self.status.pods = Some(format!("{available}/{desired}"));
+        self.status.replicas = running.try_into().ok();
+        self.status.selector = Some(Component::proxy(self.proxy).selector());
         self.set(PodsReady, readiness);
     }
 

@@ -11,9 +11,8 @@ use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{ObjectMeta, PostParams};
+use k8s_openapi::api::core::v1::{Event, ObjectReference};
+use kube::api::PostParams;
 use kube::{Api, Client};
 use seedgate_core::config::Origin;
 use tokio::sync::watch;
@@ -22,16 +21,13 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::digest::short_digest;
 use super::warnings::OriginWarning;
 use crate::kube::client::{RequestError, backoff, send};
-use crate::kube::lease::host_name;
+use crate::kube::event;
 
 /// The time between two Events, which keeps a thousand problems from becoming a burst of writes.
 const PACE: Duration = Duration::from_millis(20);
 
 /// Kubernetes deletes an Event after an hour, so those of lasting problems are sent this often.
 const RESEND_INTERVAL: Duration = Duration::from_secs(600);
-
-/// The longest name of an Event, and of the object that it is about.
-const MAX_NAME: usize = 253;
 
 pub(super) struct Recorder<'a> {
     client: &'a Client,
@@ -107,23 +103,7 @@ impl<'a> Recorder<'a> {
 fn event(OriginWarning { origin, warning }: &OriginWarning) -> Option<Event> {
     let reason = warning.reason.as_str();
     let digest = short_digest(&[&origin.uid, reason, &warning.message]);
-    let start: String = origin.name.chars().take(MAX_NAME - digest.len() - 1).collect();
-    let name = format!("{}.{digest}", start.trim_end_matches(['-', '.']));
-    let now = Time(jiff::Timestamp::now());
-    Some(Event {
-        metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
-        involved_object: reference(origin)?,
-        type_: Some("Warning".into()),
-        reason: Some(reason.into()),
-        message: Some(warning.message.clone()),
-        source: Some(EventSource { component: Some("seedgate".into()), host: None }),
-        reporting_component: Some("seedgate".into()),
-        reporting_instance: Some(host_name()),
-        first_timestamp: Some(now.clone()),
-        last_timestamp: Some(now),
-        count: Some(1),
-        ..Event::default()
-    })
+    Some(event::warning(reference(origin)?, reason, &warning.message, &digest))
 }
 
 fn reference(origin: &Origin) -> Option<ObjectReference> {

@@ -3,6 +3,7 @@
 //! Its address is in every tenant's kubeconfig, so the proxy never creates or deletes the Service,
 //! and changes nothing in it but `spec.ports`. Nothing here does I/O.
 
+mod fixed;
 mod names;
 mod plan;
 mod ports;
@@ -10,7 +11,8 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use fixed::fixed_entries;
+pub(super) use fixed::fixed_ports;
 pub use plan::{Action, Change, PortPlan};
-pub(crate) use ports::extra_sni_entry;
-pub(super) use ports::{fixed_ports, reconcile};
+pub(super) use ports::reconcile;
 pub(super) use state::LoadBalancerState;

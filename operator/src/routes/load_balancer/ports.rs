@@ -8,34 +8,13 @@ use std::sync::Arc;
 
 use seedgate_core::config::{OriginKind, Reason, Warning};
 
+use super::fixed::{Entry, fixed_entries};
 use super::names::{entry_name, legacy_entry_name, reserve};
 use super::plan::{Action, PortPlan};
 use crate::routes::merge::PortRequest;
 use crate::routes::objects::Port;
 use crate::routes::settings::FixedPorts;
 use crate::routes::warnings::OriginWarning;
-
-const HEALTH_ENTRY: &str = "healthz";
-const SNI_ENTRY: &str = "sni-listener";
-const TUNNELING_ENTRY: &str = "tunneling-listener";
-
-/// The proxy's fixed ports, as far as the names of the `present` entries tell them.
-pub(in crate::routes) fn fixed_ports(present: &[Port]) -> FixedPorts {
-    let find = |name: &str| present.iter().find(|entry| entry.name == name)?.tcp_number();
-    let numbers = present.iter().filter_map(Port::tcp_number);
-    FixedPorts {
-        sni: find(SNI_ENTRY),
-        extra_sni: numbers.filter(|&port| find(&extra_sni_entry(port)) == Some(port)).collect(),
-        tunneling: find(TUNNELING_ENTRY),
-        health: find(HEALTH_ENTRY),
-        ..FixedPorts::default()
-    }
-}
-
-/// The name of the entry for a further SNI port.
-pub(crate) fn extra_sni_entry(port: u16) -> String {
-    format!("{SNI_ENTRY}-{port}")
-}
 
 /// Plans the change from the `present` entries to those for the `fixed` ports and the `requests`.
 ///
@@ -49,6 +28,7 @@ pub(in crate::routes) fn reconcile(
     let desired = desired_ports(fixed, requests);
     let matches = match_entries(present, &desired);
     let mut plan = PortPlan::default();
+    plan.warnings.extend(requests.iter().filter_map(|request| forwarded_elsewhere(request, fixed)));
     let mut names: HashSet<String> =
         matches.keys().map(|&index| present[index].name.clone()).collect();
 
@@ -62,8 +42,8 @@ pub(in crate::routes) fn reconcile(
         if kept.name.is_empty() && desired.len() > 1 {
             kept.name = reserve(&matched.name, &mut names);
         }
-        if kept.name != entry.name || !leads_to(entry, matched.port) {
-            kept = pointed_at(matched.port, kept);
+        if kept.name != entry.name || !leads_to(entry, matched) {
+            kept = pointed_at(matched, kept);
             plan.record(Action::Repair, &kept);
         }
         plan.ports.push(kept);
@@ -79,7 +59,7 @@ pub(in crate::routes) fn reconcile(
             continue;
         }
         let name = reserve(&missing.name, &mut names);
-        let entry = pointed_at(missing.port, Port { name, ..Port::default() });
+        let entry = pointed_at(missing, Port { name, ..Port::default() });
         plan.record(Action::Add, &entry);
         plan.ports.push(entry);
     }
@@ -89,6 +69,7 @@ pub(in crate::routes) fn reconcile(
 /// A port that should have an entry.
 struct DesiredPort<'a> {
     port: u16,
+    target: u16,
     name: String,
     /// `None` for the proxy's fixed ports, which no limit holds back.
     request: Option<&'a PortRequest>,
@@ -97,21 +78,19 @@ struct DesiredPort<'a> {
 /// Each port once, in the order in which they get entries: the fixed ones, then by age.
 fn desired_ports<'a>(fixed: &FixedPorts, requests: &'a [PortRequest]) -> Vec<DesiredPort<'a>> {
     let mut desired = Vec::new();
-    for (port, name) in
-        [(fixed.health, HEALTH_ENTRY), (fixed.sni, SNI_ENTRY), (fixed.tunneling, TUNNELING_ENTRY)]
-    {
-        if let Some(port) = port {
-            desired.push(DesiredPort { port, name: name.into(), request: None });
-        }
-    }
-    for &port in &fixed.extra_sni {
-        desired.push(DesiredPort { port, name: extra_sni_entry(port), request: None });
+    for Entry { name, port, target } in fixed_entries(fixed, !requests.is_empty()) {
+        desired.push(DesiredPort { port, target, name, request: None });
     }
     let mut requests: Vec<&PortRequest> = requests.iter().collect();
     requests.sort_by_key(|request| (&request.claimant, request.port));
     for request in requests {
         let name = entry_name(request);
-        desired.push(DesiredPort { port: request.port, name, request: Some(request) });
+        desired.push(DesiredPort {
+            port: request.port,
+            target: request.port,
+            name,
+            request: Some(request),
+        });
     }
     let mut seen = HashSet::new();
     desired.retain(|desired| seen.insert(desired.port));
@@ -153,14 +132,15 @@ fn match_entries<'a>(
     matches
 }
 
-fn leads_to(entry: &Port, port: u16) -> bool {
-    entry.tcp_number() == Some(port) && entry.target_port.as_ref().is_none_or(|it| *it == port)
+fn leads_to(entry: &Port, desired: &DesiredPort) -> bool {
+    let target = entry.target_port.clone().unwrap_or_else(|| entry.port.into());
+    entry.tcp_number() == Some(desired.port) && target == desired.target
 }
 
-fn pointed_at(port: u16, entry: Port) -> Port {
+fn pointed_at(desired: &DesiredPort, entry: Port) -> Port {
     Port {
-        port: port.into(),
-        target_port: Some(port.into()),
+        port: desired.port.into(),
+        target_port: Some(desired.target.into()),
         protocol: Some("TCP".into()),
         ..entry
     }
@@ -179,4 +159,15 @@ fn budget_exceeded(request: &PortRequest, max_ports: usize) -> OriginWarning {
         request.port,
     );
     OriginWarning { origin, warning: Warning::new(Reason::PortBudgetExceeded, message) }
+}
+
+fn forwarded_elsewhere(request: &PortRequest, fixed: &FixedPorts) -> Option<OriginWarning> {
+    let target = fixed.forwarded.get(&request.port).filter(|&&target| target != request.port)?;
+    let origin = Arc::clone(&request.claimant.origin);
+    let message = format!(
+        "{} {} is not published, because --lb-extra-ports leads that port to {target}: use another",
+        origin.kind.port_field(),
+        request.port,
+    );
+    Some(OriginWarning { origin, warning: Warning::new(Reason::PortUnavailable, message) })
 }

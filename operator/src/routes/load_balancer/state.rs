@@ -27,9 +27,11 @@ impl LoadBalancerState {
         let ingress_ips = ingress.iter().filter_map(|ingress| ingress.ip.as_ref());
         let addresses =
             ingress_ips.chain(&spec.cluster_ip).chain(&spec.cluster_ips).chain(&spec.external_ips);
+        // In front of pods on the host's network, for one, no client comes through the Service.
+        let is_internal = spec.r#type == "ClusterIP" && spec.external_ips.is_empty();
         Self {
             is_unread: false,
-            hides_client_addresses: spec.external_traffic_policy != "Local",
+            hides_client_addresses: !is_internal && spec.external_traffic_policy != "Local",
             host_names: ingress.iter().filter_map(|ingress| ingress.hostname.clone()).collect(),
             public_addresses: public_addresses(service),
             addresses: addresses.filter_map(|address| address.parse().ok()).collect(),

@@ -139,3 +139,26 @@ proptest! {
         prop_assert_eq!(run(&ports, &requests).changes, []);
     }
 }
+
+#[test]
+fn a_forwarded_port_keeps_its_target_and_a_route_of_that_number_is_told() {
+    let fixed =
+        FixedPorts { forwarded: [(443, 6443), (30001, 80)].into(), ..FixedPorts::default() };
+    let requests = [request("a", "api", 30001)];
+    let plan = reconcile(&[entry("https", 443)], &fixed, &requests, None);
+    assert_eq!(changes(&plan), ["repair 443 (https)", "add 30001 (extra-30001)"]);
+    assert_eq!(plan.ports[0].target_port, Some(json!(6443)));
+    assert!(plan.problems()[0].message.contains("--lb-extra-ports leads that port to 80"));
+    assert!(reconcile(&plan.ports, &fixed, &requests, None).changes.is_empty());
+    assert_eq!(fixed_ports(&plan.ports).forwarded, [(30001, 80)].into());
+}
+
+#[test]
+fn the_health_port_is_left_out_on_request_unless_it_is_the_only_one() {
+    let fixed =
+        FixedPorts { health: Some(8002), is_health_unpublished: true, ..FixedPorts::default() };
+    let present = [entry("healthz", 8002)];
+    assert!(reconcile(&present, &fixed, &[], None).changes.is_empty());
+    let plan = reconcile(&present, &fixed, &[request("a", "api", 30001)], None);
+    assert_eq!(changes(&plan), ["remove 8002 (healthz)", "add 30001 (a-api-30001)"]);
+}

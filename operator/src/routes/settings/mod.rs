@@ -86,11 +86,11 @@ impl Default for Settings {
             host: Host::default(),
             ports: FixedPorts {
                 sni: Some(6443),
-                extra_sni: Vec::new(),
                 tunneling: Some(8088),
                 health: Some(8002),
                 metrics: Some(9002),
                 admin: Some(9001),
+                ..FixedPorts::default()
             },
             proxy_protocol: false,
             load_balancer: None,

@@ -1,5 +1,6 @@
 //! The ports that the proxy opens whatever its routes are.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use seedgate_core::config::{ListenerConfig, Protocol, Reason, ServerName, Warning};
@@ -20,6 +21,10 @@ pub struct FixedPorts {
     pub metrics: Option<u16>,
     /// Shows the status page.
     pub admin: Option<u16>,
+    /// Whether the LoadBalancer goes without the health port.
+    pub is_health_unpublished: bool,
+    /// Further ports of the LoadBalancer, each with the port of the pods that it leads to.
+    pub forwarded: BTreeMap<u16, u16>,
 }
 
 /// One of the [`FixedPorts`].

@@ -1,0 +1,45 @@
+{{- if (.Values.podMonitor).enabled }}
+{{- $ports := include "seedgate.ports" . | fromYaml }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "seedgate.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: seedgate
+      app.kubernetes.io/component: proxy
+  podMetricsEndpoints:
+    - port: {{ eq $ports.metrics $ports.health | ternary "health" "metrics" }}
+      path: /metrics
+      {{- with .Values.podMonitor.interval }}
+      interval: {{ quote . }}
+      {{- end }}
+{{- end }}
+{{- if (.Values.prometheusRule).enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "seedgate.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
+spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if (.Values.dashboard).enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ printf "%s-dashboard" .Release.Name | quote }}
+  namespace: {{ .Values.dashboard.namespace | default .Release.Namespace | quote }}
+  labels: {{- include "seedgate.labelsWith" (list . .Values.dashboard.labels) | nindent 4 }}
+  {{- with .Values.dashboard.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+data:
+  seedgate.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

@@ -1,0 +1,47 @@
+{{- if (.Values.networkPolicy).enabled }}
+{{- $ports := include "seedgate.ports" . | fromYaml }}
+{{- /* Routes and clusters get ports at any time, so all but the metrics port are open. */}}
+{{- $guarded := dict "proxy" (eq $ports.metrics $ports.health | ternary 0 $ports.metrics | int) "hub" 8002 }}
+{{- range $component, $metrics := $guarded }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ printf "%s-%s" $.Release.Name $component | quote }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "seedgate.labels" $ | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: seedgate
+      app.kubernetes.io/component: {{ $component }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports:
+        {{- if gt $metrics 1 }}
+        - { protocol: TCP, port: 1, endPort: {{ sub $metrics 1 }} }
+        {{- end }}
+        {{- if lt $metrics 65535 }}
+        - { protocol: TCP, port: {{ add1 $metrics }}, endPort: 65535 }
+        {{- end }}
+    {{- if and $metrics $.Values.networkPolicy.metricsFrom }}
+    - ports:
+        - { protocol: TCP, port: {{ $metrics }} }
+      from: {{- toYaml $.Values.networkPolicy.metricsFrom | nindent 8 }}
+    {{- end }}
+  egress: [{}]
+{{- end }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "seedgate.operator" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "seedgate.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "seedgate.selector" . | nindent 6 }}
+  # Only the kubelet connects to the operator, and no policy holds for the kubelet.
+  policyTypes: [Ingress, Egress]
+  egress: [{}]
+{{- end }}
