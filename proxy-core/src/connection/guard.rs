@@ -108,6 +108,9 @@ impl ConnectionGuard {
             route.stats().unanswered.add(1);
         }
         attempts.record_failure(backend.address(), error);
+        if attempts.is_last() {
+            route.set_exhausted(true);
+        }
 
         // When a second backend hangs up on the same hello, the hello may be what is wrong.
         let is_hang_up = |error| matches!(error, BackendError::Reset | BackendError::Closed);

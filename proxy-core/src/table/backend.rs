@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::health::{BackendError, Health};
+use super::health::{BackendError, Failure, Health};
 
 /// A new apiserver has cold caches and no connections, so "fewest connections" would overload it.
 const SLOW_START: Duration = Duration::from_secs(30);
@@ -64,6 +64,14 @@ impl Backend {
     /// Why it is not healthy.
     pub fn last_error(&self) -> Option<BackendError> {
         self.health.lock().unwrap().as_ref()?.error()
+    }
+
+    /// The failure that is held against it, and how long ago that was.
+    ///
+    /// This is [`Self::last_error`], or else one timed-out dial, which leaves it healthy.
+    pub fn last_failure(&self) -> Option<(BackendError, Duration)> {
+        let failure = self.health.lock().unwrap().as_ref()?.last_failure()?;
+        Some((failure.error, failure.time.elapsed()))
     }
 
     pub(crate) fn new(address: SocketAddr, slow_start: Option<Instant>) -> Self {
@@ -125,7 +133,7 @@ impl Backend {
 
     /// A dial has succeeded. That ends no ejection: the kernel accepts for a frozen process too.
     pub(crate) fn record_accept(&self) {
-        self.amend(|health| health.has_timed_out = false);
+        self.amend(|health| health.timed_out = None);
     }
 
     /// Ends an ejection for which an accepted connection is proof enough.
@@ -144,9 +152,9 @@ impl Backend {
     }
 
     /// Sets the verdict of the active check.
-    pub(crate) fn record_check(&self, error: Option<BackendError>) {
-        match error {
-            Some(_) => self.health.lock().unwrap().get_or_insert_default().failed_check = error,
+    pub(crate) fn record_check(&self, failure: Option<Failure>) {
+        match failure {
+            Some(_) => self.health.lock().unwrap().get_or_insert_default().failed_check = failure,
             None => self.amend(|health| health.failed_check = None),
         }
     }

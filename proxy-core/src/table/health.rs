@@ -37,15 +37,22 @@ pub enum BackendError {
     NotHttp,
 }
 
+/// An error, and when it happened.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Failure {
+    pub(crate) error: BackendError,
+    pub(crate) time: Instant,
+}
+
 /// The default is a backend with nothing against it.
 #[derive(Debug, Default)]
 pub(super) struct Health {
     /// The passive verdict. It holds from a failure until an answer.
     ejection: Option<Ejection>,
     /// The active verdict.
-    pub(super) failed_check: Option<BackendError>,
-    /// Its last dial timed out. One lost SYN does that too, so only a second one ejects it.
-    pub(super) has_timed_out: bool,
+    pub(super) failed_check: Option<Failure>,
+    /// When its last dial timed out. One lost SYN does that too, so only a second one ejects it.
+    pub(super) timed_out: Option<Instant>,
 }
 
 #[derive(Debug)]
@@ -87,14 +94,26 @@ impl fmt::Display for BackendError {
     }
 }
 
+impl Failure {
+    pub(crate) fn now(error: BackendError) -> Self {
+        Self { error, time: Instant::now() }
+    }
+}
+
 impl Health {
     pub(super) fn is_spotless(&self) -> bool {
-        self.error().is_none() && !self.has_timed_out
+        self.last_failure().is_none()
     }
 
     /// Why it is unhealthy, if it is.
     pub(super) fn error(&self) -> Option<BackendError> {
-        self.failed_check.or(self.ejection.as_ref().map(|ejection| ejection.error))
+        self.verdict().map(|failure| failure.error)
+    }
+
+    /// Why it is unhealthy, or else the one timeout that has not ejected it.
+    pub(super) fn last_failure(&self) -> Option<Failure> {
+        let error = BackendError::ConnectTimeout;
+        self.verdict().or(self.timed_out.map(|time| Failure { error, time }))
     }
 
     pub(super) fn is_ejected(&self) -> bool {
@@ -117,7 +136,7 @@ impl Health {
 
     pub(super) fn record_answer(&mut self) {
         self.ejection = None;
-        self.has_timed_out = false;
+        self.timed_out = None;
     }
 
     pub(super) fn forget_failed_dials(&mut self) {
@@ -129,8 +148,8 @@ impl Health {
     pub(super) fn record_failure(&mut self, error: BackendError, started: Instant) {
         let duration = match &self.ejection {
             _ if error == BackendError::NoSourcePort => return,
-            None if error == BackendError::ConnectTimeout && !self.has_timed_out => {
-                self.has_timed_out = true;
+            None if error == BackendError::ConnectTimeout && self.timed_out.is_none() => {
+                self.timed_out = Some(Instant::now());
                 return;
             }
             None => FIRST_EJECTION,
@@ -140,6 +159,11 @@ impl Health {
         };
         let since = Instant::now();
         self.ejection = Some(Ejection { error, since, duration, next_trial: since + duration });
+    }
+
+    fn verdict(&self) -> Option<Failure> {
+        let ejection = self.ejection.as_ref();
+        self.failed_check.or(ejection.map(|it| Failure { error: it.error, time: it.since }))
     }
 
     fn delay_trials(&mut self, until: Instant) {
@@ -215,7 +239,8 @@ mod tests {
 
     #[test]
     fn an_answer_to_a_client_does_not_clear_a_failed_check() {
-        let mut health = Health { failed_check: Some(Status(500)), ..Health::default() };
+        let failed_check = Some(Failure::now(Status(500)));
+        let mut health = Health { failed_check, ..Health::default() };
         health.record_answer();
         assert_eq!(health.error().unwrap().to_string(), "status_500");
     }

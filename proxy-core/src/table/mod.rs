@@ -21,9 +21,10 @@ use tokio::time::Instant;
 pub use backend::Backend;
 pub(crate) use backend::{BackendGuard, Standing};
 pub use health::BackendError;
+pub(crate) use health::Failure;
 use index::{Key, pattern, patterns_for};
-pub(crate) use route::Group;
 pub use route::Route;
+pub(crate) use route::{Group, MAX_ATTEMPTS};
 use ways_in::{Changes, WaysIn};
 
 use crate::config::{

@@ -13,6 +13,9 @@ use crate::config::{AllowList, RouteConfig, RouteSpec};
 use crate::limits::Account;
 use crate::stats::{Count, RouteStats};
 
+/// The most dials and failovers of one connection, together.
+pub(crate) const MAX_ATTEMPTS: usize = 3;
+
 /// One version of a route.
 #[derive(Debug)]
 pub struct Route {
@@ -20,6 +23,8 @@ pub struct Route {
     /// One for each of the config's addresses, in the same order.
     backends: Box<[Arc<Backend>]>,
     pub(crate) state: Arc<RouteState>,
+    /// Whether a connection has failed all its attempts, and no backend has accepted one since.
+    is_exhausted: AtomicBool,
     /// The config in its released form, made when a program first asks for it.
     pub(crate) spec: OnceLock<Box<RouteSpec>>,
 }
@@ -75,6 +80,23 @@ impl Route {
         self.backends.iter().map(Arc::as_ref)
     }
 
+    /// Whether none of the groups that get connections has a backend that is thought to work.
+    ///
+    /// A connection tries only three backends. If they all fail, their group counts as down until a
+    /// backend accepts a connection or joins the route, though the untried ones are healthy.
+    pub fn is_down(&self) -> bool {
+        let is_exhausted = self.is_exhausted.load(Relaxed);
+        let mut in_use = self.groups().filter(|group| group.weight > 0);
+        in_use.all(|group| group.is_unhealthy() || (is_exhausted && group.has_failed_attempts()))
+    }
+
+    pub(crate) fn set_exhausted(&self, is_exhausted: bool) {
+        // Workers share the flag, so a needless store would move a cache line between cores.
+        if self.is_exhausted.load(Relaxed) != is_exhausted {
+            self.is_exhausted.store(is_exhausted, Relaxed);
+        }
+    }
+
     pub(crate) fn shared_backends(&self) -> &[Arc<Backend>] {
         &self.backends
     }
@@ -120,8 +142,11 @@ impl Route {
             Some(&backend) => Arc::clone(backend),
             None => Arc::new(Backend::new(address, slow_start)),
         });
+        let is_exhausted = previous.is_some_and(|route| route.is_exhausted.load(Relaxed))
+            && config.addresses().all(|address| known.contains_key(&address));
         Self {
             backends: backends.collect(),
+            is_exhausted: AtomicBool::new(is_exhausted),
             state: previous.map(|route| Arc::clone(&route.state)).unwrap_or_default(),
             config,
             spec: OnceLock::new(),
@@ -130,5 +155,17 @@ impl Route {
 
     pub(super) fn has_connections(&self) -> bool {
         self.state.account.slots() > 0
+    }
+}
+
+impl Group<'_> {
+    fn is_unhealthy(&self) -> bool {
+        !self.backends.iter().any(|backend| backend.is_healthy())
+    }
+
+    /// Whether as many backends have failed as one connection can try.
+    fn has_failed_attempts(&self) -> bool {
+        let failed = self.backends.iter().filter(|backend| backend.last_failure().is_some());
+        failed.count() >= self.backends.len().min(MAX_ATTEMPTS)
     }
 }

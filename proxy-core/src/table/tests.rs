@@ -1,4 +1,5 @@
 use super::*;
+use crate::config::BackendGroup;
 use crate::limits::{Capacity, Limits, source};
 use crate::testing::{config, route, table};
 
@@ -128,5 +129,50 @@ fn a_table_finds_the_same_routes_whichever_tables_came_before_it() {
             by_host.chain(others).map(|route| Some(Arc::clone(route?.config()))).collect()
         };
         assert_eq!(answers(&table), answers(&fresh));
+    }
+}
+
+fn with_groups(groups: &[(u32, &[u16])]) -> RouteConfig {
+    let mut config = route("a", &[]);
+    config.backends.clear();
+    for &(weight, ports) in groups {
+        let addresses = ports.iter().map(|&port| ([127, 0, 0, 1], port).into()).collect();
+        config.backends.push(BackendGroup { weight, ..BackendGroup::new(addresses) });
+    }
+    config
+}
+
+/// The first three backends fail one connection.
+fn exhaust(route: &Route, error: BackendError) {
+    route.backends().take(3).for_each(|backend| backend.record_failure(error, Instant::now()));
+    route.set_exhausted(true);
+}
+
+#[test]
+fn a_route_is_down_from_three_failed_attempts_until_a_backend_accepts_answers_or_joins() {
+    for error in [BackendError::Refused, BackendError::ConnectTimeout] {
+        let first = table([with_groups(&[(1, &[1, 2, 3, 4, 5])])]);
+        let route = &first.routes()[0];
+        exhaust(route, error);
+        assert!(route.is_down());
+
+        for (ports, is_down) in [(&[1, 2, 3, 4][..], true), (&[1, 2, 3, 6], false)] {
+            let next = first.next(config([with_groups(&[(1, ports)])])).unwrap();
+            assert_eq!(next.routes()[0].is_down(), is_down, "{ports:?}");
+        }
+        route.set_exhausted(false);
+        assert!(!route.is_down());
+        route.set_exhausted(true);
+        route.backends().next().unwrap().record_answer();
+        assert!(!route.is_down());
+    }
+}
+
+#[test]
+fn a_route_is_down_only_if_each_group_with_a_weight_is() {
+    for (weight, is_down) in [(1, false), (0, true)] {
+        let table = table([with_groups(&[(1, &[1, 2, 3, 4]), (weight, &[5])])]);
+        exhaust(&table.routes()[0], BackendError::Refused);
+        assert_eq!(table.routes()[0].is_down(), is_down);
     }
 }

@@ -3,10 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use crate::table::{Backend, BackendError};
-
-/// Dials and failovers together.
-const MAX_ATTEMPTS: usize = 3;
+use crate::table::{Backend, BackendError, MAX_ATTEMPTS};
 
 /// The backends that have failed one connection.
 #[derive(Clone, Copy, Debug, Default)]
@@ -74,6 +71,11 @@ impl Attempts {
 
     pub(crate) fn record_failure(&self, backend: SocketAddr, error: BackendError) {
         self.0.lock().unwrap().failures.get_or_insert_default().add(backend, error);
+    }
+
+    /// Whether the connection has begun its last attempt.
+    pub(crate) fn is_last(&self) -> bool {
+        self.next_draw().is_none()
     }
 
     /// The number that chooses the group of the next attempt, or `None` if no attempt is left.

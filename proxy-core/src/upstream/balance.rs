@@ -105,7 +105,7 @@ mod tests {
 
     use super::*;
     use crate::config::BackendGroup;
-    use crate::table::{BackendError, BackendGuard};
+    use crate::table::{BackendError, BackendGuard, Failure};
     use crate::testing::{route, table};
 
     fn address(port: u16) -> SocketAddr {
@@ -176,9 +176,9 @@ mod tests {
         assert_about(share_of_first(&backends, &[]), 500);
 
         backends[0].record_answer();
-        backends[0].record_check(Some(BackendError::Status(500)));
+        backends[0].record_check(Some(Failure::now(BackendError::Status(500))));
         assert_eq!(share_of_first(&backends, &[]), 0);
-        backends[1].record_check(Some(BackendError::Status(500)));
+        backends[1].record_check(Some(Failure::now(BackendError::Status(500))));
         assert_eq!(share_of_first(&backends, &[]), 1000);
     }
 

@@ -137,6 +137,7 @@ impl Dial<'_> {
         started: Instant,
     ) -> Upstream {
         backend.record_accept();
+        self.route.set_exhausted(false);
         self.attempts.record_accept(backend.backend());
         Upstream { socket, backend, started }
     }
@@ -145,6 +146,9 @@ impl Dial<'_> {
         backend.record_failure(error, started);
         self.attempts.record_failure(backend.address(), error);
         self.route.stats().dial_failures.add(1);
+        if self.attempts.is_last() {
+            self.route.set_exhausted(true);
+        }
     }
 
     /// The end of a connection that has no backend left to try.

@@ -14,7 +14,7 @@ use super::connect::ConnectError;
 use crate::config::Origin;
 use crate::limits::Limits;
 use crate::stats::ProxyStats;
-use crate::table::{Backend, BackendError, Table};
+use crate::table::{Backend, BackendError, Failure, Table};
 
 /// From the end of one check to the start of the next, give or take a fifth.
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -50,7 +50,7 @@ struct Progress {
     /// `None` while the check runs.
     due: Option<Instant>,
     failures: u8,
-    verdict: Option<BackendError>,
+    verdict: Option<Failure>,
 }
 
 impl Checker {
@@ -123,7 +123,8 @@ impl Checker {
             Err(ConnectError::Backend(error)) => {
                 self.stats.health_checks_failed.add(1);
                 progress.failures = progress.failures.saturating_add(1);
-                progress.verdict = (progress.failures >= FAILURES_TO_EJECT).then_some(error);
+                let is_unhealthy = progress.failures >= FAILURES_TO_EJECT;
+                progress.verdict = is_unhealthy.then(|| Failure::now(error));
             }
         }
         entry.publish();
