@@ -27,11 +27,13 @@ pub(crate) struct Routing {
 /// A part of the proxy that has a list of problems of its own. They are shown in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reporter {
+    /// Why the routes file as it stands is refused.
+    RefusedFile,
     /// Ports that can't be listened on.
     Listeners,
     /// The saved table.
     StateDir,
-    /// The text of the routes file.
+    /// The text of the last good routes file.
     File,
     /// The ports of the LoadBalancer Service.
     LoadBalancer,

@@ -47,7 +47,6 @@ pub(super) async fn follow(
         resolver: Resolver::default(),
         environment,
         is_stale: false,
-        is_refused: false,
     };
     match load(path) {
         Ok(routes) => source.replace(routes),
@@ -89,8 +88,6 @@ struct FileSource<'a> {
     environment: Environment,
     /// Whether an address has changed since the routes were published.
     is_stale: bool,
-    /// Whether the file as it stands is refused.
-    is_refused: bool,
 }
 
 impl FileSource<'_> {
@@ -131,17 +128,16 @@ impl FileSource<'_> {
     }
 
     fn replace(&mut self, routes: Vec<FileRoute>) {
-        self.is_refused = false;
+        self.routing.set_problems(Reporter::RefusedFile, Vec::new());
         self.routing.set_outage(None);
         self.routes = routes.into_iter().map(LoadedRoute::from).collect();
         self.resolver.set_names(self.routes.iter().flat_map(|route| &route.named_backends));
     }
 
     fn refuse(&mut self, error: &anyhow::Error) {
-        self.is_refused = true;
         let message = format!("{error:#}. The last good routes stay");
         let problem = Warning::new(Reason::BadRoutesFile, message).to_problem(self.path.display());
-        self.routing.set_problems(Reporter::File, vec![problem]);
+        self.routing.set_problems(Reporter::RefusedFile, vec![problem]);
         self.routing.set_outage(Some("the routes file is refused".into()));
         if is_transient(error) {
             self.poller.retry();
@@ -156,10 +152,7 @@ impl FileSource<'_> {
         let outcomes = self.routes.iter().filter_map(|route| plan.outcome(route.origin()));
         let problems = Problems::of(outcomes);
 
-        // While the file is refused, that is the problem to show for its text.
-        if !self.is_refused {
-            self.routing.set_problems(Reporter::File, problems.text.finish());
-        }
+        self.routing.set_problems(Reporter::File, problems.text.finish());
         self.routing.apply(plan.config);
         self.routing.set_problems(Reporter::BackendLoops, problems.loops.finish());
         self.routing.set_problems(Reporter::BackendNames, problems.names.finish());
