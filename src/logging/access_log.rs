@@ -3,10 +3,7 @@
 //! It also keeps the latest refusals, which the admin port shows.
 
 use std::cell::RefCell;
-use std::cmp::Reverse;
-use std::collections::VecDeque;
 use std::fmt::Debug;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -15,10 +12,8 @@ use seedgate_core::{End, Record};
 use serde::Serialize;
 
 use super::line::{Line, write_json};
+use super::refusals::Refusals;
 use super::writer::STDOUT;
-
-/// The length of each list in [`RecentRefusals`].
-const REFUSALS_KEPT: usize = 100;
 
 /// The most lines about refusals in ten seconds, for one route and one reason.
 const REFUSAL_LINES: u32 = 500;
@@ -39,24 +34,17 @@ pub(crate) enum Format {
 
 pub(crate) struct AccessLog {
     format: Format,
-    refusals: Mutex<RecentRefusals>,
+    pub(crate) refusals: Refusals,
     refusal_quota: LogQuota<Line<String>>,
     backed_up_quota: LogQuota<Line<String>>,
     summarized: AtomicU64,
-}
-
-/// There are two lists, so that scanners can't crowd out the refusals that concern a tenant.
-#[derive(Default)]
-struct RecentRefusals {
-    without_route: VecDeque<Line<String>>,
-    with_route: VecDeque<Line<String>>,
 }
 
 impl AccessLog {
     pub(crate) fn new(format: Format) -> Self {
         Self {
             format,
-            refusals: Mutex::default(),
+            refusals: Refusals::default(),
             refusal_quota: LogQuota::new(REFUSAL_LINES),
             backed_up_quota: LogQuota::new(BACKED_UP_LINES),
             summarized: AtomicU64::new(0),
@@ -65,7 +53,7 @@ impl AccessLog {
 
     pub(crate) fn write(&self, record: &Record<'_>, end: End) {
         if end.is_refusal() {
-            self.keep_refusal(Line::new(record, Some(end)));
+            self.refusals.add(Line::new(record, Some(end)));
         }
         if self.format == Format::Off {
             return;
@@ -102,26 +90,6 @@ impl AccessLog {
     /// The connections that were counted in a summary.
     pub(crate) fn summarized(&self) -> u64 {
         self.summarized.load(Relaxed)
-    }
-
-    /// The latest refusals, the newest first.
-    pub(crate) fn recent_refusals(&self) -> Vec<Line<String>> {
-        let mut lines: Vec<_> = {
-            let refusals = self.refusals.lock().unwrap();
-            refusals.without_route.iter().chain(&refusals.with_route).cloned().collect()
-        };
-        lines.sort_by_key(|line| Reverse(line.time));
-        lines
-    }
-
-    fn keep_refusal(&self, line: Line<String>) {
-        let mut refusals = self.refusals.lock().unwrap();
-        let list = match line.route {
-            Some(_) => &mut refusals.with_route,
-            None => &mut refusals.without_route,
-        };
-        list.truncate(REFUSALS_KEPT - 1);
-        list.push_front(line);
     }
 
     /// The quota that a line for this end must fit into, if any.

@@ -25,9 +25,9 @@ pub(crate) struct Line<Text> {
     pub(crate) backend: Option<SocketAddr>,
     /// These two are there only if a backend has failed the connection.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    backends_tried: Vec<SocketAddr>,
+    pub(crate) backends_tried: Vec<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "serialize_error")]
-    last_error: Option<BackendError>,
+    pub(crate) last_error: Option<BackendError>,
     pub(crate) bytes_up: u64,
     pub(crate) bytes_down: u64,
     pub(crate) duration_ms: u64,
@@ -63,6 +63,28 @@ impl<'a, Text: From<&'a str>> Line<Text> {
             duration_ms: record.duration.as_millis() as u64,
             ended_by: end.map(End::by),
             reason: end,
+            count: None,
+        }
+    }
+}
+
+#[cfg(test)]
+impl Line<String> {
+    pub(crate) fn of_refusal(source: SocketAddr, route: Option<&str>, name: &str) -> Self {
+        Self {
+            time: Timestamp::now(),
+            source,
+            way: Way::Sni,
+            name: Some(name.into()),
+            route: route.map(Into::into),
+            backend: None,
+            backends_tried: Vec::new(),
+            last_error: None,
+            bytes_up: 0,
+            bytes_down: 0,
+            duration_ms: 0,
+            ended_by: None,
+            reason: Some(End::Denied),
             count: None,
         }
     }

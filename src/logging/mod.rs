@@ -2,6 +2,7 @@
 
 pub(crate) mod access_log;
 pub(crate) mod line;
+pub(crate) mod refusals;
 mod writer;
 
 use std::io::{self, IsTerminal};

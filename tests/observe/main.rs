@@ -4,8 +4,10 @@ mod access_log;
 mod admin;
 mod counts;
 mod docs;
+mod lookup;
 mod metrics;
 mod reports;
+mod states;
 
 use seedgate_harness::proxy::{self, Proxy};
 use seedgate_harness::traffic::{Peer, Route, request_unknown_name};

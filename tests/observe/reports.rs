@@ -28,11 +28,11 @@ async fn routes_are_found_by_whatever_an_operator_has_at_hand() {
     proxy.until_metric("seedgate_bytes_total", 5).await;
 
     let expected = json!({
-        "name": "alpha/api:443", "state": "ok",
+        "name": "alpha/api:443", "state": "ok", "message": null,
         "sni": [alpha.host()], "tunnel": [alpha.target()], "port": alpha.port,
         "backends": [{
             "address": echo.address, "healthy": true, "open": 1,
-            "last_error": null, "preferred": false,
+            "last_error": null, "last_error_time": null, "message": null, "preferred": false,
         }],
         "allow_from": null, "max_connections": 9, "send_proxy_protocol": null,
         "health_check": null,  "is_default": false, "unanswered": 0,
@@ -119,6 +119,32 @@ async fn unknown_names_do_not_displace_a_tenants_refusals_even_with_the_log_off(
     assert_eq!(column(&proxy, "/refusals?route=a", "reason").await, json!(["dial_failed"]));
     assert_eq!(column(&proxy, "/refusals?reason=dial_failed", "route").await, json!(["a"]));
     assert_eq!(proxy.process.stdout(), "");
+}
+
+#[tokio::test]
+async fn repeats_are_counted_and_the_status_has_each_routes_newest_refusal() {
+    let [a, b] = ["a", "b"].map(|name| Route::new(name, &[]));
+    let proxy = Proxy::start(&[&a, &b], "").await;
+    Client::of(&proxy).answer(Way::Sni, &a).await.unwrap_err();
+    for (before, source) in (1..).zip((1..=12).chain([12, 12])) {
+        // A client has its alert before the refusal is kept, and the log's line follows that.
+        proxy.access_log(before).await;
+        let client = Client::of(&proxy).from(&format!("127.0.1.{source}"));
+        client.answer(Way::Sni, &b).await.unwrap_err();
+    }
+    let counts = async || column(&proxy, "/refusals", "count").await;
+    let expected = json!([3, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]);
+    wait::until("ten of b and one of a are kept", async || counts().await == expected).await;
+
+    let status = report(&proxy, "/status?limit=3&q=example&detail=b").await;
+    let shown = status["refusals"]["items"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(shown.iter().map(|it| &it["route"])), ["b", "b", "a"]);
+    assert_eq!(shown[0]["message"], "The route has no backend.");
+    let time = |field: &str| shown[0][field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert!(time("first_time") < time("time"));
+    assert_eq!(status["detail"]["route"]["name"], "b");
+    assert_eq!(status["detail"]["refusals"]["items"].as_array().unwrap().len(), 10);
+    assert_eq!(report(&proxy, "/status?detail=c").await["detail"]["route"], Value::Null);
 }
 
 #[tokio::test]

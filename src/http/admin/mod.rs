@@ -2,6 +2,9 @@
 //! the log level.
 
 mod cross_site;
+mod explain;
+mod lookup;
+mod pasted;
 mod query;
 mod report;
 mod routes;

@@ -49,6 +49,8 @@ pub(super) enum Report {
 pub(super) struct Query {
     pub(super) search: String,
     pub(super) route: Option<String>,
+    /// The route that is wanted in full, whatever the other parameters select.
+    pub(super) detail: Option<String>,
     pub(super) state: Option<State>,
     pub(super) way: Option<Way>,
     pub(super) reason: Option<End>,
@@ -90,7 +92,7 @@ pub(super) enum BadValue {
 impl Query {
     pub(super) fn parse(text: &str, report: Report) -> Result<Self, BadQuery> {
         let known: &[&str] = match report {
-            Report::Status => &["q", "state", "sort", "limit", "offset"],
+            Report::Status => &["q", "state", "sort", "limit", "offset", "detail"],
             Report::Routes => &["q", "route", "state", "sort", "limit", "offset"],
             Report::Connections => &["q", "route", "way", "source", "sort", "limit", "offset"],
             Report::Refusals => &["q", "route", "way", "source", "reason", "limit", "offset"],
@@ -110,6 +112,7 @@ impl Query {
         match name {
             "q" => self.search = value,
             "route" => self.route = Some(value),
+            "detail" => self.detail = Some(value),
             "state" => self.state = Some(one_of(value, STATES)?),
             "way" => self.way = Some(one_of(value, ways)?),
             "reason" => self.reason = Some(one_of(value, reasons)?),

@@ -1,6 +1,7 @@
 //! The JSON documents of the admin port.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,12 +11,18 @@ use seedgate_core::{Connection, End};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::explain;
+use super::lookup::Lookup;
 use super::query::{ConnectionOrder, Query, Report};
 use super::routes::{self, RouteStatus, RouteView, State};
 use super::search::Search;
 use crate::logging::line::{Line, write_json};
+use crate::logging::refusals::{self, Refusal};
 use crate::logging::{self, STDOUT};
 use crate::state::ProxyState;
+
+/// The length of the lists in `detail`. All refusals that a route keeps fit.
+const DETAIL_ITEMS: usize = refusals::PER_ROUTE;
 
 pub(super) fn render(report: Report, state: &ProxyState, query: &Query) -> Vec<u8> {
     let table = state.proxy.table();
@@ -24,15 +31,19 @@ pub(super) fn render(report: Report, state: &ProxyState, query: &Query) -> Vec<u
     match report {
         Report::Routes => to_json(&select.routes(routes::statuses(&table, &problems))),
         Report::Connections => to_json(&select.connections(&state.proxy.connections())),
-        Report::Refusals => to_json(&select.refusals(state, query.offset)),
+        Report::Refusals => to_json(&select.refusals(&state.access_log.refusals.newest_first())),
         Report::Problems => to_json(&select.problems(&problems, query.offset)),
         Report::Status => {
             let routes = routes::statuses(&table, &problems);
+            let refusals = state.access_log.refusals.newest_first();
+            let connections = query.detail.as_ref().map(|_| state.proxy.connections());
+            let detail = query.detail.as_ref().zip(connections.as_deref());
             to_json(&Status {
                 proxy: summary(state, &routes),
+                detail: detail.map(|(name, open)| Detail::of(name, &routes, open, &refusals)),
                 routes: select.routes(routes),
                 problems: select.problems(&problems, 0),
-                refusals: select.refusals(state, 0),
+                refusals: select.refusals_of_each_route(&refusals),
             })
         }
     }
@@ -49,11 +60,38 @@ struct Listing<Item> {
 }
 
 #[derive(Serialize)]
+struct Routes<'a> {
+    #[serde(flatten)]
+    listing: Listing<RouteView<'a>>,
+    /// Where the search leads, if it is a name or an address that a client could dial.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lookup: Option<&'a Lookup<'a>>,
+}
+
+#[derive(Serialize)]
 struct Status<'a> {
     proxy: Value,
-    routes: Listing<RouteView<'a>>,
+    routes: Routes<'a>,
     problems: Listing<&'a Problem>,
-    refusals: Listing<Line<String>>,
+    refusals: Listing<RefusalView<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<Detail<'a>>,
+}
+
+/// One route with its busiest connections and its refusals.
+#[derive(Serialize)]
+struct Detail<'a> {
+    /// `None` if no route has the name.
+    route: Option<RouteView<'a>>,
+    connections: Listing<Line<&'a str>>,
+    refusals: Listing<RefusalView<'a>>,
+}
+
+#[derive(Serialize)]
+struct RefusalView<'a> {
+    #[serde(flatten)]
+    refusal: &'a Refusal,
+    message: String,
 }
 
 /// Filters, sorts and pages lists as one query asks.
@@ -62,8 +100,37 @@ struct Selection<'a> {
     search: Search<'a>,
 }
 
+impl<'a> Detail<'a> {
+    fn of(
+        name: &str,
+        routes: &[RouteStatus<'a>],
+        connections: &'a [Arc<Connection>],
+        refusals: &'a [Arc<Refusal>],
+    ) -> Self {
+        let query = Query {
+            route: Some(name.into()),
+            connection_order: ConnectionOrder::Bytes,
+            limit: DETAIL_ITEMS,
+            ..Query::default()
+        };
+        let select = Selection { query: &query, search: Search::default() };
+        let route = routes.iter().find(|status| status.route.name() == name);
+        Self {
+            route: route.cloned().map(Into::into),
+            connections: select.connections(connections),
+            refusals: select.refusals(refusals),
+        }
+    }
+}
+
+impl<'a> From<&'a Refusal> for RefusalView<'a> {
+    fn from(refusal: &'a Refusal) -> Self {
+        Self { refusal, message: explain::refusal(&refusal.latest) }
+    }
+}
+
 impl Selection<'_> {
-    fn routes<'a>(&self, mut routes: Vec<RouteStatus<'a>>) -> Listing<RouteView<'a>> {
+    fn routes<'a>(&'a self, mut routes: Vec<RouteStatus<'a>>) -> Routes<'a> {
         let query = self.query;
         let total = routes.len();
         routes.retain(|RouteStatus { route, state, .. }| {
@@ -72,7 +139,7 @@ impl Selection<'_> {
                 && self.search.finds_route(route.name())
         });
         routes::sort(&mut routes, query.route_order);
-        self.page(total, routes, query.offset)
+        Routes { listing: self.page(total, routes, query.offset), lookup: self.search.lookup() }
     }
 
     fn connections<'a>(&self, all: &'a [Arc<Connection>]) -> Listing<Line<&'a str>> {
@@ -85,11 +152,29 @@ impl Selection<'_> {
         self.page(all.len(), lines, self.query.offset)
     }
 
-    fn refusals(&self, state: &ProxyState, offset: usize) -> Listing<Line<String>> {
-        let mut lines = state.access_log.recent_refusals();
-        let total = lines.len();
-        lines.retain(|line| self.matches(line));
-        self.page(total, lines, offset)
+    fn refusals<'a>(&self, all: &'a [Arc<Refusal>]) -> Listing<RefusalView<'a>> {
+        self.page(all.len(), self.matching_refusals(all), self.query.offset)
+    }
+
+    /// Where not all fit, each route's newest refusal is chosen before any route's second.
+    fn refusals_of_each_route<'a>(&self, all: &'a [Arc<Refusal>]) -> Listing<RefusalView<'a>> {
+        let mut found = self.matching_refusals(all);
+        let mut seen = HashMap::<Option<&str>, usize>::new();
+        let mut ranked = Vec::with_capacity(found.len());
+        for (position, refusal) in found.iter().enumerate() {
+            let rank = seen.entry(refusal.latest.route.as_deref()).or_default();
+            *rank += 1;
+            ranked.push((*rank, position));
+        }
+        ranked.sort_unstable();
+        let shown = self.query.limit.min(ranked.len());
+        ranked[..shown].sort_unstable_by_key(|&(_, position)| position);
+        found = ranked.iter().map(|&(_, position)| found[position]).collect();
+        self.page(all.len(), found, 0)
+    }
+
+    fn matching_refusals<'a>(&self, all: &'a [Arc<Refusal>]) -> Vec<&'a Refusal> {
+        all.iter().map(Arc::as_ref).filter(|refusal| self.matches(&refusal.latest)).collect()
     }
 
     fn problems<'a>(&self, all: &'a [Problem], offset: usize) -> Listing<&'a Problem> {

@@ -5,17 +5,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::net::SocketAddr;
 
+use jiff::Timestamp;
 use seedgate_core::config::Problem;
-use seedgate_core::{End, Route, Table, Way};
+use seedgate_core::{Backend, End, Route, Table, Way};
 use serde::Serialize;
+
+use super::explain;
 
 /// The variants are in order from the worst to the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum State {
-    /// It has no backend, or none that is healthy.
+    /// It has no backend, or none that is thought to work.
     Down,
-    /// Some backends fail, or it has a problem.
+    /// Some backends fail, it admits nobody, or it has a problem.
     Impaired,
     Ok,
 }
@@ -32,9 +35,11 @@ pub(super) enum Order {
 }
 
 /// A route with its state and its problems.
+#[derive(Clone)]
 pub(super) struct RouteStatus<'a> {
     pub(super) route: &'a Route,
     pub(super) state: State,
+    trouble: Option<Trouble>,
     is_default: bool,
     problems: Vec<&'a Problem>,
 }
@@ -43,6 +48,8 @@ pub(super) struct RouteStatus<'a> {
 pub(super) struct RouteView<'a> {
     name: &'a str,
     state: State,
+    /// Why it is not `ok`.
+    message: Option<&'static str>,
     sni: Vec<String>,
     tunnel: Vec<String>,
     port: Option<u16>,
@@ -69,11 +76,26 @@ pub(super) struct RouteView<'a> {
 struct BackendView {
     address: SocketAddr,
     healthy: bool,
-    /// Why it is not healthy.
+    /// The failure that is held against it: as a word, as a sentence, and its time.
     last_error: Option<String>,
+    message: Option<String>,
+    last_error_time: Option<Timestamp>,
     /// Whether hints put it in this replica's zone, while others are not.
     preferred: bool,
     open: u32,
+}
+
+/// The worst that is wrong with a route.
+#[derive(Clone, Copy)]
+enum Trouble {
+    NoBackend,
+    NoWeight,
+    AllUnhealthy,
+    AttemptsFailed,
+    AdmitsNobody,
+    SomeUnhealthy,
+    EmptyGroup,
+    Problem,
 }
 
 /// The status of every route, in the order of their names.
@@ -93,7 +115,9 @@ pub(super) fn statuses<'a>(table: &'a Table, problems: &'a [Problem]) -> Vec<Rou
             problems.extend(problems_of(&origin));
         }
         let is_default = default == Some(route.name());
-        statuses.push(RouteStatus { route, state: state(route, &problems), is_default, problems });
+        let trouble = Trouble::of(route, &problems);
+        let state = trouble.map_or(State::Ok, Trouble::state);
+        statuses.push(RouteStatus { route, state, trouble, is_default, problems });
     }
     statuses
 }
@@ -110,26 +134,19 @@ pub(super) fn sort(routes: &mut [RouteStatus<'_>], order: Order) {
 }
 
 impl<'a> From<RouteStatus<'a>> for RouteView<'a> {
-    fn from(RouteStatus { route, state, is_default, problems }: RouteStatus<'a>) -> Self {
+    fn from(status: RouteStatus<'a>) -> Self {
+        let RouteStatus { route, state, trouble, is_default, problems } = status;
         let config = route.config();
         let policy = &config.policy;
         let stats = route.stats();
         let is_preferred = |address| {
             config.backends.iter().any(|group| group.preferred.binary_search(&address).is_ok())
         };
-        let backends = route.backends().map(|backend| {
-            let last_error = backend.last_error();
-            BackendView {
-                address: backend.address(),
-                healthy: last_error.is_none(),
-                last_error: last_error.map(|error| error.to_string()),
-                preferred: is_preferred(backend.address()),
-                open: backend.open(),
-            }
-        });
+        let backends = route.backends().map(|it| BackendView::new(it, is_preferred(it.address())));
         Self {
             name: route.name(),
             state,
+            message: trouble.map(Trouble::message),
             sni: texts(&config.sni),
             tunnel: texts(&config.tunnel),
             port: config.port,
@@ -153,15 +170,79 @@ impl<'a> From<RouteStatus<'a>> for RouteView<'a> {
     }
 }
 
-fn state(route: &Route, problems: &[&Problem]) -> State {
-    let healthy = route.backends().filter(|backend| backend.is_healthy()).count();
-    if healthy == 0 {
-        return State::Down;
+impl BackendView {
+    fn new(backend: &Backend, preferred: bool) -> Self {
+        let failure = backend.last_failure();
+        Self {
+            address: backend.address(),
+            healthy: backend.is_healthy(),
+            last_error: failure.map(|(error, _)| error.to_string()),
+            message: failure.map(|(error, _)| explain::backend_error("It", error)),
+            last_error_time: failure.and_then(|(_, age)| Timestamp::now().checked_sub(age).ok()),
+            preferred,
+            open: backend.open(),
+        }
     }
-    if healthy < route.backends().len() || !problems.is_empty() {
-        return State::Impaired;
+}
+
+impl Trouble {
+    fn of(route: &Route, problems: &[&Problem]) -> Option<Self> {
+        if route.is_down() {
+            return Some(Self::of_down(route));
+        }
+        let config = route.config();
+        // A saved table has no problems, so this does not rely on the one that reports the list.
+        if config.policy.allow_from.as_ref().is_some_and(|list| list.networks().is_empty()) {
+            return Some(Self::AdmitsNobody);
+        }
+        if !route.backends().all(Backend::is_healthy) {
+            return Some(Self::SomeUnhealthy);
+        }
+        if config.backends.iter().any(|group| group.weight > 0 && group.addresses.is_empty()) {
+            return Some(Self::EmptyGroup);
+        }
+        (!problems.is_empty()).then_some(Self::Problem)
     }
-    State::Ok
+
+    fn of_down(route: &Route) -> Self {
+        if route.backends().len() == 0 {
+            return Self::NoBackend;
+        }
+        if !route.backends().any(Backend::is_healthy) {
+            return Self::AllUnhealthy;
+        }
+        let groups = &route.config().backends;
+        if groups.iter().any(|group| group.weight == 0 && !group.addresses.is_empty()) {
+            return Self::NoWeight;
+        }
+        Self::AttemptsFailed
+    }
+
+    fn state(self) -> State {
+        match self {
+            Self::NoBackend | Self::NoWeight | Self::AllUnhealthy | Self::AttemptsFailed => {
+                State::Down
+            }
+            Self::AdmitsNobody | Self::SomeUnhealthy | Self::EmptyGroup | Self::Problem => {
+                State::Impaired
+            }
+        }
+    }
+
+    fn message(self) -> &'static str {
+        match self {
+            Self::NoBackend => "The route has no backend.",
+            Self::NoWeight => "No backend works, apart from those with the weight 0.",
+            Self::AllUnhealthy => "All backends are unhealthy.",
+            Self::AttemptsFailed => {
+                "A connection failed on each backend that it tried, and none has accepted one since."
+            }
+            Self::AdmitsNobody => "The allow-list has no entry.",
+            Self::SomeUnhealthy => "Some backends are unhealthy.",
+            Self::EmptyGroup => "A Service has no backend, so its share of connections is refused.",
+            Self::Problem => "The route is not served as it was asked for.",
+        }
+    }
 }
 
 fn sort_descending(routes: &mut [RouteStatus<'_>], counter: fn(&Route) -> u64) {
