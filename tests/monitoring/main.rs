@@ -1,12 +1,14 @@
 //! The monitoring files and the status page, against real Prometheus, promtool and Chromium.
 
-mod browser;
 mod page;
+mod page_checks;
 mod prometheus;
 mod promtool;
 
 use std::path::{Path, PathBuf};
 
+use k8s_openapi::ByteString;
+use seedgate_harness::browser::Browser;
 use seedgate_harness::{process, tools};
 use serde_json::Value;
 
@@ -22,6 +24,13 @@ fn read_yaml(path: &str) -> Value {
 async fn curl(arguments: &[&str]) -> Value {
     let reply = process::run(tools::command("curl").arg("-sS").args(arguments)).await;
     serde_json::from_str(&reply).unwrap_or_else(|_| panic!("not JSON: {reply}"))
+}
+
+/// Leaves a picture of the browser's window in `target/tmp`.
+async fn save_screenshot(browser: &Browser, name: &str) {
+    let ByteString(png) = serde_json::from_value(browser.screenshot().await).unwrap();
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("status-page-{name}.png"));
+    std::fs::write(path, png).unwrap();
 }
 
 fn list(value: &Value) -> &[Value] {

@@ -1,15 +1,15 @@
 //! The status page, as a person uses it.
 
 use std::net::SocketAddr;
-use std::path::Path;
 use std::time::Duration;
 
+use seedgate_harness::browser::Browser;
 use seedgate_harness::net;
 use seedgate_harness::proxy::{self, Proxy};
 use seedgate_harness::traffic::{Backend, Client, Route, Way, request_unknown_name};
 use serde_json::json;
 
-use crate::browser::Browser;
+use crate::save_screenshot;
 
 const NAMES: &str = "#routes .route";
 const REASONS: &str = "#refusals .badge";
@@ -58,7 +58,8 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
         }
 
         let browser = Browser::start().await;
-        browser.open(&proxy, "/").await;
+        browser.resize(1366, 880).await;
+        browser.open(proxy.admin, "/").await;
         browser.mentions("#routes .heading", "1–50 of 2,000").await;
         let first = [failing, empty, closed, &routes[0]].map(name);
         assert_eq!(browser.texts(NAMES).await[..4], first);
@@ -86,6 +87,7 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
             () = watch => {}
         }
 
+        browser.click(NAMES).await;
         browser.click("#routes [data-offset='50']").await;
         browser.mentions("#routes .heading", "51–100 of 2,000").await;
         assert_eq!(browser.texts(NAMES).await[0], name(&routes[47]));
@@ -94,6 +96,8 @@ fn among_two_thousand_routes_trouble_comes_first_and_any_tenant_is_found() {
         browser.click(NAMES).await;
         browser.mentions(".details", "the busiest of 18").await;
         browser.click("[data-state=down]").await;
+        browser.shows(NAMES, &[name(&routes[4]), name(failing), name(empty)]).await;
+        browser.click(NAMES).await;
         browser.shows(NAMES, &[name(failing), name(empty)]).await;
         browser.click("[data-state='']").await;
 
@@ -116,8 +120,7 @@ async fn screenshot(browser: &Browser) {
     for scheme in ["dark", "light"] {
         browser.prefer(scheme).await;
         colours.push(browser.evaluate("getComputedStyle(document.body).backgroundColor").await);
-        let file = format!("status-page-{scheme}.png");
-        browser.screenshot(&Path::new(env!("CARGO_TARGET_TMPDIR")).join(file)).await;
+        save_screenshot(browser, scheme).await;
     }
     assert_ne!(colours[0], colours[1]);
 }
@@ -131,7 +134,7 @@ fn names_stay_text_and_the_page_follows_the_proxy_to_its_end() {
         let odd = Route::new("odd", &[]).with("name", MARKUP).with("allowFrom", json!([]));
         let mut proxy = Proxy::start(&[&plain, &odd], "").await;
         let browser = Browser::start().await;
-        browser.open(&proxy, "/").await;
+        browser.open(proxy.admin, "/").await;
         browser.shows(NAMES, &[MARKUP, "plain"]).await;
 
         let client = Client::of(&proxy);

@@ -1,154 +1,147 @@
 // Asks the proxy for its state every two seconds, and whenever the view changes.
 // The proxy searches, sorts and pages, so the page's work does not grow with the table.
 
-import { show } from "./dom.js";
-import { secondsBetween } from "./format.js";
+import { fetchStatus } from "./api.js";
+import { byId, show } from "./dom.js";
+import * as overview from "./overview.js";
+import { measureRates } from "./rates.js";
+import { refusalTable } from "./refusals.js";
 import { routeTable } from "./routes.js";
-import * as views from "./views.js";
+import { DEFAULT_VIEW, fragmentOf, viewOf } from "./view.js";
+
+/** @import { Status } from "./api.js" */
+/** @import { View } from "./view.js" */
 
 const REFRESH_INTERVAL_MS = 2000;
-const REQUEST_TIMEOUT_MS = 10000;
 const SEARCH_DEBOUNCE_MS = 150;
-const PAGE_SIZE = 50;
-const CONNECTIONS_SHOWN = 8;
-const DEFAULT_VIEW = { q: "", state: "", sort: "state", offset: "0", open: "" };
 
-const search = document.getElementById("search");
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+const pause = byId("pause");
 
-// The view is kept in the URL's fragment, so that it can be reloaded or passed on.
-let view;
-// The status that the next rates are measured from.
-let baseline;
-let rates;
+let view = DEFAULT_VIEW;
 let isPaused = false;
+// Whether the history's current entry is a search that is still being typed.
+let isTyping = false;
+// Whether the open route is to be scrolled to when it is next shown.
+let isRevealDue = false;
+/** @type {string | undefined} */
+let lastAnswer;
 // Requests are numbered, so that a late answer to an earlier one can be ignored.
 let latestRequest = 0;
-let refreshTimer;
-let searchTimer;
+let refreshTimer = 0;
+let searchTimer = 0;
 
 function loadView() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  view = { ...DEFAULT_VIEW, ...Object.fromEntries(given) };
+  clearTimeout(searchTimer);
+  view = viewOf(location.hash);
+  isTyping = false;
+  isRevealDue = true;
   search.value = view.q;
+  if (location.hash) history.replaceState(null, "", fragmentOf(view));
   refresh();
 }
 
-function changeView(changes) {
-  Object.assign(view, changes);
-  const changed = Object.entries(view).filter(([name, value]) => value !== DEFAULT_VIEW[name]);
-  history.replaceState(null, "", `#${new URLSearchParams(changed)}`);
+/**
+ * @param {Partial<View>} changes
+ * @param {"pushState" | "replaceState"} step Whether Back is to return to the present view.
+ */
+function changeView(changes, step) {
+  const before = fragmentOf(view);
+  view = { ...view, ...changes };
+  if (fragmentOf(view) !== before) history[step](null, "", fragmentOf(view));
   refresh();
 }
 
-async function get(path, parameters) {
-  const signal = AbortSignal.timeout(REQUEST_TIMEOUT_MS);
-  const reply = await fetch(`${path}?${new URLSearchParams(parameters)}`, { signal });
-  if (!reply.ok) {
-    const reason = await reply.text();
-    throw new Error(reason.trim());
-  }
-  return reply.json();
+/** All keystrokes of one search make one step in the history. */
+function applySearch() {
+  clearTimeout(searchTimer);
+  if (search.value === view.q) return;
+  changeView({ q: search.value, offset: "0", open: "" }, isTyping ? "replaceState" : "pushState");
+  isTyping = true;
 }
 
-/** What the view needs from the proxy, or the error. */
-async function fetchView({ q, state, sort, offset, open }) {
-  try {
-    const [status, connections] = await Promise.all([
-      get("status", { q, state, sort, offset, limit: PAGE_SIZE }),
-      open && get("connections", { route: open, sort: "bytes", limit: CONNECTIONS_SHOWN }),
-    ]);
-    return { status, connections };
-  } catch (error) {
-    return { error };
-  }
+function finishSearch() {
+  applySearch();
+  isTyping = false;
 }
 
 async function refresh() {
   clearTimeout(refreshTimer);
   latestRequest += 1;
   const request = latestRequest;
-  const { status, connections, error } = await fetchView(view);
+  const answer = await fetchStatus(view);
   if (request !== latestRequest) return;
 
   if (!isPaused) refreshTimer = setTimeout(refreshIfWatched, REFRESH_INTERVAL_MS);
-  document.body.classList.toggle("lost", error !== undefined);
-  if (error) show("notices", views.unreachable(error, baseline?.proxy));
-  else render(status, connections);
+  document.body.classList.toggle("lost", "cause" in answer);
+  if ("cause" in answer) show("notices", overview.failureNotice(answer, lastAnswer));
+  else render(answer);
 }
 
 function refreshIfWatched() {
   if (!document.hidden && !isPaused) refresh();
 }
 
-function render(status, connections) {
-  const { proxy, routes, problems, refusals } = status;
+/** @param {Status} status */
+function render(status) {
+  const { proxy, routes, problems } = status;
   const isPastTheEnd = routes.offset > 0 && routes.items.length === 0;
   if (isPastTheEnd) {
-    changeView({ offset: "0" });
+    changeView({ offset: "0" }, "replaceState");
     return;
   }
-  updateRates(status);
+  const rates = measureRates(status);
+  lastAnswer = proxy.time;
   document.title = `seedgate · ${proxy.host}`;
-  show("identity", views.identity(proxy));
-  show("notices", views.notices(proxy));
-  show("tiles", views.tiles(status, rates));
-  show("problems", views.problems(problems));
-  show("routes", routeTable(routes, view, rates, connections));
-  show("refusals", views.refusals(refusals, proxy));
+  show("identity", overview.identity(proxy));
+  show("notices", overview.notices(proxy));
+  show("tiles", overview.tiles(status, rates));
+  show("problems", overview.problems(problems));
+  show("routes", routeTable(status, view, rates));
+  show("refusals", refusalTable(status, view));
+  if (isRevealDue) revealOpenRoute();
 }
 
-/** Turns counters into rates, over at least a second and never across a restart. */
-function updateRates(status) {
-  if (!baseline || hasRestarted(baseline.proxy, status.proxy)) {
-    rates = { routes: new Map() };
-    baseline = status;
-    return;
+function revealOpenRoute() {
+  isRevealDue = false;
+  // The route's own row comes last, because its details may be taller than the window.
+  for (const selector of ["#routes .details", "#routes .open"]) {
+    document.querySelector(selector)?.scrollIntoView({ block: "nearest" });
   }
-  const seconds = secondsBetween(baseline.proxy.time, status.proxy.time);
-  if (seconds < 1) return;
-  rates = ratesBetween(baseline, status, seconds);
-  baseline = status;
 }
 
-function hasRestarted(before, after) {
-  return secondsBetween(before.time, after.time) < 0 || after.uptime_seconds < before.uptime_seconds;
-}
-
-function ratesBetween(before, after, seconds) {
-  const rate = (from, to) => Math.max(0, to - from) / seconds;
-  const earlierRoutes = new Map(before.routes.items.map((route) => [route.name, route]));
-  const routes = new Map();
-  for (const route of after.routes.items) {
-    const earlier = earlierRoutes.get(route.name);
-    if (!earlier) continue;
-    const up = rate(earlier.bytes_up, route.bytes_up);
-    const down = rate(earlier.bytes_down, route.bytes_down);
-    routes.set(route.name, up + down);
-  }
-  return {
-    bytes: rate(before.proxy.bytes, after.proxy.bytes),
-    refused: rate(before.proxy.refused, after.proxy.refused),
-    routes,
-  };
-}
-
-function togglePause(button) {
+function togglePause() {
   isPaused = !isPaused;
-  button.setAttribute("aria-pressed", isPaused);
-  button.textContent = isPaused ? "Resume" : "Pause";
+  pause.setAttribute("aria-pressed", String(isPaused));
+  pause.textContent = isPaused ? "Resume" : "Pause";
   refresh();
 }
 
-document.addEventListener("click", ({ target }) => {
-  const button = target.closest("button");
-  if (!button) return;
-  if ("pause" in button.dataset) togglePause(button);
-  else changeView({ ...button.dataset });
-});
+/** @param {MouseEvent} event */
+function click({ target }) {
+  const control = target instanceof Element ? target.closest("a, button") : null;
+  if (!(control instanceof HTMLElement)) return;
+  finishSearch();
+  if (control instanceof HTMLAnchorElement) {
+    // The browser follows a link, but does nothing for one to the present view.
+    if (control.hash === location.hash) revealOpenRoute();
+  } else if (control === pause) {
+    togglePause();
+  } else if (control.id === "to-refusals") {
+    byId("refusals").scrollIntoView();
+    byId("refusals").focus();
+  } else {
+    changeView({ ...control.dataset }, "pushState");
+  }
+}
+
+document.addEventListener("click", click);
 search.addEventListener("input", () => {
   clearTimeout(searchTimer);
-  searchTimer = setTimeout(() => changeView({ q: search.value, offset: "0" }), SEARCH_DEBOUNCE_MS);
+  searchTimer = setTimeout(applySearch, SEARCH_DEBOUNCE_MS);
 });
+search.addEventListener("change", finishSearch);
+search.addEventListener("paste", finishSearch);
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === search) return;
   event.preventDefault();
@@ -156,4 +149,6 @@ document.addEventListener("keydown", (event) => {
 });
 document.addEventListener("visibilitychange", refreshIfWatched);
 window.addEventListener("hashchange", loadView);
+// The attribute autofocus may act after the first answer, and would then scroll away from the open route.
+search.focus({ preventScroll: true });
 loadView();

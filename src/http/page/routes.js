@@ -1,46 +1,99 @@
-// The table of routes, with the details of the one that is expanded. A button's data attributes
-// are the changes that it makes to the view.
+// The table of routes. A button's data attributes are the changes that it makes to the view.
 
+import { details } from "./details.js";
 import { el } from "./dom.js";
-import { count, duration, size, wayIn } from "./format.js";
-import { badge, cell, code, heading, notice, numberCell, quiet, row, table, th } from "./widgets.js";
+import { count, size } from "./format.js";
+import { badge, cell, heading, healthDot, numberCell, quiet, table, th } from "./widgets.js";
+
+/** @import { Listing, Route, Status } from "./api.js" */
+/** @import { Rates } from "./rates.js" */
+/** @import { View } from "./view.js" */
 
 const STATE_FILTERS = ["", "down", "impaired", "ok"];
-const COLUMNS = 8;
 const MAX_DOTS = 6;
 
-export function routeTable(listing, view, rates, connections) {
+/**
+ * @param {Status} status
+ * @param {View} view
+ * @param {Rates} rates
+ */
+export function routeTable(status, view, rates) {
+  const { routes: listing, detail, proxy } = status;
   const filters = el("nav", {}, STATE_FILTERS.map((state) => filterButton(state, view)));
-  const title = heading("Routes", listing, filters, pager(listing));
-  if (listing.items.length === 0) {
-    const reason = listing.total === 0 ? "The table is empty." : "No route matches.";
-    return [title, el("p", { class: "empty quiet" }, reason)];
-  }
-  const rows = listing.items.map((route) => {
-    const isExpanded = route.name === view.open;
-    const rate = rates.routes.get(route.name);
-    return [routeRow(route, isExpanded, rate), isExpanded && details(route, connections)];
+  const titles = columnTitles(view);
+  const unlisted = unlistedRoute(status);
+  const rows = (unlisted ? [unlisted, ...listing.items] : listing.items).map((route) => {
+    const isOpen = route.name === view.open;
+    const content = isOpen && detail && details(route, detail, proxy.time);
+    const expansion = content && el("td", { colspan: titles.length }, content);
+    return [
+      routeRow(route, isOpen, rates.routes.get(route.name)),
+      expansion && el("tr", { "data-key": `details ${route.name}`, class: "details" }, expansion),
+    ];
   });
-  return [title, table(columnTitles(view), rows)];
+  return [
+    heading("Routes", listing, filters, pager(listing)),
+    remarks(status, view).map((text) => el("p", { "data-key": text, class: "remark quiet" }, text)),
+    rows.length > 0 && table(titles, rows),
+  ];
 }
 
+/**
+ * The open route, if the search, the filter or the order leaves it off this page.
+ * @param {Status} status
+ */
+function unlistedRoute({ routes, detail }) {
+  const open = detail?.route;
+  return routes.items.some((route) => route.name === open?.name) ? undefined : open;
+}
+
+/**
+ * @param {Status} status
+ * @param {View} view
+ */
+function remarks(status, view) {
+  const { routes: { total, items, lookup }, detail } = status;
+  const texts = [];
+  if (lookup) {
+    const hasOthers = items.some((route) => !lookup.routes.includes(route.name));
+    texts.push(lookup.message + (hasOthers ? " The list has the routes that mention it." : ""));
+  }
+  const isExplained = lookup?.routes.length === 0;
+  if (items.length === 0 && !isExplained) texts.push(total === 0 ? "The table is empty." : "No route matches.");
+  if (detail && !detail.route) texts.push(`This replica has no route ${view.open}.`);
+  if (unlistedRoute(status)) texts.push("The open route is shown first. It is not on this page of the list.");
+  return texts;
+}
+
+/**
+ * @param {string} state
+ * @param {View} view
+ */
 function filterButton(state, view) {
   const attributes = { "data-state": state, "data-offset": 0, "aria-pressed": `${view.state === state}` };
   return el("button", attributes, state || "all");
 }
 
+/** @param {Listing<Route>} listing */
 function pager({ matched, offset, limit }) {
-  if (matched <= limit) return null;
+  if (matched <= limit && offset === 0) return null;
   const previous = pageButton("Previous", Math.max(0, offset - limit), offset > 0);
   const next = pageButton("Next", offset + limit, offset + limit < matched);
   return el("nav", {}, previous, next);
 }
 
+/**
+ * @param {string} title
+ * @param {number} offset
+ * @param {boolean} isEnabled
+ */
 function pageButton(title, offset, isEnabled) {
   return el("button", { "data-offset": offset, disabled: isEnabled ? null : "" }, title);
 }
 
+/** @param {View} view */
 function columnTitles(view) {
+  /** @type {(title: string, sort: string, kind?: string) => HTMLElement} */
   const sortable = (title, sort, kind) => {
     const button = el("button", { "data-sort": sort, "data-offset": 0 }, title);
     return el("th", { class: kind, "aria-sort": view.sort === sort && "other" }, button);
@@ -57,15 +110,20 @@ function columnTitles(view) {
   ];
 }
 
-function routeRow(route, isExpanded, rate) {
-  const toggle = { class: "route", "data-open": isExpanded ? "" : route.name, "aria-expanded": `${isExpanded}` };
+/**
+ * @param {Route} route
+ * @param {boolean} isOpen
+ * @param {number | undefined} rate
+ */
+function routeRow(route, isOpen, rate) {
+  const toggle = { class: "route", "data-open": isOpen ? "" : route.name, "aria-expanded": `${isOpen}` };
   return el(
     "tr",
-    { class: isExpanded && "open" },
-    cell(badge(route.state, route.state)),
+    { "data-key": `route ${route.name}`, class: isOpen && "open" },
+    el("td", { class: "state", title: route.message }, badge(route.state, route.state)),
     cell(el("button", toggle, route.name), "name"),
-    cell(waysIn(route)),
-    cell(backendHealth(route.backends)),
+    cell(waysIn(route), "ways"),
+    cell(backendHealth(route)),
     numberCell(route.open, count),
     numberCell(rate, (bytes) => `${size(bytes)}/s`),
     numberCell(route.bytes_up + route.bytes_down, size),
@@ -73,76 +131,24 @@ function routeRow(route, isExpanded, rate) {
   );
 }
 
-function waysIn({ sni, tunnel, port, is_default }) {
-  const tag = (text, title) => el("span", { class: "way", title }, text);
+/** @param {Route} route */
+function waysIn({ sni, tunnel, port, is_default: isDefault }) {
+  /** @type {(key: string, text: string, title?: string) => HTMLElement} */
+  const tag = (key, text, title) => el("span", { "data-key": key, class: "way", title }, text);
   const otherNames = sni.length > 1 ? ` +${sni.length - 1}` : "";
   return [
-    sni.length > 0 && tag(sni[0] + otherNames),
-    is_default && tag("default", "It gets the clients that ask for an unknown name or none"),
-    tunnel.length > 0 && tag("CONNECT", tunnel.join(" ")),
-    port !== null && tag(`:${port}`),
+    sni.length > 0 && tag("sni", sni[0] + otherNames),
+    isDefault && tag("default", "default", "It gets the clients that ask for an unknown name or none"),
+    tunnel.length > 0 && tag("connect", "CONNECT", tunnel.join(" ")),
+    port !== null && tag("port", `:${port}`),
   ];
 }
 
-function backendHealth(backends) {
+/** @param {Route} route */
+function backendHealth(route) {
+  const { backends, state } = route;
   if (backends.length === 0) return el("b", { class: "down" }, "none");
-  const healthy = backends.filter((backend) => backend.healthy).length;
-  return [backends.slice(0, MAX_DOTS).map(healthDot), quiet(` ${healthy}/${backends.length}`)];
-}
-
-function healthDot({ healthy }) {
-  return el("i", { class: `dot ${healthy ? "ok" : "down"}` });
-}
-
-function details(route, connections) {
-  const problems = route.problems.map(({ reason, message }) => notice("impaired", `${reason}: ${message}`));
-  const isPartial = connections.items.length < connections.matched;
-  const extent = isPartial ? `: the busiest of ${count(connections.matched)}` : "";
-  const parts = el(
-    "div",
-    { class: "parts" },
-    part("Backends", route.backends.map(backendRow)),
-    part("How connections ended", Object.entries(route.ends).map(endRow)),
-    part("Settings", settingRows(route)),
-    part(`Open connections${extent}`, connections.items.map(connectionRow)),
-  );
-  return el("tr", { class: "details" }, el("td", { colspan: COLUMNS }, problems, parts));
-}
-
-function part(title, rows) {
-  const content = rows.length > 0 ? table(null, rows) : quiet("None.");
-  return el("div", {}, el("h3", {}, title), content);
-}
-
-function backendRow(backend) {
-  const status = backend.healthy ? `${count(backend.open)} open` : code(backend.last_error);
-  const zone = backend.preferred && quiet(" this zone");
-  return row(cell([healthDot(backend), " ", code(backend.address), zone]), cell(status, "number"));
-}
-
-function endRow([reason, times]) {
-  return row(cell(code(reason)), cell(count(times), "number"));
-}
-
-function settingRows(route) {
-  const settings = [
-    ["Server names", route.sni.join(", ")],
-    ["CONNECT targets", route.tunnel.join(", ")],
-    ["Allowed sources", route.allow_from && (route.allow_from.join(", ") || "nobody")],
-    ["Connection cap", route.max_connections?.toString()],
-    ["PROXY header", route.send_proxy_protocol],
-    ["Health check", route.health_check],
-  ];
-  const given = settings.filter(([, value]) => value);
-  return given.map(([name, value]) => row(cell(quiet(name)), cell(code(value), "name")));
-}
-
-function connectionRow(line) {
-  return row(
-    cell(code(line.source)),
-    cell(wayIn(line.way)),
-    cell(code(line.backend ?? "dialling")),
-    numberCell(line.bytes_up + line.bytes_down, size),
-    cell(duration(line.duration_ms / 1000), "number"),
-  );
+  const working = state === "down" ? 0 : backends.filter((backend) => backend.healthy).length;
+  const dots = backends.slice(0, MAX_DOTS).map((backend) => healthDot(backend, route));
+  return [dots, quiet(` ${working}/${backends.length}`)];
 }

@@ -2,6 +2,7 @@
 //!
 //! Everything here panics on failure, with a message that says what was expected.
 
+pub mod browser;
 pub mod envoy;
 pub mod forward;
 pub mod hostile;
@@ -12,6 +13,7 @@ pub mod ports;
 pub mod process;
 pub mod proxy;
 pub mod stats;
+pub mod status_page;
 pub mod tools;
 pub mod traffic;
 pub mod tunnel;

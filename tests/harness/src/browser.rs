@@ -1,26 +1,28 @@
 //! Headless Chromium, driven through WebDriver. For tests inside `net::isolated`.
 
-use std::path::Path;
-
-use k8s_openapi::ByteString;
-use seedgate_harness::process::Process;
-use seedgate_harness::{ports, proxy, tools, wait};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{curl, list};
+use crate::process::{self, Process};
+use crate::{ports, tools, wait};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
                      --disable-background-networking --disable-component-update --hide-scrollbars";
 
-pub(crate) struct Browser {
+/// The keys that WebDriver gives these characters to.
+const ENTER: &str = "\u{e007}";
+const SELECT_ALL_AND_DELETE: &str = "\u{e009}a\u{e000}\u{e003}";
+
+/// A browser with one tab.
+pub struct Browser {
     session: String,
     _driver: Process,
     _folder: TempDir,
 }
 
 impl Browser {
-    pub(crate) async fn start() -> Self {
+    /// Starts it with an empty page.
+    pub async fn start() -> Self {
         let port = ports::free();
         let folder = TempDir::new().unwrap();
         let mut command = tools::command("chromedriver");
@@ -44,73 +46,123 @@ impl Browser {
         browser
     }
 
-    /// Opens a path of the proxy's admin port.
-    pub(crate) async fn open(&self, proxy: &proxy::Proxy, path: &str) {
-        self.post("/url", json!({ "url": format!("http://localhost:{}{path}", proxy.admin) }))
-            .await;
+    /// Opens a path of a port on loopback. As in the address bar, a new fragment loads no new page.
+    pub async fn open(&self, port: u16, path: &str) {
+        self.post("/url", json!({ "url": format!("http://localhost:{port}{path}") })).await;
     }
 
-    pub(crate) async fn reload(&self) {
+    /// Leaves the page for an empty one.
+    pub async fn leave(&self) {
+        self.post("/url", json!({ "url": "about:blank" })).await;
+    }
+
+    /// Presses the browser's Back button.
+    pub async fn back(&self) {
+        self.post("/back", json!({})).await;
+    }
+
+    /// Presses the browser's Forward button.
+    pub async fn forward(&self) {
+        self.post("/forward", json!({})).await;
+    }
+
+    /// Loads the page again.
+    pub async fn reload(&self) {
         self.post("/refresh", json!({})).await;
     }
 
     /// The value of a JavaScript expression.
-    pub(crate) async fn evaluate(&self, expression: &str) -> Value {
+    pub async fn evaluate(&self, expression: &str) -> Value {
         self.post("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
             .await
     }
 
     /// The visible text of each element that `selector` matches.
-    pub(crate) async fn texts(&self, selector: &str) -> Vec<String> {
+    pub async fn texts(&self, selector: &str) -> Vec<String> {
         let all =
             format!("[...document.querySelectorAll({})].map(it => it.innerText)", json!(selector));
         serde_json::from_value(self.evaluate(&all).await).unwrap()
     }
 
     /// Waits until those texts are `expected`.
-    pub(crate) async fn shows(&self, selector: &str, expected: &[&str]) {
+    pub async fn shows(&self, selector: &str, expected: &[&str]) {
         let what = format!("{selector} shows {expected:?}");
-        wait::until(&what, async || self.texts(selector).await == expected).await;
+        self.until_texts(&what, selector, |texts| texts == expected).await;
     }
 
     /// Waits until one of those texts contains `part`.
-    pub(crate) async fn mentions(&self, selector: &str, part: &str) {
-        let found = async || self.texts(selector).await.iter().any(|text| text.contains(part));
-        wait::until(&format!("{selector} mentions {part:?}"), found).await;
+    pub async fn mentions(&self, selector: &str, part: &str) {
+        let what = format!("{selector} mentions {part:?}");
+        self.until_texts(&what, selector, |texts| texts.iter().any(|it| it.contains(part))).await;
     }
 
-    pub(crate) async fn click(&self, selector: &str) {
+    /// Waits until a JavaScript expression is true.
+    pub async fn until(&self, expression: &str) {
+        wait::until(expression, async || self.evaluate(expression).await == true).await;
+    }
+
+    /// Clicks the first element that `selector` matches.
+    pub async fn click(&self, selector: &str) {
         self.post(&format!("{}/click", self.element(selector).await), json!({})).await;
     }
 
     /// Types `text` over what the search box holds.
-    pub(crate) async fn search(&self, text: &str) {
-        const SELECT_ALL_AND_DELETE: &str = "\u{e009}a\u{e000}\u{e003}";
+    pub async fn search(&self, text: &str) {
         let keys = json!({ "text": format!("{SELECT_ALL_AND_DELETE}{text}") });
         self.post(&format!("{}/value", self.element("#search").await), keys).await;
     }
 
-    pub(crate) async fn resize(&self, width: u32, height: u32) {
+    /// Like [`Self::search`], but all of the text arrives at once.
+    pub async fn paste_search(&self, text: &str) {
+        self.evaluate("document.querySelector('#search').select()").await;
+        self.devtools("Input.insertText", json!({ "text": text })).await;
+    }
+
+    /// Presses Enter on whatever has the focus.
+    pub async fn press_enter(&self) {
+        let keys = ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": ENTER }));
+        let keyboard = json!({ "type": "key", "id": "keyboard", "actions": keys });
+        self.post("/actions", json!({ "actions": [keyboard] })).await;
+    }
+
+    /// Sets the size of the window's content.
+    pub async fn resize(&self, width: u32, height: u32) {
         let metrics =
             json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
         self.devtools("Emulation.setDeviceMetricsOverride", metrics).await;
     }
 
     /// `light` or `dark`.
-    pub(crate) async fn prefer(&self, scheme: &str) {
+    pub async fn prefer(&self, scheme: &str) {
         let features = json!([{ "name": "prefers-color-scheme", "value": scheme }]);
         self.devtools("Emulation.setEmulatedMedia", json!({ "features": features })).await;
     }
 
-    pub(crate) async fn screenshot(&self, path: &Path) {
-        let mut picture = self.devtools("Page.captureScreenshot", json!({})).await;
-        let ByteString(png) = serde_json::from_value(picture["data"].take()).unwrap();
-        std::fs::write(path, png).unwrap();
+    /// A PNG of the window, as a string in Base64.
+    pub async fn screenshot(&self) -> Value {
+        self.devtools("Page.captureScreenshot", json!({})).await["data"].take()
     }
 
     /// Errors and warnings since the last call: exceptions, failed loads, breaches of the policy.
-    pub(crate) async fn console_errors(&self) -> Vec<Value> {
-        list(&self.post("/se/log", json!({ "type": "browser" })).await).to_vec()
+    pub async fn console_errors(&self) -> Vec<Value> {
+        serde_json::from_value(self.post("/se/log", json!({ "type": "browser" })).await).unwrap()
+    }
+
+    /// Prints each new result, so that a test which times out shows what the page had.
+    async fn until_texts(&self, what: &str, selector: &str, holds: impl Fn(&[String]) -> bool) {
+        let mut last = None;
+        wait::until(what, async || {
+            let texts = self.texts(selector).await;
+            if holds(&texts) {
+                return true;
+            }
+            if last.as_ref() != Some(&texts) {
+                println!("not yet: {what}: {:?}", &texts[..texts.len().min(6)]);
+            }
+            last = Some(texts);
+            false
+        })
+        .await;
     }
 
     async fn element(&self, selector: &str) -> String {
@@ -126,7 +178,9 @@ impl Browser {
 
     async fn post(&self, path: &str, body: Value) -> Value {
         let url = format!("{}{path}", self.session);
-        let value = curl(&[&url, "--data-raw", &body.to_string()]).await["value"].take();
+        let mut curl = tools::command("curl");
+        let reply = process::run(curl.args(["-sS", &url, "--data-raw", &body.to_string()])).await;
+        let value = serde_json::from_str::<Value>(&reply).unwrap()["value"].take();
         assert!(value["error"].is_null(), "{path} {body}: {}", value["message"]);
         value
     }
