@@ -10,6 +10,7 @@ mod install;
 mod logs;
 mod migration;
 mod outage;
+mod page;
 mod per_cluster;
 mod seed;
 mod stock;
