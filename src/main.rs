@@ -9,6 +9,7 @@ mod flags;
 mod http;
 mod logging;
 mod metrics;
+mod probe;
 mod process;
 mod state;
 

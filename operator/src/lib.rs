@@ -5,6 +5,9 @@ pub mod controllers;
 mod gateway_api;
 pub mod kube;
 pub mod manifests;
+// The command uses this one. It is not a stable interface.
+#[doc(hidden)]
+pub mod replicas;
 pub mod routes;
 pub mod tunnel;
 

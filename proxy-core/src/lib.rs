@@ -44,3 +44,5 @@ pub use listener::{BindError, bind};
 pub use proxy::{Proxy, Publisher, StartError};
 pub use table::{Backend, BackendError, Route, Table};
 pub use upstream::Failures;
+#[doc(hidden)]
+pub use upstream::UNVERIFIED_TLS;

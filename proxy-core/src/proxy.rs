@@ -98,6 +98,11 @@ impl Proxy {
         &self.context.limits
     }
 
+    #[doc(hidden)]
+    pub fn settings(&self) -> &Settings {
+        &self.context.settings
+    }
+
     /// What is in use now.
     pub fn usage(&self) -> Usage {
         let limits = &self.context.limits;

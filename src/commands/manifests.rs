@@ -1,6 +1,5 @@
 //! `seedgate manifests`: prints an installation, for those who run no operator.
 
-use std::io::{self, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,6 +12,7 @@ use seedgate_operator::routes::text::is_name;
 use serde_json::{Value, json};
 
 use super::forward::TunnelArgs;
+use super::output;
 use crate::files::input;
 
 /// The tag that the install guide gives a build of the Dockerfile.
@@ -92,15 +92,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     print(documents)
 }
 
-/// Prints `documents` as YAML. A reader that leaves early, such as `head`, is no error.
+/// Prints `documents` as YAML.
 pub(super) fn print(documents: Vec<Value>) -> anyhow::Result<ExitCode> {
-    let text = yaml(documents)?;
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot print")
-        }
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    output::print(&yaml(documents)?)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn installation(args: Args) -> anyhow::Result<Vec<Value>> {

@@ -5,8 +5,6 @@
 
 mod add_address;
 mod agent;
-// This one is no command. It holds what `serve` and `forward` share.
-mod data_plane;
 mod demo;
 mod envoy;
 mod forward;
@@ -14,9 +12,16 @@ mod hub;
 mod join;
 mod manifests;
 mod operator;
+mod probe;
 mod routes;
 mod serve;
-// This one is no command. It holds what `hub` and `agent` share.
+mod status;
+
+// These are no commands. They hold what several commands share.
+mod admin_api;
+mod data_plane;
+mod output;
+mod replicas;
 mod tunnel;
 
 use std::process::ExitCode;
@@ -52,6 +57,10 @@ commands! {
     Demo(demo),
     /// Show what would be served, and each problem, without changing anything
     Routes(routes),
+    /// Try a kubeconfig's server through each replica, and say which step fails
+    Probe(probe),
+    /// Show all replicas' routes, problems and refusals, and where they differ
+    Status(status),
     /// Print an installation, to apply with kubectl
     Manifests(manifests),
     /// Reconcile the seedgate.io resources

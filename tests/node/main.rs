@@ -3,11 +3,11 @@
 //! scripts/test-node builds the images and runs this.
 
 mod agents;
+mod bare_metal;
 mod bridge;
 mod gateways;
 mod guide;
 mod install;
-mod logs;
 mod migration;
 mod outage;
 mod page;
@@ -15,4 +15,5 @@ mod per_cluster;
 mod seed;
 mod stock;
 mod traffic;
+mod troubleshooting;
 mod tunnel;

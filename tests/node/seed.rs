@@ -11,6 +11,7 @@ use seedgate_harness::{tools, wait};
 use seedgate_kube_harness::cluster::{Access, Options};
 use seedgate_kube_harness::node::Node;
 use serde_json::{Value, json};
+use tokio::process::Command;
 
 /// The load balancer's address. No interface has it: kube-proxy serves it.
 pub(crate) const LOAD_BALANCER: Ipv4Addr = Ipv4Addr::new(10, 252, 0, 1);
@@ -82,17 +83,28 @@ spec:
             });
             node.apply(&slice.to_string()).await;
         }
-        Self { client: Host::start(1).await, node, folder: tempfile::tempdir().unwrap() }
+        let folder = tempfile::tempdir().unwrap();
+        let deploy = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
+        std::os::unix::fs::symlink(deploy, folder.path().join("deploy")).unwrap();
+        Self { client: Host::start(1).await, node, folder }
     }
 
-    /// Runs bash as an administrator would, with `kubectl`, `helm`, `seedgate` and `$DEPLOY`.
+    /// Runs bash as an administrator would, with `kubectl`, `helm`, `seedgate` and `deploy/`.
     pub(crate) async fn shell(&self, script: &str) -> String {
+        self.run(tools::command("bash"), script).await
+    }
+
+    /// The same on the client's host.
+    pub(crate) async fn shell_outside(&self, script: &str) -> String {
+        self.run(self.client.command("bash"), script).await
+    }
+
+    async fn run(&self, mut bash: Command, script: &str) -> String {
         let programs =
             [tools::find("kubectl"), tools::find("helm"), env!("CARGO_BIN_EXE_seedgate").into()];
         let folders = programs.iter().filter_map(|program| program.parent());
         let path =
             std::env::join_paths(folders.chain(["/usr/bin", "/bin"].map(Path::new))).unwrap();
-        let mut bash = tools::command("bash");
         bash.args(["-euo", "pipefail", "-c", script]).current_dir(&self.folder).kill_on_drop(true);
         bash.env("PATH", path).env("HOME", self.folder.path()).env("KUBECONFIG", self.kubeconfig());
         bash.env("DEPLOY", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy"));

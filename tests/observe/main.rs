@@ -6,6 +6,7 @@ mod counts;
 mod docs;
 mod lookup;
 mod metrics;
+mod probe;
 mod reports;
 mod states;
 

@@ -56,7 +56,15 @@ pub(crate) enum RequestError {
 /// The first of these that is present decides: a broken one never falls through to another cluster.
 /// Nothing is sent yet. Call it within a tokio runtime.
 pub fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
-    let mut config = kubeconfig::load(kubeconfig).map_err(|error| match error {
+    connect_to(kubeconfig, None)
+}
+
+/// Like [`connect`], with another `context` than the kubeconfig's current one.
+pub(crate) fn connect_to(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+) -> Result<Client, ConnectError> {
+    let mut config = kubeconfig::load(kubeconfig, context).map_err(|error| match error {
         LoadError::NoDefault(_) | LoadError::InCluster(_) => {
             ConnectError::NoCluster(error.to_string())
         }

@@ -32,16 +32,23 @@ pub(super) enum LoadError {
 }
 
 /// Takes the first that is present of `path`, `KUBECONFIG`, the pod's account and `~/.kube/config`.
-pub(super) fn load(path: Option<&Path>) -> Result<Config, LoadError> {
+///
+/// `context` replaces the kubeconfig's current one.
+pub(super) fn load(path: Option<&Path>, context: Option<&str>) -> Result<Config, LoadError> {
     let paths = named_paths(path);
     if paths.is_empty() {
-        return load_default();
+        return load_default(context);
     }
     let mut merged = Kubeconfig::default();
     for path in paths {
         merged = merged.merge(read(&path)?)?;
     }
-    Ok(Config::try_from(merged)?)
+    select(merged, context)
+}
+
+fn select(mut kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Config, LoadError> {
+    kubeconfig.current_context = context.map(Into::into).or(kubeconfig.current_context);
+    Ok(Config::try_from(kubeconfig)?)
 }
 
 fn named_paths(path: Option<&Path>) -> Vec<PathBuf> {
@@ -54,13 +61,13 @@ fn named_paths(path: Option<&Path>) -> Vec<PathBuf> {
     env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect()
 }
 
-fn load_default() -> Result<Config, LoadError> {
-    if env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+fn load_default(context: Option<&str>) -> Result<Config, LoadError> {
+    if context.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
         return Ok(Config::incluster()?);
     }
     let home = env::home_dir().ok_or(LoadError::NoDefault(KubeconfigError::FindPath))?;
     match read(&home.join(".kube/config")) {
-        Ok(kubeconfig) => Ok(Config::try_from(kubeconfig)?),
+        Ok(kubeconfig) => select(kubeconfig, context),
         Err(LoadError::Read { path, source }) if !path.is_file() => {
             Err(LoadError::NoDefault(KubeconfigError::ReadConfig(source, path)))
         }

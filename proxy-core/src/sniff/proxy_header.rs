@@ -96,7 +96,7 @@ fn sniff_v2(bytes: &[u8]) -> Result<Option<Header>, End> {
 }
 
 /// The header that tells a backend that a connection is the proxy's own.
-pub(crate) fn local(version: ProxyVersion) -> &'static [u8] {
+pub fn local(version: ProxyVersion) -> &'static [u8] {
     match version {
         ProxyVersion::V1 => b"PROXY UNKNOWN\r\n",
         ProxyVersion::V2 => V2_LOCAL,

@@ -127,7 +127,8 @@ impl Route {
     }
 
     /// Whether `source` is on the route's allow-list, or among those that are `always_allowed`.
-    pub(crate) fn admits(&self, source: IpAddr, always_allowed: &AllowList) -> bool {
+    #[doc(hidden)]
+    pub fn admits(&self, source: IpAddr, always_allowed: &AllowList) -> bool {
         let allow_from = self.config.policy.allow_from.as_ref();
         allow_from.is_none_or(|list| list.contains(source)) || always_allowed.contains(source)
     }

@@ -1,19 +1,14 @@
 //! One active check of one backend.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
 
 use super::connect::{ConnectError, connect};
+use super::unverified::UNVERIFIED_TLS;
 use crate::config::{HealthCheck, ProxyVersion};
 use crate::sniff::proxy_header;
 use crate::table::BackendError;
@@ -24,17 +19,6 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 /// Only this much of an answer is read: `HTTP/1.1 200 `.
 const STATUS_LENGTH: usize = 13;
 
-static TLS: LazyLock<TlsConnector> = LazyLock::new(|| {
-    let mut config = ClientConfig::builder_with_provider(Arc::new(provider()))
-        .with_safe_default_protocol_versions()
-        .expect("the provider has TLS 1.2 and 1.3")
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(AnyCertificate))
-        .with_no_client_auth();
-    config.resumption = rustls::client::Resumption::disabled();
-    Arc::new(config).into()
-});
-
 /// All that makes one check differ from another. Routes share a check that is the same.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Check {
@@ -42,10 +26,6 @@ pub(super) struct Check {
     pub(super) kind: HealthCheck,
     pub(super) proxy_protocol: Option<ProxyVersion>,
 }
-
-/// The proxy has no tenant's CA. A check sends no secret, and uses the answer for nothing else.
-#[derive(Debug)]
-struct AnyCertificate;
 
 impl Check {
     pub(super) async fn run(&self) -> Result<(), ConnectError> {
@@ -63,7 +43,7 @@ impl Check {
     }
 
     async fn get(&self, socket: &mut TcpStream, path: &str) -> Result<u16, ConnectError> {
-        let mut stream = TLS.connect(self.address.ip().into(), socket).await?;
+        let mut stream = UNVERIFIED_TLS.connect(self.address.ip().into(), socket).await?;
         let request = format!(
             "GET {path} HTTP/1.1\r\nhost: {}\r\nuser-agent: seedgate\r\nconnection: close\r\n\r\n",
             self.address
@@ -76,45 +56,5 @@ impl Check {
         let mut response = httparse::Response::new(&mut []);
         let status = response.parse(&start).ok().and(response.code);
         Ok(status.ok_or(BackendError::NotHttps)?)
-    }
-}
-
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, and a check has no secret")]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider().signature_verification_algorithms.supported_schemes()
     }
 }

@@ -9,9 +9,11 @@ mod dial;
 mod race;
 mod retry;
 mod trial;
+mod unverified;
 
 pub(crate) use attempts::Attempts;
 pub use attempts::Failures;
 pub(crate) use checker::Checker;
 pub(crate) use dial::{Dial, Dialer, Upstream};
 pub(crate) use retry::RetryPermit;
+pub use unverified::UNVERIFIED_TLS;

@@ -7,12 +7,11 @@ mod preflight;
 mod report;
 mod text;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Context;
 use seedgate_core::config::file;
 
+use super::output;
 pub(crate) use args::Args;
 use args::Format;
 use preflight::Preflight;
@@ -33,10 +32,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             if report.is_refused { String::new() } else { file::render(&report.routes) }
         }
     };
-    match io::stdout().write_all(output.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        written => written.context("cannot write to stdout")?,
-    }
+    output::print(&output)?;
     let has_passed = is_reachable && report.problems.is_empty();
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

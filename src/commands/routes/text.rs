@@ -1,12 +1,11 @@
 //! The report as text for people.
 
-use std::fmt::Write;
-
 use seedgate_core::config::file::FileRoute;
 use seedgate_core::config::{AllowList, Problem, RouteConfig};
 use seedgate_operator::routes::services::Difference;
 
 use super::report::{PortChanges, Report, backends, weights};
+use crate::commands::output::{align, join_sections, one_line, section};
 
 /// A row shows this many backends. Explaining a name shows all.
 const MAX_BACKENDS: usize = 3;
@@ -105,34 +104,4 @@ fn port_changes(PortChanges { service, changes }: &PortChanges) -> String {
     }
     let title = format!("Changes to the ports of the LoadBalancer {service}");
     section(&title, changes.iter().map(ToString::to_string))
-}
-
-/// Joins the sections that have any text, with a blank line between them.
-fn join_sections(sections: impl IntoIterator<Item = String>) -> String {
-    sections.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
-}
-
-fn section(title: &str, lines: impl Iterator<Item = String>) -> String {
-    let body: String = lines.map(|line| format!("  {}\n", one_line(&line))).collect();
-    if body.is_empty() { body } else { format!("{title}:\n{body}") }
-}
-
-/// A parser's message may quote the input, which must not reach the terminal as commands.
-fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
-
-fn align<const N: usize>(rows: &[[String; N]]) -> String {
-    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or_default());
-    let mut text = String::new();
-    for row in rows {
-        for (cell, width) in row.iter().zip(widths) {
-            let padding = " ".repeat(width - cell.chars().count());
-            _ = write!(text, "{cell}{padding}  ");
-        }
-        text.truncate(text.trim_end().len());
-        text.push('\n');
-    }
-    text
 }

@@ -35,7 +35,8 @@ pub(super) enum By {
 impl<'a> Lookup<'a> {
     pub(super) fn new(table: &'a Table, server: &Server) -> Self {
         let (by, routes) = reach(table, server).unzip();
-        let mut routes = Vec::from_iter(routes.into_iter().flatten().map(|route| route.name()));
+        let mut routes =
+            Vec::from_iter(routes.into_iter().flatten().map(|(_, route)| route.name()));
         routes.sort_unstable();
         routes.dedup();
         let message = message(table, server, by);
@@ -43,14 +44,18 @@ impl<'a> Lookup<'a> {
     }
 }
 
-fn reach<'a>(table: &'a Table, server: &Server) -> Option<(By, Vec<&'a Arc<Route>>)> {
+/// A route, after the port of the listener or of the CONNECT target that leads to it.
+type Reached<'a> = (u16, &'a Arc<Route>);
+
+/// The routes that `server` may lead to, and what selects them.
+pub(super) fn reach<'a>(table: &'a Table, server: &Server) -> Option<(By, Vec<Reached<'a>>)> {
     if let Some(port) = server.port {
         let target = format!("{}:{port}", server.host).parse().ok();
         if let Some(route) = target.and_then(|target| table.by_target(&target)) {
-            return Some((By::Connect, vec![route]));
+            return Some((By::Connect, vec![(port, route)]));
         }
         if let Some(route) = by_own_address(table, server).or_else(|| table.by_port(port)) {
-            return Some((By::Port, vec![route]));
+            return Some((By::Port, vec![(port, route)]));
         }
     }
     let ports = tls_ports(table, server.port);
@@ -60,7 +65,7 @@ fn reach<'a>(table: &'a Table, server: &Server) -> Option<(By, Vec<&'a Arc<Route
             return Some((By::Sni, routes));
         }
     }
-    let default = ports.iter().find_map(|&port| table.default_on(port))?;
+    let default = ports.iter().find_map(|&port| Some((port, table.default_on(port)?)))?;
     Some((By::Default, vec![default]))
 }
 
@@ -73,8 +78,8 @@ fn by_own_address<'a>(table: &'a Table, server: &Server) -> Option<&'a Arc<Route
     })
 }
 
-fn by_name<'a>(table: &'a Table, ports: &[u16], name: &HostName) -> Vec<&'a Arc<Route>> {
-    ports.iter().filter_map(|&port| table.by_host_on(port, name)).collect()
+fn by_name<'a>(table: &'a Table, ports: &[u16], name: &HostName) -> Vec<Reached<'a>> {
+    ports.iter().filter_map(|&port| Some((port, table.by_host_on(port, name)?))).collect()
 }
 
 /// The TLS listeners that may be meant. A load balancer can map any other port to any of them.

@@ -1,10 +1,11 @@
-//! The admin port: the status page, the reports behind it, and the switches for readiness and for
-//! the log level.
+//! The admin port: the status page, the reports behind it, test connections, and the switches for
+//! readiness and for the log level.
 
 mod cross_site;
 mod explain;
 mod lookup;
-mod pasted;
+pub(crate) mod pasted;
+mod probe;
 mod query;
 mod report;
 mod routes;
@@ -26,7 +27,7 @@ use query::{Query, Report};
 static REPORTS: LargeBodies = LargeBodies::new(2);
 
 const NOT_FOUND: &str = "not found: try /, /status, /routes, /connections, /refusals, /problems, \
-                         /logging, /healthcheck/fail or /healthcheck/ok";
+                         /probe, /logging, /healthcheck/fail or /healthcheck/ok";
 
 pub(crate) async fn answer(state: Arc<ProxyState>, request: Request<Incoming>) -> Reply {
     if let Err(reason) = cross_site::check(&request) {
@@ -43,6 +44,7 @@ pub(crate) async fn answer(state: Arc<ProxyState>, request: Request<Incoming>) -
         "/connections" => report(state, method, Report::Connections, query).await,
         "/refusals" => report(state, method, Report::Refusals, query).await,
         "/problems" => report(state, method, Report::Problems, query).await,
+        "/probe" => probe(&state, method, query).await,
         path => page_file(method, path),
     }
 }
@@ -81,6 +83,20 @@ async fn report(state: Arc<ProxyState>, method: &Method, report: Report, query: 
         Err(error) => return reply::text(StatusCode::BAD_REQUEST, error),
     };
     REPORTS.render("application/json", move || report::render(report, &state, &query)).await
+}
+
+async fn probe(state: &ProxyState, method: &Method, query: &str) -> Reply {
+    if method != Method::POST {
+        return reply::wrong_method("POST");
+    }
+    match query::probe(query) {
+        Ok(probe) => reply::with(
+            StatusCode::OK,
+            "application/json",
+            report::to_json(&probe.run(state).await),
+        ),
+        Err(error) => reply::text(StatusCode::BAD_REQUEST, error),
+    }
 }
 
 fn page_file(method: &Method, path: &str) -> Reply {

@@ -7,22 +7,22 @@ use seedgate_core::config::HostName;
 
 /// What a client would dial.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Server {
-    pub(super) host: Host,
-    pub(super) port: Option<u16>,
+pub(crate) struct Server {
+    pub(crate) host: Host,
+    pub(crate) port: Option<u16>,
     /// Whether the text has a scheme, and so can't be meant as a part of some name.
-    pub(super) is_url: bool,
+    pub(crate) is_url: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Host {
+pub(crate) enum Host {
     Name(HostName),
     Address(IpAddr),
 }
 
 /// Takes away what surrounds the value in a kubeconfig's `server` line, in YAML or JSON, or in
 /// kubectl's flag. Other text loses only its blanks and its quotes.
-pub(super) fn value(text: &str) -> &str {
+pub(crate) fn value(text: &str) -> &str {
     let text = text.trim();
     let keys = ["server: ", "server:\t", "\"server\":", "--server=", "--server "];
     let Some(value) = keys.iter().find_map(|key| text.strip_prefix(key)) else {
@@ -35,7 +35,7 @@ pub(super) fn value(text: &str) -> &str {
 
 impl Server {
     /// Reads a URL, a host with a port and perhaps a path, or a host alone.
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
         let is_url = !scheme.is_empty();
         let authority = rest.split(['/', '?', '#']).next()?;
@@ -51,7 +51,7 @@ impl Server {
     }
 
     /// Whether this is `address`, or its IP address without a port.
-    pub(super) fn is(&self, address: SocketAddr) -> bool {
+    pub(crate) fn is(&self, address: SocketAddr) -> bool {
         self.host == Host::Address(address.ip().to_canonical())
             && self.port.is_none_or(|port| port == address.port())
     }

@@ -7,7 +7,10 @@ use seedgate_core::config::AllowList;
 use seedgate_core::{End, Way};
 use tracing::level_filters::LevelFilter;
 
+use super::pasted::Server;
+use super::probe::Probe;
 use super::routes::{self, State};
+use crate::{flags, probe};
 
 /// A report is built in memory, at about 300 bytes for a connection and 600 for a route.
 const DEFAULT_LIMIT: usize = 10_000;
@@ -85,6 +88,8 @@ pub(super) enum BadValue {
     Choice { value: String, choices: Vec<&'static str> },
     #[error("{value:?} is not a number from 0 to {max}")]
     Number { value: String, max: usize },
+    #[error("{0}")]
+    Malformed(String),
     #[error(transparent)]
     Networks(<AllowList as FromStr>::Err),
 }
@@ -133,6 +138,28 @@ impl Query {
 pub(super) fn level(text: &str) -> Result<LevelFilter, BadQuery> {
     let (_, value) = parameters(text, &["level"])?.pop().unwrap_or_default();
     one_of(value, LEVELS).map_err(|cause| BadQuery::Value { name: "level".into(), cause })
+}
+
+/// What `POST /probe` asks for.
+pub(super) fn probe(text: &str) -> Result<Probe, BadQuery> {
+    let given = parameters(text, &["server", "name", "source", "timeout"])?;
+    let value =
+        |wanted: &str| given.iter().find(|(name, _)| name == wanted).map(|(_, value)| &**value);
+    let bad = |name: &str, cause: &str| BadQuery::Value {
+        name: name.into(),
+        cause: BadValue::Malformed(cause.into()),
+    };
+
+    let server = value("server").and_then(Server::parse);
+    let server_name = value("name").map(|name| name.to_owned().try_into()).transpose();
+    let source = value("source").map(flags::address).transpose();
+    let timeout = probe::timeout(value("timeout").unwrap_or(probe::DEFAULT_TIMEOUT));
+    Ok(Probe {
+        server: server.ok_or_else(|| bad("server", "give HOST:PORT"))?,
+        server_name: server_name.map_err(|_| bad("name", "give a host name or an IP address"))?,
+        source: source.map_err(|cause| bad("source", cause))?,
+        timeout: timeout.map_err(|cause| bad("timeout", &cause))?,
+    })
 }
 
 /// The names and values of the parameters that are not empty.

@@ -238,7 +238,7 @@ fn summary(state: &ProxyState, routes: &[RouteStatus<'_>]) -> Value {
     })
 }
 
-fn to_json(document: &impl Serialize) -> Vec<u8> {
+pub(super) fn to_json(document: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     write_json(&mut bytes, document).expect("plain data is written to memory");
     bytes.push(b'\n');
