@@ -3,8 +3,11 @@
 # Any image with cargo, a C compiler and the static C library will do.
 ARG BUILDER=docker.io/library/rust:1.95-bookworm
 
+# scripts/release replaces this stage with a folder that holds out/bin/seedgate.
 FROM ${BUILDER} AS build
 ARG PROFILE=release
+# For --version, since .git is not copied: --build-arg SEEDGATE_BUILD_COMMIT="$(git rev-parse HEAD)"
+ARG SEEDGATE_BUILD_COMMIT
 WORKDIR /source
 COPY . .
 # The explicit target keeps the static linking away from proc macros, which can't have it.

@@ -9,17 +9,27 @@ use std::path::Path;
 
 use clap::{Arg, Args, Command, Parser};
 
+/// What `--version` prints after the name. `-V` prints only the number.
+const VERSION_WITH_COMMIT: &str = env!("VERSION_WITH_COMMIT");
+
 /// Parses this process's arguments, or exits with a message.
 pub(crate) fn parse<T: Parser>() -> T {
-    let command = T::command()
+    let command = tree::<T>();
+    let words = from_go(&command, from_envoy(env::args_os().collect()));
+    let matches = command.get_matches_from(words);
+    T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+/// All commands and flags, as the parser, the completions and the man pages know them.
+pub(crate) fn tree<T: Parser>() -> Command {
+    T::command()
+        .long_version(VERSION_WITH_COMMIT)
+        .mut_subcommand("envoy", |envoy| envoy.long_version(VERSION_WITH_COMMIT))
         .mut_subcommand("serve", |serve| serve.mut_args(with_variable))
         .mut_subcommand("forward", |forward| forward.mut_args(with_variable))
         // The arguments of two of nodeport-proxy's containers may be joined, and then some flags
         // appear twice.
-        .args_override_self(true);
-    let words = from_go(&command, from_envoy(env::args_os().collect()));
-    let matches = command.get_matches_from(words);
-    T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+        .args_override_self(true)
 }
 
 /// Parses `flags` and the variables as those of one command, or exits with a message.

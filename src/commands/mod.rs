@@ -5,11 +5,13 @@
 
 mod add_address;
 mod agent;
+mod completions;
 mod demo;
 mod envoy;
 mod forward;
 mod hub;
 mod join;
+mod man;
 mod manifests;
 mod operator;
 mod probe;
@@ -73,4 +75,8 @@ commands! {
     Join(join),
     /// Give this host the addresses that `forward` listens on
     AddAddress(add_address),
+    /// Print completions for a shell
+    Completions(completions),
+    /// Write a man page for each command
+    Man(man),
 }

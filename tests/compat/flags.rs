@@ -39,6 +39,15 @@ async fn hidden_flags_and_spellings_are_still_taken() {
     released.assert_kept_in(&from_trials(Version::Current).await);
 }
 
+#[tokio::test]
+async fn the_version_begins_with_the_released_line_and_the_short_flag_adds_nothing() {
+    let [released, current] = [Version::Released.number().await, Version::Current.number().await];
+    let line = Version::Released.run("--version", "").await.replace(&released, &current);
+    assert_eq!(Version::Current.run("-V", "").await, line);
+    let long = Version::Current.run("--version", "").await;
+    assert!(long.starts_with(line.trim_end()) && long.lines().count() == 1, "{long}");
+}
+
 async fn commands(version: Version) -> Vec<String> {
     let help = version.run("-h", "").await;
     let rows = help.lines().skip_while(|line| *line != "Commands:").skip(1);

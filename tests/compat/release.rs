@@ -32,9 +32,9 @@ impl Version {
         done.stdout
     }
 
-    /// The number that `--version` prints.
+    /// The number that `--version` prints, as its second word.
     pub(crate) async fn number(self) -> String {
-        self.run("--version", "").await.split_whitespace().last().unwrap().into()
+        self.run("--version", "").await.split_whitespace().nth(1).unwrap().into()
     }
 }
 
