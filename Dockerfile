@@ -7,7 +7,7 @@ ARG BUILDER=docker.io/library/rust:1.95-bookworm
 FROM ${BUILDER} AS build
 ARG PROFILE=release
 # For --version, since .git is not copied: --build-arg SEEDGATE_BUILD_COMMIT="$(git rev-parse HEAD)"
-ARG SEEDGATE_BUILD_COMMIT
+ARG SEEDGATE_BUILD_COMMIT=""
 WORKDIR /source
 COPY . .
 # The explicit target keeps the static linking away from proc macros, which can't have it.
