@@ -43,6 +43,8 @@ async fn hidden_flags_and_spellings_are_still_taken() {
 async fn the_version_begins_with_the_released_line_and_the_short_flag_adds_nothing() {
     let [released, current] = [Version::Released.number().await, Version::Current.number().await];
     let line = Version::Released.run("--version", "").await.replace(&released, &current);
+    // The script builds the release under another name.
+    let line = line.replace("seedgate-released", "seedgate");
     assert_eq!(Version::Current.run("-V", "").await, line);
     let long = Version::Current.run("--version", "").await;
     assert!(long.starts_with(line.trim_end()) && long.lines().count() == 1, "{long}");
