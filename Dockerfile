@@ -1,10 +1,11 @@
 # One static binary in an empty image.
 
-# Any image with cargo, a C compiler and the static C library will do.
+# Any image with cargo, a C compiler, the static C library, and setcap or apt-get will do.
 ARG BUILDER=docker.io/library/rust:1.95-bookworm
 
 # scripts/release replaces this stage with a folder that holds out/bin/seedgate.
 FROM ${BUILDER} AS build
+RUN command -v setcap || (apt-get update && apt-get install -y --no-install-recommends libcap2-bin)
 ARG PROFILE=release
 # For --version, since .git is not copied: --build-arg SEEDGATE_BUILD_COMMIT="$(git rev-parse HEAD)"
 ARG SEEDGATE_BUILD_COMMIT=""
@@ -17,6 +18,8 @@ RUN --mount=type=cache,id=seedgate-registry,target=/usr/local/cargo/registry \
     find . -name '*.rs' -exec touch {} + \
     && RUSTFLAGS='-C target-feature=+crt-static' cargo install --locked --path . --root /out \
         --profile "$PROFILE" --target "$(rustc --print host-tuple)" --target-dir /target
+# A pod on the host's network may then bind port 443 without root, if it is given the capability.
+RUN setcap cap_net_bind_service=p /out/bin/seedgate
 
 # Stands in for the image of Kubermatic's Envoys: docker build --target envoy
 FROM scratch AS envoy

@@ -1,12 +1,10 @@
 //! `seedgate completions`: prints a script that completes commands and flags in a shell.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap_complete::Shell;
 
-use super::Command;
+use super::{Command, output};
 use crate::command_line;
 
 #[derive(clap::Args)]
@@ -20,10 +18,6 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
     let mut tree = command_line::tree::<Command>();
     clap_complete::generate(args.shell, &mut tree, "seedgate", &mut script);
-    match io::stdout().write_all(&script) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot print")
-        }
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    output::print(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
 }

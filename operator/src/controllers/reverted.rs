@@ -32,7 +32,7 @@ pub(super) async fn report(
     let message = format!("{object} {what}. {remedy}");
     // A fight with another controller gives one Event a minute for each object.
     let minute = (jiff::Timestamp::now().as_second() / 60).to_string();
-    let digest = short_digest(&[&uid(proxy), object, &minute]);
+    let digest = short_digest(&[uid(proxy), object, &minute]);
     let event = event::warning(proxy.object_ref(&()), REASON, &message, &digest);
     let events = Api::<Event>::namespaced(client.clone(), proxy.namespace_or_default());
     match send(events.create(&PostParams::default(), &event)).await {

@@ -1,5 +1,7 @@
 //! The steps from the user's machine to the proxy: the name, the port and the balancer.
 
+use rustls::pki_types::ServerName;
+
 use super::observe::{Asked, Observations, Reply, pod_port};
 use super::report::{Kind, Step};
 use crate::commands::admin_api::Refusal;
@@ -98,7 +100,8 @@ fn connection(seen: &Observations, attempt: &Attempt, has_wrong_port: bool) -> S
     Kind::Balancer.failed(message, remedy)
 }
 
-/// NAT may have changed the source port, so a refusal of the same name or route counts too.
+/// NAT may have changed the source port. The next best is a refusal of the same name or route, and
+/// then one that came before any name was read, if that fits what the probe has sent and seen.
 fn refusal_of<'a>(seen: &'a Observations, attempt: &Attempt) -> Option<(&'a Reply, &'a Refusal)> {
     let port = attempt.source_port?;
     let asked = seen.target.asked();
@@ -108,7 +111,15 @@ fn refusal_of<'a>(seen: &'a Observations, attempt: &Attempt) -> Option<(&'a Repl
         refusal.name.as_ref() == Some(&asked)
             || (route.is_some() && refusal.route.as_ref() == route)
     };
-    all().find(|(_, refusal)| refusal.source.port() == port).or_else(|| all().find(is_alike))
+    let sends_no_name = matches!(seen.target.server_name, Some(ServerName::IpAddress(_)));
+    let was_dropped = matches!(attempt.failure, Some(Failure::Closed | Failure::NoTunnel));
+    let fits = |(_, refusal): &(&Reply, &Refusal)| match refusal.reason.as_str() {
+        "no_name" => sends_no_name,
+        "not_tls" | "bad_request" | "bad_proxy_header" => was_dropped,
+        _ => false,
+    };
+    let by_port = all().find(|(_, refusal)| refusal.source.port() == port);
+    by_port.or_else(|| all().find(is_alike)).or_else(|| all().find(fits))
 }
 
 fn refused(reply: &Reply, refusal: &Refusal) -> Step {

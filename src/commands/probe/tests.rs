@@ -145,6 +145,8 @@ fn a_refusal_is_the_probes_own_by_its_port_and_else_by_its_name() {
     let by_name = refusal(1, Some("a.test"), "denied");
     fails_with(refused(vec![by_name.clone()]), &["Source", "seed/two", "Add 198.51.100.7"]);
     fails_with(refused(vec![by_name, refusal(4000, None, "not_tls")]), &["proxyProtocolFrom"]);
+    fails_with(refused(vec![refusal(1, None, "bad_proxy_header")]), &["Turn PROXY headers on"]);
+    fails_with(refused(vec![refusal(1, None, "no_name")]), &["No replica has refused"]);
     fails_with(refused(vec![refusal(1, Some("b.test"), "denied")]), &["No replica has refused"]);
 }
 

@@ -70,7 +70,7 @@ impl ListenerArgs {
         ports.metrics = nonzero(Some(self.metrics_port));
         ports.admin = nonzero(Some(self.admin_port));
         ports.is_health_unpublished = !self.lb_publish_health;
-        ports.forwarded = self.lb_extra_ports.iter().cloned().flatten().collect();
+        ports.forwarded = self.lb_extra_ports.iter().flat_map(BTreeMap::clone).collect();
         ports
     }
 

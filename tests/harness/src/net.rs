@@ -141,9 +141,9 @@ impl HostsFile {
         process::run(tools::command("umount").arg("/etc/hosts")).await;
     }
 
-    /// Makes `name` the only one that resolves.
+    /// Makes `name` the only one that resolves, apart from `localhost`.
     pub fn set(&self, name: &str, address: Ipv4Addr) {
-        fs::write(&self.0, format!("{address} {name}\n")).unwrap();
+        fs::write(&self.0, format!("127.0.0.1 localhost\n{address} {name}\n")).unwrap();
     }
 }
 

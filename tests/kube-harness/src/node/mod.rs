@@ -168,6 +168,13 @@ async fn containerd(images: &Path) -> Process {
     for image in ["pause.tar", "busybox.tar", "seedgate.tar", "seedgate-envoy.tar", "envoy.tar"] {
         process::run(ctr("images import").arg(images.join(image))).await;
     }
+    // The image has the install guide's name. It gets that of deploy/ too, which then applies as it is.
+    let names = process::run(&mut ctr("images list --quiet")).await;
+    let image = names.lines().find_map(|name| name.strip_prefix("registry.example.com/")).unwrap();
+    process::run(&mut ctr(&format!(
+        "images tag registry.example.com/{image} docker.io/library/{image}"
+    )))
+    .await;
     daemon
 }
 
