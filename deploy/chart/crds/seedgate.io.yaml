@@ -859,8 +859,6 @@ spec:
               rule: "!has(self.hub) || (has(self.serve.sniPort) ? self.serve.sniPort != 0 : !self.serve.namespaced)"
             - message: "template can't be changed: create another Proxy"
               rule: (has(self.template) && self.template) == (has(oldSelf.template) && oldSelf.template)
-            - message: "workload can't be changed on the host's network: the old pods hold the ports that the new ones need"
-              rule: "!(has(self.hostNetwork) && self.hostNetwork && has(oldSelf.hostNetwork) && oldSelf.hostNetwork) || self.workload == oldSelf.workload"
             - message: a DaemonSet has no replica count, so its disruptionBudget takes only a number in minAvailable
               rule: self.workload != 'DaemonSet' || !has(self.disruptionBudget) || !(has(self.disruptionBudget.maxUnavailable) || has(self.disruptionBudget.minAvailable) && type(self.disruptionBudget.minAvailable) != int)
           status:

@@ -30,13 +30,14 @@ metadata:
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- if (.Values.dashboard).enabled }}
+{{- $labels := dig "labels" (dict "grafana_dashboard" "1") .Values.dashboard }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ printf "%s-dashboard" .Release.Name | quote }}
   namespace: {{ .Values.dashboard.namespace | default .Release.Namespace | quote }}
-  labels: {{- include "seedgate.labelsWith" (list . .Values.dashboard.labels) | nindent 4 }}
+  labels: {{- include "seedgate.labelsWith" (list . $labels) | nindent 4 }}
   {{- with .Values.dashboard.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -1,5 +1,8 @@
 {{- if (.Values.networkPolicy).enabled }}
 {{- $ports := include "seedgate.ports" . | fromYaml }}
+{{- /* After `helm upgrade --reuse-values` from an older chart, the default of values.yaml is missing. */}}
+{{- $monitoring := dict "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" "monitoring")) }}
+{{- $scrapers := dig "metricsFrom" (list $monitoring) .Values.networkPolicy }}
 {{- /* Routes and clusters get ports at any time, so all but the metrics port are open. */}}
 {{- $guarded := dict "proxy" (eq $ports.metrics $ports.health | ternary 0 $ports.metrics | int) "hub" 8002 }}
 {{- range $component, $metrics := $guarded }}
@@ -24,10 +27,10 @@ spec:
         {{- if lt $metrics 65535 }}
         - { protocol: TCP, port: {{ add1 $metrics }}, endPort: 65535 }
         {{- end }}
-    {{- if and $metrics $.Values.networkPolicy.metricsFrom }}
+    {{- if and $metrics $scrapers }}
     - ports:
         - { protocol: TCP, port: {{ $metrics }} }
-      from: {{- toYaml $.Values.networkPolicy.metricsFrom | nindent 8 }}
+      from: {{- toYaml $scrapers | nindent 8 }}
     {{- end }}
   egress: [{}]
 {{- end }}

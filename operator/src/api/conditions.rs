@@ -37,6 +37,7 @@ pub(crate) enum Reason {
     Reconciled,
     InvalidSpec,
     RequestFailed,
+    OldWorkloadInTheWay,
     PodsReady,
     NoPods,
     Progressing,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::Event;
 use kube::api::{DynamicObject, PostParams};
-use kube::{Api, Client, Resource};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::api::proxy::Proxy;
@@ -13,6 +13,9 @@ use crate::kube::client::send;
 use crate::kube::event;
 use crate::kube::owned::uid;
 use crate::routes::digest::short_digest;
+
+/// The operator's checksum of an object. A write that renews only this has undone no edit.
+pub(super) const SEAL_ANNOTATION: &str = "seedgate.io/seal";
 
 const REASON: &str = "EditReverted";
 
@@ -63,9 +66,11 @@ fn comparable(object: &DynamicObject) -> Value {
     let mut value = object.data.clone();
     value["status"] = Value::Null;
     let metadata = &object.metadata;
+    let mut annotations = object.annotations().clone();
+    annotations.remove(SEAL_ANNOTATION);
     value["metadata"] = json!({
         "labels": metadata.labels,
-        "annotations": metadata.annotations,
+        "annotations": annotations,
         "ownerReferences": metadata.owner_references,
     });
     value

@@ -27,6 +27,7 @@ pub(crate) use component::{Component, INSTANCE_LABEL, NAME_LABEL, PART_OF_LABEL}
 pub use forward::Forwarders;
 pub(crate) use labels::update_metadata;
 pub use rbac::operator_rules;
+pub(crate) use workload::excludes_its_like;
 
 /// The objects that a [`Proxy`] stands for.
 #[derive(Clone, Debug)]

@@ -148,15 +148,32 @@ fn daemon_set(component: &Component, template: Value) -> DynamicObject {
     component.object("apps/v1", "DaemonSet", json!({ "spec": spec }))
 }
 
-/// A new pod comes before an old one goes, unless it would wait for the old one's ports.
+/// A new pod comes before an old one goes, unless it might have to wait for the old one's place.
 fn rolling_update(template: &Value) -> Value {
-    let containers = template["spec"]["containers"].as_array().into_iter().flatten();
-    let mut ports = containers.filter_map(|container| container["ports"].as_array()).flatten();
-    let holds_node_ports = template["spec"]["hostNetwork"] == true
-        || ports.any(|port| port["hostPort"].as_u64().is_some_and(|number| number != 0));
-    let (surge, unavailable) = if holds_node_ports { (0, 1) } else { (1, 0) };
+    let (surge, unavailable) = if excludes_its_like(template) { (0, 1) } else { (1, 0) };
     let limits = json!({ "maxSurge": surge, "maxUnavailable": unavailable });
     json!({ "type": "RollingUpdate", "rollingUpdate": limits })
+}
+
+/// Whether a pod of `template` keeps the next version's pods off its node or out of its zone.
+pub(crate) fn excludes_its_like(template: &Value) -> bool {
+    let spec = &template["spec"];
+    let mut ports = items(&spec["containers"]).flat_map(|container| items(&container["ports"]));
+    let apart =
+        &spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    // A selector's expressions are not evaluated, so they count as a match.
+    let selects_own_pods = |term: &Value| {
+        let mut labels = term["labelSelector"]["matchLabels"].as_object().into_iter().flatten();
+        labels.all(|(key, value)| template["metadata"]["labels"][key] == *value)
+            && !items(&term["matchLabelKeys"]).any(|key| key == "pod-template-hash")
+    };
+    spec["hostNetwork"] == true
+        || ports.any(|port| port["hostPort"].as_u64().is_some_and(|number| number != 0))
+        || items(apart).any(selects_own_pods)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// `None` if the user has turned it off.

@@ -145,6 +145,16 @@ async fn the_monitor_and_the_policy_follow_the_metrics_port() {
     assert_eq!(find(&closed, "NetworkPolicy", "one-proxy")["spec"]["ingress"][1], Value::Null);
 }
 
+/// `helm upgrade --reuse-values` takes the older chart's defaults. A null takes a default away too.
+#[tokio::test]
+async fn a_feature_that_is_turned_on_after_an_upgrade_has_its_defaults() {
+    let fresh = json!({ "dashboard": { "enabled": true }, "networkPolicy": { "enabled": true } });
+    let mut reused = fresh.clone();
+    reused["dashboard"]["labels"] = Value::Null;
+    reused["networkPolicy"]["metricsFrom"] = Value::Null;
+    assert_eq!(render(reused).await, render(fresh).await);
+}
+
 /// Apart from the custom resources, whose definitions this cluster lacks.
 pub(crate) async fn the_api_server_takes_every_object(cluster: &Cluster) {
     let mut objects = render(everything()).await;

@@ -1,9 +1,7 @@
 //! The objects that belong to a Proxy.
 
-use http::Method;
 use seedgate_harness::net::isolated;
 use seedgate_harness::wait;
-use seedgate_kube_harness::cluster::object_path;
 use serde_json::{Value, json};
 
 use super::seed::{Seed, manifests, proxy};
@@ -23,8 +21,17 @@ fn the_operator_undoes_drift_and_otherwise_writes_nothing() {
     isolated(async {
         let mut seed = Seed::start().await;
         a_restart_of_the_pods_is_no_drift(&seed).await;
-        a_scale_of_the_proxy_holds(&seed).await;
+        a_scale_of_the_proxy_holds(&mut seed).await;
         labels_and_the_budget_come_and_go(&seed).await;
+        // A new Service gets another address than in its dry run, so its second pass writes too.
+        for replicas in [1, 2] {
+            seed.apply_proxy(
+                "two",
+                json!({ "replicas": replicas, "hub": { "hostname": "hub.test" } }),
+            )
+            .await;
+        }
+        seed.run("delete proxy two").await;
         assert_eq!(reverts(&seed, "").await, [""; 0], "no change so far was a manual edit");
         edits_are_undone(&seed).await;
         deleted_objects_come_back(&seed).await;
@@ -39,7 +46,7 @@ fn objects_follow_the_spec_and_go_with_their_proxy() {
         let seed = Seed::start_with_garbage_collector().await;
         the_old_workload_stays_until_the_new_one_serves(&seed).await;
         permissions_shrink_with_the_scope(&seed).await;
-        the_workload_of_the_hosts_network_keeps_its_kind(&seed).await;
+        an_old_workload_that_holds_the_ports_is_reported(&seed).await;
         a_missing_namespace_is_reported_until_it_exists(&seed).await;
         a_foreign_object_is_left_alone(&seed).await;
         seed.apply_proxy("orphan", json!({})).await;
@@ -51,11 +58,12 @@ fn objects_follow_the_spec_and_go_with_their_proxy() {
 }
 
 async fn deleted_objects_come_back(seed: &Seed) {
+    seed.run("delete clusterrolebinding seedgate:seed:public").await;
+    until_reported(seed, "ClusterRoleBinding seedgate:seed:public was deleted").await;
     seed.run(&format!("delete --wait=false {}", OWNED.join(" "))).await;
     for object in OWNED {
         seed.until(object, Value::is_object).await;
     }
-    until_reported(seed, "ClusterRoleBinding seedgate:seed:public was deleted").await;
 }
 
 /// The messages of the Events that report an undone edit, and that start with `start`.
@@ -70,7 +78,7 @@ pub(crate) async fn until_reported(seed: &Seed, start: &str) {
     wait::until(start, async || !reverts(seed, start).await.is_empty()).await;
 }
 
-async fn a_scale_of_the_proxy_holds(seed: &Seed) {
+async fn a_scale_of_the_proxy_holds(seed: &mut Seed) {
     seed.run("scale proxy/public --replicas=6").await;
     seed.until("deployment/public", |now| now["spec"]["replicas"] == 6).await;
     seed.patch("deployment/public", json!({ "status": { "replicas": 5 } })).await;
@@ -82,6 +90,19 @@ async fn a_scale_of_the_proxy_holds(seed: &Seed) {
     let selector = scale["status"]["selector"].as_str().unwrap();
     let selected = seed.run(&format!("get deployments -o name -l {selector}")).await;
     assert_eq!(selected.trim(), "deployment.apps/public");
+
+    // A real autoscaler needs no metrics to enforce its minimum.
+    let target = json!({ "apiVersion": "seedgate.io/v1alpha1", "kind": "Proxy", "name": "public" });
+    let autoscaler = json!({
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": { "name": "public", "namespace": "seed" },
+        "spec": { "scaleTargetRef": target, "minReplicas": 8, "maxReplicas": 9 },
+    });
+    seed.apply(&autoscaler.to_string()).await;
+    seed.start_controllers("horizontalpodautoscaling");
+    seed.until("deployment/public", |now| now["spec"]["replicas"] == 8).await;
+    seed.run("delete hpa public").await;
 }
 
 async fn labels_and_the_budget_come_and_go(seed: &Seed) {
@@ -225,11 +246,14 @@ async fn permissions_shrink_with_the_scope(seed: &Seed) {
     assert!(may("list services -n seed").await);
 }
 
-async fn the_workload_of_the_hosts_network_keeps_its_kind(seed: &Seed) {
+async fn an_old_workload_that_holds_the_ports_is_reported(seed: &Seed) {
     seed.apply_proxy("bare", json!({ "hostNetwork": true })).await;
-    let change = json!({ "spec": { "workload": "DaemonSet" } });
-    let refusal = seed.request(Method::PATCH, &object_path("proxy", "seed", "bare"), change).await;
-    assert!(refusal.unwrap_err().to_string().contains("the old pods hold the ports"));
+    seed.reports("bare", "Reconciled", "Reconciled").await;
+    seed.apply_proxy("bare", json!({ "hostNetwork": true, "workload": "DaemonSet" })).await;
+    let status = seed.reports("bare", "Ready", "OldWorkloadInTheWay").await.to_string();
+    assert!(status.contains("Deployment seed/bare"), "{status}");
+    seed.run("delete deployment bare").await;
+    seed.reports("bare", "Reconciled", "Reconciled").await;
 }
 
 async fn a_missing_namespace_is_reported_until_it_exists(seed: &Seed) {

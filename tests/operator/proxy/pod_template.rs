@@ -121,13 +121,23 @@ async fn the_hub_has_its_own_patch_and_stays_off_the_hosts_network() {
 }
 
 #[tokio::test]
-async fn a_rollout_does_not_surge_where_pods_hold_ports_of_the_node() {
+async fn a_rollout_does_not_surge_where_an_old_pod_would_keep_a_new_one_out() {
+    let apart = |name: &str, keys: &[&str]| {
+        let selector = json!({ "matchLabels": { "app.kubernetes.io/name": name } });
+        let term =
+            json!({ "topologyKey": "host", "labelSelector": selector, "matchLabelKeys": keys });
+        let required = json!({ "requiredDuringSchedulingIgnoredDuringExecution": [term] });
+        json!({ "podTemplate": { "spec": { "affinity": { "podAntiAffinity": required } } } })
+    };
     let host_port = own_container(json!({ "ports": [{ "containerPort": 6443, "hostPort": 443 }] }));
     for (kind, strategy) in [("Deployment", "strategy"), ("DaemonSet", "updateStrategy")] {
         for (mut spec, surge) in [
             (json!({}), 1),
             (json!({ "hostNetwork": true }), 0),
             (json!({ "podTemplate": host_port }), 0),
+            (apart("seedgate", &[]), 0),
+            (apart("seedgate", &["pod-template-hash"]), 1),
+            (apart("database", &[]), 1),
         ] {
             spec["workload"] = kind.into();
             let limits = workload(spec, "public").await["spec"][strategy]["rollingUpdate"].take();

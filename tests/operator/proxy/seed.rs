@@ -37,8 +37,12 @@ impl Seed {
     /// Like [`Self::start`], for a test that needs objects to go with their owners.
     pub(crate) async fn start_with_garbage_collector() -> Self {
         let mut seed = Self::start().await;
-        seed.cluster.start_controllers("garbagecollector");
+        seed.start_controllers("garbagecollector");
         seed
+    }
+
+    pub(crate) fn start_controllers(&mut self, controllers: &str) {
+        self.cluster.start_controllers(controllers);
     }
 
     pub(crate) async fn restart_operator(&mut self) {

@@ -79,10 +79,6 @@ const LONGEST_NAME: usize = 50;
     "rule": "(has(self.template) && self.template) == (has(oldSelf.template) && oldSelf.template)",
     "message": "template can't be changed: create another Proxy",
 }), json!({
-    "rule": "!(has(self.hostNetwork) && self.hostNetwork && has(oldSelf.hostNetwork) && oldSelf.hostNetwork) \
-        || self.workload == oldSelf.workload",
-    "message": "workload can't be changed on the host's network: the old pods hold the ports that the new ones need",
-}), json!({
     "rule": "self.workload != 'DaemonSet' || !has(self.disruptionBudget) \
         || !(has(self.disruptionBudget.maxUnavailable) \
         || has(self.disruptionBudget.minAvailable) && type(self.disruptionBudget.minAvailable) != int)",

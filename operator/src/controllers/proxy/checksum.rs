@@ -10,10 +10,8 @@ use kube::api::DynamicObject;
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
+use crate::controllers::reverted::SEAL_ANNOTATION;
 use crate::manifests::update_metadata;
-
-/// It holds a hash of the desired object alone, a dot, and the checksum.
-const ANNOTATION: &str = "seedgate.io/seal";
 
 /// `kubectl rollout restart` sets it. Taking it away would restart the pods a second time.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
@@ -21,18 +19,18 @@ const POD_ANNOTATIONS: &str = "/spec/template/metadata/annotations";
 
 /// Whether `stored` is what writing `desired` gave.
 pub(super) fn is_valid(desired: &DynamicObject, stored: &DynamicObject) -> bool {
-    stored.annotations().get(ANNOTATION) == Some(&compute(desired, stored))
+    stored.annotations().get(SEAL_ANNOTATION) == Some(&compute(desired, stored))
 }
 
 /// Whether `stored` was last written for `desired`. If it differs now, somebody has edited it.
 pub(super) fn was_written_for(desired: &DynamicObject, stored: &DynamicObject) -> bool {
-    let seal = stored.annotations().get(ANNOTATION);
+    let seal = stored.annotations().get(SEAL_ANNOTATION);
     seal.is_some_and(|seal| seal.starts_with(&hash(json!(desired))))
 }
 
 /// Annotates `next`, which is about to be written for `desired`, and whose dry run gave `result`.
 pub(super) fn add(next: &mut DynamicObject, desired: &DynamicObject, result: &DynamicObject) {
-    next.annotations_mut().insert(ANNOTATION.into(), compute(desired, result));
+    next.annotations_mut().insert(SEAL_ANNOTATION.into(), compute(desired, result));
 }
 
 /// Puts back all that the checksum covers. Other people's labels and annotations stay.
@@ -52,6 +50,7 @@ pub(super) fn restore(desired: &DynamicObject, mut stored: DynamicObject) -> Dyn
     stored
 }
 
+/// A hash of the desired object, a dot, and a hash of what is stored.
 fn compute(desired: &DynamicObject, stored: &DynamicObject) -> String {
     let mut body: Value =
         fields(desired).map(|(name, _)| (name, stored.data[name].clone())).collect();

@@ -16,7 +16,7 @@ use crate::kube::apply::{Plan, Writer};
 use crate::kube::client::send;
 use crate::kube::conditions::Cause;
 use crate::kube::owned::uid;
-use crate::manifests::{INSTANCE_LABEL, NAME_LABEL};
+use crate::manifests::{INSTANCE_LABEL, NAME_LABEL, excludes_its_like};
 
 /// On a Proxy, it names a ClusterRole that is to own the objects outside the Proxy's namespace.
 /// The chart sets it, so that they go with the release although the operator goes too.
@@ -76,6 +76,8 @@ impl<'a> OwnedObjects<'a> {
         for stored in &objects {
             if is_obsolete(self.proxy, stored, desired, is_rolled_out) {
                 failures.extend(objects::delete(self.client, stored).await.err());
+            } else {
+                failures.extend(obstruction(stored, desired));
             }
         }
         match failures.into_iter().next() {
@@ -137,6 +139,20 @@ pub(super) fn is_obsolete(
         return false;
     }
     desired.iter().all(|object| describe(object) != describe(stored))
+}
+
+/// Deleting a workload stops all its pods at once, so the user decides when the old one makes room.
+fn obstruction(stored: &DynamicObject, desired: &[DynamicObject]) -> Option<Cause> {
+    let is_exclusive = |object: &DynamicObject| excludes_its_like(&object.data["spec"]["template"]);
+    let is_successor =
+        |next: &DynamicObject| next.name_any() == stored.name_any() && next.types != stored.types;
+    let message = format!(
+        "the pods of {} may hold the ports or the nodes that the new ones need: if those stay Pending, delete it",
+        describe(stored)
+    );
+    let is_blocked =
+        is_exclusive(stored) && desired.iter().any(|next| is_successor(next) && is_exclusive(next));
+    is_blocked.then(|| Cause::new(Reason::OldWorkloadInTheWay, message))
 }
 
 /// The same objects from `seedgate manifests` count as the Proxy's, and are taken over.
