@@ -22,13 +22,22 @@ pub(super) struct Status {
 
 #[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Summary {
-    pub(super) version: String,
+    version: String,
+    /// The version with its commit.
+    build: Option<String>,
     pub(super) unready: Option<String>,
     pub(super) stale: Option<Stale>,
     pub(super) leader: bool,
     pub(super) routes: RouteCounts,
     pub(super) connections: u64,
     pub(super) refused: u64,
+}
+
+impl Summary {
+    /// Builds between two releases have the same version number, so this has the commit too.
+    pub(super) fn version(&self) -> String {
+        self.build.as_ref().unwrap_or(&self.version).clone()
+    }
 }
 
 #[derive(Clone, Deserialize, Serialize)]

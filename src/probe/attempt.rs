@@ -47,6 +47,8 @@ pub(crate) struct Attempt {
 pub(crate) enum Failure {
     #[error("refused the connection")]
     Refused,
+    #[error("is in a network to which there is no route")]
+    NoRoute,
     #[error("could not be reached ({0})")]
     Unreachable(String),
     #[error("did not accept the connection in time")]
@@ -106,12 +108,13 @@ impl Dial<'_> {
 impl Failure {
     /// Whether no TCP connection came about.
     pub(crate) fn is_of_connect(&self) -> bool {
-        matches!(self, Self::Refused | Self::Unreachable(_) | Self::ConnectTimeout)
+        matches!(self, Self::Refused | Self::NoRoute | Self::Unreachable(_) | Self::ConnectTimeout)
     }
 
     fn of_connect(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::ConnectionRefused => Self::Refused,
+            io::ErrorKind::NetworkUnreachable | io::ErrorKind::AddrNotAvailable => Self::NoRoute,
             kind => Self::Unreachable(kind.to_string()),
         }
     }

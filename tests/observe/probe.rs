@@ -20,7 +20,7 @@ async fn post(proxy: &Proxy, query: &str) -> (u16, String) {
 async fn probe(proxy: &Proxy, query: &str) -> Value {
     let (status, body) = post(proxy, query).await;
     assert_eq!(status, 200, "{body}");
-    serde_json::from_str::<Value>(&body).unwrap()["route"].take()
+    serde_json::from_str::<Value>(body.split_once("\r\n\r\n").unwrap().1).unwrap()["route"].take()
 }
 
 /// A TLS server, which first reads `header_length` bytes.
@@ -106,4 +106,25 @@ async fn a_probe_is_bounded_and_a_bad_one_is_refused() {
         seedgate_harness::proxy::get(proxy.admin, "/probe?server=a.test").await.unwrap().0,
         405
     );
+}
+
+#[tokio::test]
+async fn slow_probes_hold_up_no_other_until_the_connections_run_out() {
+    let silent = Vec::from_iter((0..16).map(|_| Backend::start()));
+    let frozen = Route::new("frozen", &Vec::from_iter(silent.iter().map(|it| it.address)));
+    let frozen = frozen.with("allowFrom", json!(["192.0.2.0/24"]));
+    let healthy = Route::new("healthy", &[tls_backend(0).await]);
+    let proxy = Proxy::start(&[&frozen, &healthy], "").await;
+    let query = |route: &Route| format!("server={0}&name={0}&timeout=20s", route.host());
+    let slow_query = query(&frozen);
+    let slow = futures::future::join_all((0..3).map(|_| post(&proxy, &slow_query)));
+    let others = async {
+        let _open = futures::future::join_all((0..3).map(|_| silent[0].accept())).await;
+        assert_eq!(probe(&proxy, &query(&healthy)).await["through"]["failure"], Value::Null);
+        assert_eq!(post(&proxy, &slow_query).await.0, 429);
+    };
+    tokio::select! {
+        ended = slow => panic!("{ended:?}"),
+        () = others => {}
+    }
 }

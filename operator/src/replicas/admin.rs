@@ -38,6 +38,9 @@ pub enum AdminError {
     /// The replica doesn't know the path.
     #[error("its version is too old for this")]
     NotFound,
+    /// The replica has as many test connections open as it allows.
+    #[error("it is busy with other probes")]
+    Busy,
     /// The reply is an error, or not the expected document.
     #[error("its reply is unusable: {0}")]
     Reply(String),
@@ -57,6 +60,7 @@ impl Cluster {
             (StatusCode::OK, body) => serde_json::from_slice(&body)
                 .map_err(|error| AdminError::Reply(abridge(&error.to_string()))),
             (StatusCode::NOT_FOUND, _) => Err(AdminError::NotFound),
+            (StatusCode::TOO_MANY_REQUESTS, _) => Err(AdminError::Busy),
             (_, body) => Err(AdminError::Reply(abridge(String::from_utf8_lossy(&body).trim()))),
         }
     }

@@ -70,7 +70,7 @@ fn remedy(failure: &Failure, works_for_others: bool) -> &'static str {
         Failure::Refused => {
             "Nothing listens on that port. Check the Service's targetPort, and that the process runs."
         }
-        Failure::Unreachable(_) | Failure::ConnectTimeout => {
+        Failure::NoRoute | Failure::Unreachable(_) | Failure::ConnectTimeout => {
             "Check that the backend exists, and that its NetworkPolicies admit the proxy's pods."
         }
         Failure::Silent => "Its process is frozen, overloaded or starting. Read its log.",

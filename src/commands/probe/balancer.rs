@@ -1,5 +1,7 @@
 //! The steps from the user's machine to the proxy: the name, the port and the balancer.
 
+use std::collections::BTreeSet;
+
 use rustls::pki_types::ServerName;
 
 use super::observe::{Asked, Observations, Reply, pod_port};
@@ -8,6 +10,9 @@ use crate::commands::admin_api::Refusal;
 use crate::commands::output::first_of;
 use crate::http::admin::pasted::Host;
 use crate::probe::{Attempt, Failure};
+
+/// A refusal, after the replica that has made it.
+type Refused<'a> = (&'a Reply, &'a Refusal);
 
 pub(super) fn steps(seen: &Observations) -> Vec<Step> {
     let mut steps = Vec::from_iter(dns(seen));
@@ -75,12 +80,17 @@ fn connection(seen: &Observations, attempt: &Attempt, has_wrong_port: bool) -> S
     let Some(failure) = &attempt.failure else {
         return Kind::Balancer.ok(format!("{address} answered in {milliseconds} ms."));
     };
+    let works_in_other_family =
+        |other: &Attempt| other.failure.is_none() && other.address.is_ipv4() != address.is_ipv4();
+    if *failure == Failure::NoRoute && seen.attempts().iter().any(works_in_other_family) {
+        return Kind::Balancer.skipped(format!("This machine has no route to {address}."));
+    }
     let message = format!("{address} {failure}.");
     if has_wrong_port {
         return Kind::Balancer.failed(message, "Correct the port first.");
     }
-    if let Some((reply, refusal)) = refusal_of(seen, attempt) {
-        return refused(reply, refusal);
+    if let Some(step) = refused(seen, attempt) {
+        return step;
     }
     let remedy = match failure {
         Failure::Silent => {
@@ -100,38 +110,54 @@ fn connection(seen: &Observations, attempt: &Attempt, has_wrong_port: bool) -> S
     Kind::Balancer.failed(message, remedy)
 }
 
-/// NAT may have changed the source port. The next best is a refusal of the same name or route, and
-/// then one that came before any name was read, if that fits what the probe has sent and seen.
-fn refusal_of<'a>(seen: &'a Observations, attempt: &Attempt) -> Option<(&'a Reply, &'a Refusal)> {
-    let port = attempt.source_port?;
-    let asked = seen.target.asked();
+/// The refusals that may be the probe's own, and whether the source port proves that.
+///
+/// NAT may have changed the port. The next best are those of the same name or route, and then those
+/// that came before any name was read, if they fit what the probe has sent and seen.
+fn refusals_of<'a>(seen: &'a Observations, attempt: &Attempt) -> (Vec<Refused<'a>>, bool) {
     let all = || seen.replies().flat_map(|reply| reply.refusals.iter().map(move |it| (reply, it)));
-    let is_alike = |(reply, refusal): &(&Reply, &Refusal)| {
+    let by_port =
+        Vec::from_iter(all().filter(|(_, it)| Some(it.source.port()) == attempt.source_port));
+    let was_dropped = matches!(attempt.failure, Some(Failure::Closed | Failure::NoTunnel));
+    let got_alert = matches!(attempt.failure, Some(Failure::Handshake(_)));
+    if !by_port.is_empty() || !(was_dropped || got_alert) {
+        return (by_port, true);
+    }
+
+    let asked = seen.target.asked();
+    let alike = Vec::from_iter(all().filter(|(reply, refusal)| {
         let route = reply.route().map(|route| &route.name);
         refusal.name.as_ref() == Some(&asked)
             || (route.is_some() && refusal.route.as_ref() == route)
-    };
+    }));
+    if !alike.is_empty() {
+        return (alike, false);
+    }
     let sends_no_name = matches!(seen.target.server_name, Some(ServerName::IpAddress(_)));
-    let was_dropped = matches!(attempt.failure, Some(Failure::Closed | Failure::NoTunnel));
-    let fits = |(_, refusal): &(&Reply, &Refusal)| match refusal.reason.as_str() {
+    let fits = |(_, refusal): &Refused<'_>| match refusal.reason.as_str() {
         "no_name" => sends_no_name,
         "not_tls" | "bad_request" | "bad_proxy_header" => was_dropped,
         _ => false,
     };
-    let by_port = all().find(|(_, refusal)| refusal.source.port() == port);
-    by_port.or_else(|| all().find(is_alike)).or_else(|| all().find(fits))
+    (all().filter(fits).collect(), false)
 }
 
-fn refused(reply: &Reply, refusal: &Refusal) -> Step {
-    let Refusal { reason, source, .. } = refusal;
-    let source = source.ip();
-    let why = refusal.message.as_deref().unwrap_or_default();
-    let message = format!("{} refused the connection from {source} as {reason}. {why}", reply.pod);
+/// `None` if no replica has refused the attempt.
+fn refused(seen: &Observations, attempt: &Attempt) -> Option<Step> {
+    let (mut candidates, is_proven) = refusals_of(seen, attempt);
+    let Refusal { reason, message: why, .. } = candidates.first()?.1;
+    candidates.retain(|(_, refusal)| refusal.reason == *reason);
+    let pods = distinct(candidates.iter().map(|(reply, _)| reply.pod.clone()));
+    let sources = first_of(&distinct(candidates.iter().map(|(_, it)| it.source.ip().to_string())));
+    let what = if is_proven { "the connection" } else { "a connection like it" };
+    let why = why.as_deref().unwrap_or_default();
+    let message = format!("{} refused {what} from {sources} as {reason}. {why}", first_of(&pods));
+    let own_address = if is_proven { &sources } else { "your own address" };
     let step = match reason.as_str() {
         "denied" => Kind::Source.failed(
             message,
             format!(
-                "Add {source} to seedgate.io/allow-from. If it is a node's or a balancer's address, \
+                "Add {own_address} to seedgate.io/allow-from. If the proxy sees a node or a balancer, \
                  set externalTrafficPolicy: Local, or use PROXY headers."
             ),
         ),
@@ -149,7 +175,11 @@ fn refused(reply: &Reply, refusal: &Refusal) -> Step {
             .failed(message, "Raise that cap, or find the client in the admin API's /connections."),
         _ => Kind::Balancer.failed(message, "The next failed step has the cause."),
     };
-    step.on(std::slice::from_ref(&reply.pod))
+    Some(step.on(&pods))
+}
+
+fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
+    items.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// A sentence with a blank before it, unless one of the addresses was dialled.

@@ -94,6 +94,7 @@ fn connection(reply: &Reply) -> Option<Step> {
 
 fn unasked(pod: &str, error: &AdminError) -> Step {
     let remedy = match error {
+        AdminError::Busy => "Try again in a few seconds.",
         AdminError::NotFound => "Upgrade the proxy. Until then, use `seedgate status`.",
         AdminError::Forward(_) => {
             "The pod must be running, and you need get and create on pods/portforward."

@@ -135,6 +135,16 @@ fn a_port_that_an_outside_balancer_maps_is_no_fault() {
 }
 
 #[test]
+fn a_family_that_this_machine_lacks_is_no_fault_while_the_other_works() {
+    let mut seen = healthy();
+    let mut ipv6 = answered("[2001:db8::1]:443");
+    fail(&mut ipv6, Failure::NoRoute);
+    seen.balancer.as_mut().unwrap().push(ipv6);
+    assert!(diagnose(&seen).ok);
+    fails_with(|seen| fail(balancer(seen), Failure::NoRoute), &["Balancer", "no route"]);
+}
+
+#[test]
 fn a_refusal_is_the_probes_own_by_its_port_and_else_by_its_name() {
     let refused = |refusals: Vec<Refusal>| {
         move |seen: &mut Observations| {
@@ -143,7 +153,13 @@ fn a_refusal_is_the_probes_own_by_its_port_and_else_by_its_name() {
         }
     };
     let by_name = refusal(1, Some("a.test"), "denied");
-    fails_with(refused(vec![by_name.clone()]), &["Source", "seed/two", "Add 198.51.100.7"]);
+    fails_with(refused(vec![by_name.clone()]), &["Source", "seed/two", "Add your own"]);
+    fails_with(refused(vec![refusal(4000, Some("a.test"), "denied")]), &["Add 198.51.100.7"]);
+    let frozen = |seen: &mut Observations| {
+        refused(vec![by_name.clone()])(seen);
+        fail(balancer(seen), Failure::Silent);
+    };
+    fails_with(frozen, &["Balancer", "did not answer in time"]);
     fails_with(refused(vec![by_name, refusal(4000, None, "not_tls")]), &["proxyProtocolFrom"]);
     fails_with(refused(vec![refusal(1, None, "bad_proxy_header")]), &["Turn PROXY headers on"]);
     fails_with(refused(vec![refusal(1, None, "no_name")]), &["No replica has refused"]);

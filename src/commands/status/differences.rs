@@ -41,7 +41,7 @@ pub(super) struct Value {
 }
 
 pub(super) fn find(statuses: &[(&str, &Status)], routes: &RoutesByName<'_>) -> Vec<Difference> {
-    let versions = statuses.iter().map(|&(pod, status)| (pod, status.proxy.version.clone()));
+    let versions = statuses.iter().map(|&(pod, status)| (pod, status.proxy.version()));
     let mut found = Vec::from_iter(compare(None, "version", versions));
     for (&name, by_pod) in routes {
         let name = Some(name);

@@ -39,6 +39,7 @@ fn each_kind_of_fault_fails_the_report_and_names_the_pod() {
     let route = "/routes/items/0";
     for (parent, field, value, line) in [
         ("/proxy", "version", json!("2"), "version is 2 on three; 1 on one, two"),
+        ("/proxy", "build", json!("1 (abc)"), "version is 1 (abc) on three"),
         ("/proxy", "unready", json!("draining"), "three: it is not ready: draining"),
         ("/proxy", "stale", stale, "three: its routes have been stale for 9 s: no API"),
         ("", "proxy", json!(0), "three: invalid type"),

@@ -51,7 +51,7 @@ fn replica(replica: &ReplicaReport) -> [String; 10] {
     [
         pod,
         node,
-        summary.version.clone(),
+        summary.version(),
         word(summary.unready.is_none()),
         word(summary.leader),
         routes.ok.saturating_add(routes.impaired).saturating_add(routes.down).to_string(),

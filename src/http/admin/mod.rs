@@ -89,13 +89,13 @@ async fn probe(state: &ProxyState, method: &Method, query: &str) -> Reply {
     if method != Method::POST {
         return reply::wrong_method("POST");
     }
-    match query::probe(query) {
-        Ok(probe) => reply::with(
-            StatusCode::OK,
-            "application/json",
-            report::to_json(&probe.run(state).await),
-        ),
-        Err(error) => reply::text(StatusCode::BAD_REQUEST, error),
+    let probe = match query::probe(query) {
+        Ok(probe) => probe,
+        Err(error) => return reply::text(StatusCode::BAD_REQUEST, error),
+    };
+    match probe.run(state).await {
+        Ok(findings) => reply::with(StatusCode::OK, "application/json", report::to_json(&findings)),
+        Err(busy) => reply::text(StatusCode::TOO_MANY_REQUESTS, busy),
     }
 }
 

@@ -19,8 +19,13 @@ use crate::state::ProxyState;
 /// A tenant chooses the number of backends, and the process has few descriptors of its own.
 const MAX_BACKENDS: usize = 16;
 
-/// Probes take turns, for the same reason.
-static TURN: Semaphore = Semaphore::const_new(1);
+/// The most test connections of all probes together, for the same reason.
+static CONNECTIONS: Semaphore = Semaphore::const_new(64);
+
+/// A probe doesn't wait for others, because its caller would take the delay for a fault.
+#[derive(Debug, thiserror::Error)]
+#[error("too many probes are running")]
+pub(super) struct Busy;
 
 /// What is to be tried. It only selects a route: no address in it is dialled.
 pub(super) struct Probe {
@@ -32,19 +37,30 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    pub(super) async fn run(&self, state: &ProxyState) -> Findings {
-        let route = self.try_route(state).await;
+    pub(super) async fn run(&self, state: &ProxyState) -> Result<Findings, Busy> {
+        let table = state.proxy.table();
+        let reached = reach(&table, &self.server).and_then(|(by, all)| Some((by, *all.first()?)));
+        let route = match reached {
+            Some((by, (port, route))) => {
+                let needed = route.backends().len().min(MAX_BACKENDS) as u32 + 1;
+                let _permits = CONNECTIONS.try_acquire_many(needed).map_err(|_| Busy)?;
+                self.try_route(state.proxy.settings(), route, by, port).await
+            }
+            None => None,
+        };
         let unready = state.readiness().err().map(|reason| reason.to_string());
-        Findings { time: Timestamp::now(), unready, route }
+        Ok(Findings { time: Timestamp::now(), unready, route })
     }
 
-    async fn try_route(&self, state: &ProxyState) -> Option<RouteFindings> {
-        let table = state.proxy.table();
-        let settings = state.proxy.settings();
-        let (by, routes) = reach(&table, &self.server)?;
-        let &(port, route) = routes.first()?;
+    /// `port` is that of the listener, or of the CONNECT target.
+    async fn try_route(
+        &self,
+        settings: &Settings,
+        route: &Route,
+        by: By,
+        port: u16,
+    ) -> Option<RouteFindings> {
         let listener = if by == By::Connect { settings.tunneling_port? } else { port };
-        let _turn = TURN.acquire().await;
 
         let own_address =
             route.config().port_address.or(settings.bind).filter(|it| !it.is_unspecified());

@@ -215,6 +215,7 @@ fn summary(state: &ProxyState, routes: &[RouteStatus<'_>]) -> Value {
     let refusals = End::ALL.iter().filter(|end| end.is_refusal());
     json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "build": env!("VERSION_WITH_COMMIT"),
         "host": fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim(),
         "time": jiff::Timestamp::now(),
         "uptime_seconds": state.started.elapsed().unwrap_or_default().as_secs(),
