@@ -215,10 +215,7 @@ async fn a_replica_that_is_cut_off_from_a_backend_is_named(seed: &Seed, backend:
     let difference = wait::until_some("a replica differs", differs).await;
     assert_eq!(difference["what"], format!("backend {backend}"));
     assert_eq!(difference["values"][0], json!({ "value": "unhealthy", "pods": [pod] }));
-    println!(
-        "{}",
-        seed.shell_outside(&format!("seedgate probe {URL} || seedgate status || true")).await
-    );
+    assert_eq!(run(seed, &format!("probe {URL}")).await["ok"], false);
 }
 
 async fn a_wrong_port_of_a_backend_is_named(seed: &Seed, backend: SocketAddr) {
