@@ -7,6 +7,8 @@ use std::net::SocketAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::http::admin::State;
+
 #[derive(Deserialize)]
 pub(super) struct Listing<Item> {
     pub(super) items: Vec<Item>,
@@ -66,15 +68,6 @@ pub(super) struct Route {
     pub(super) max_connections: Option<u32>,
     pub(super) send_proxy_protocol: Option<String>,
     pub(super) health_check: Option<String>,
-}
-
-/// The variants are in order from the worst to the best.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum State {
-    Down,
-    Impaired,
-    Ok,
 }
 
 #[derive(Deserialize)]

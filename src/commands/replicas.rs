@@ -1,19 +1,13 @@
-//! What `probe` and `status` share: the flags that find the replicas, and the way to ask them all.
+//! What `probe` and `status` share: finding the replicas, and reporting on them.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use http::Method;
-use seedgate_operator::replicas::{AdminError, Cluster, Installation, Replica, SELECTOR};
+use seedgate_operator::replicas::{Cluster, Installation, SELECTOR};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
 
 use super::output;
-
-/// The most port-forwards at once.
-const MAX_FORWARDS: usize = 128;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The seed")]
@@ -42,8 +36,7 @@ pub(super) enum Format {
 }
 
 pub(super) struct Replicas {
-    cluster: Cluster,
-    forwards: Semaphore,
+    pub(super) cluster: Cluster,
     pub(super) installations: Vec<Installation>,
 }
 
@@ -55,18 +48,7 @@ impl Replicas {
         for replica in installations.iter_mut().flat_map(|it| &mut it.replicas) {
             replica.admin_port = args.admin_port.unwrap_or(replica.admin_port);
         }
-        Ok(Self { cluster, forwards: Semaphore::new(MAX_FORWARDS), installations })
-    }
-
-    pub(super) async fn call<T: DeserializeOwned>(
-        &self,
-        replica: &Replica,
-        method: Method,
-        path: &str,
-        deadline: Duration,
-    ) -> Result<T, AdminError> {
-        let _permit = self.forwards.acquire().await;
-        self.cluster.call(replica, method, path, deadline).await
+        Ok(Self { cluster, installations })
     }
 }
 
@@ -84,4 +66,15 @@ impl Format {
         })?;
         Ok(if is_ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+/// Gathers the pods that have found the same.
+pub(super) fn pods_by<'a, Key: Ord>(
+    found: impl Iterator<Item = (&'a str, Key)>,
+) -> BTreeMap<Key, Vec<String>> {
+    let mut groups = BTreeMap::<Key, Vec<String>>::new();
+    for (pod, key) in found {
+        groups.entry(key).or_default().push(pod.into());
+    }
+    groups
 }

@@ -92,7 +92,7 @@ fn the_chart_serves_changes_its_workload_under_traffic_and_leaves_the_service() 
             "ctr -n k8s.io images tag registry.example.com/seedgate:{",
             env!("CARGO_PKG_VERSION"),
             ",next}
-             helm -n seedgate upgrade seedgate $DEPLOY/chart --reuse-values --set image.tag=next --wait"
+             helm -n seedgate upgrade seedgate deploy/chart --reuse-values --set image.tag=next --wait"
         ))
         .await;
         assert_eq!(pods_after_the_notes(&seed).await, "1 next");

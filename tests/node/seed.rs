@@ -107,7 +107,6 @@ spec:
             std::env::join_paths(folders.chain(["/usr/bin", "/bin"].map(Path::new))).unwrap();
         bash.args(["-euo", "pipefail", "-c", script]).current_dir(&self.folder).kill_on_drop(true);
         bash.env("PATH", path).env("HOME", self.folder.path()).env("KUBECONFIG", self.kubeconfig());
-        bash.env("DEPLOY", concat!(env!("CARGO_MANIFEST_DIR"), "/deploy"));
 
         let done = tokio::time::timeout(SCRIPT_DEADLINE, bash.output()).await;
         let done = done.unwrap_or_else(|_| panic!("timed out: {script}")).unwrap();

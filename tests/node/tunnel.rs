@@ -14,7 +14,7 @@ fn kubectl_gets_through_the_hub_and_agent_pods_and_through_gateways() {
         seed.shell(&format!(
             "kubectl create namespace seedgate
              kubectl label namespace seedgate pod-security.kubernetes.io/enforce=restricted
-             helm -n seedgate install seedgate $DEPLOY/chart --set proxy.spec.replicas=1 \
+             helm -n seedgate install seedgate deploy/chart --set proxy.spec.replicas=1 \
                  --set proxy.spec.hub.hostname=hub.example.com,proxy.spec.hub.address={LOAD_BALANCER}:6443"
         ))
         .await;

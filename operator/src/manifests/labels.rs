@@ -14,7 +14,7 @@ const MANAGED_ANNOTATIONS: &str = "seedgate.io/managed-annotations";
 type Map = BTreeMap<String, String>;
 
 /// Whether the user may set this label. The operator and the uninstall select by the others.
-pub(super) fn is_free(key: &str) -> bool {
+fn is_free(key: &str) -> bool {
     key != NAME_LABEL && !key.starts_with("seedgate.io/")
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::component::Component;
 use super::patch;
 use super::pod::Pod;
+use crate::api::json::items;
 use crate::api::proxy::{DisruptionBudget, InvalidProxy, Proxy, ProxySpec, Workload};
 
 /// Lets kube-proxy and the load balancer learn of a new pod before the next old one is stopped.
@@ -158,22 +159,19 @@ fn rolling_update(template: &Value) -> Value {
 /// Whether a pod of `template` keeps the next version's pods off its node or out of its zone.
 pub(crate) fn excludes_its_like(template: &Value) -> bool {
     let spec = &template["spec"];
-    let mut ports = items(&spec["containers"]).flat_map(|container| items(&container["ports"]));
+    let mut ports =
+        items(&spec["containers"]).iter().flat_map(|container| items(&container["ports"]));
     let apart =
         &spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     // A selector's expressions are not evaluated, so they count as a match.
     let selects_own_pods = |term: &Value| {
         let mut labels = term["labelSelector"]["matchLabels"].as_object().into_iter().flatten();
         labels.all(|(key, value)| template["metadata"]["labels"][key] == *value)
-            && !items(&term["matchLabelKeys"]).any(|key| key == "pod-template-hash")
+            && !items(&term["matchLabelKeys"]).iter().any(|key| key == "pod-template-hash")
     };
     spec["hostNetwork"] == true
         || ports.any(|port| port["hostPort"].as_u64().is_some_and(|number| number != 0))
-        || items(apart).any(selects_own_pods)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+        || items(apart).iter().any(selects_own_pods)
 }
 
 /// `None` if the user has turned it off.

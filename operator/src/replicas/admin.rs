@@ -47,7 +47,7 @@ pub enum AdminError {
 }
 
 impl Cluster {
-    /// Sends one request, and reads the reply as JSON.
+    /// Sends one request, and reads the reply as JSON. The `deadline` runs once it has its turn.
     pub async fn call<T: DeserializeOwned>(
         &self,
         replica: &Replica,
@@ -55,6 +55,7 @@ impl Cluster {
         path: &str,
         deadline: Duration,
     ) -> Result<T, AdminError> {
+        let _permit = self.forwards.acquire().await;
         let exchange = tokio::time::timeout(deadline, self.exchange(replica, method, path));
         match exchange.await.map_err(|_| AdminError::Late(deadline))?? {
             (StatusCode::OK, body) => serde_json::from_slice(&body)
@@ -72,7 +73,7 @@ impl Cluster {
         path: &str,
     ) -> Result<(StatusCode, Vec<u8>), AdminError> {
         let port = replica.admin_port;
-        let pods = Api::<Pod>::namespaced(self.0.clone(), &replica.namespace);
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &replica.namespace);
         let forwarded = pods.portforward(&replica.name, &[port]).await;
         let mut forwarder = forwarded.map_err(|error| {
             AdminError::Forward(abridge(&RequestError::from(error).to_string()))

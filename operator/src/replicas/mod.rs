@@ -10,10 +10,12 @@ use std::path::Path;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
+use tokio::sync::Semaphore;
 
 pub use admin::AdminError;
 pub use front::Front;
 
+use crate::api::proxy::ServeSettings;
 use crate::kube::client::{ConnectError, connect_to, send};
 use crate::kube::lean::Lean;
 use crate::manifests::INSTANCE_LABEL;
@@ -21,10 +23,14 @@ use crate::manifests::INSTANCE_LABEL;
 /// Selects the pods of every installation.
 pub const SELECTOR: &str = "app.kubernetes.io/name=seedgate,app.kubernetes.io/component=proxy";
 
-const DEFAULT_ADMIN_PORT: u16 = 9001;
+/// The most port-forwards at once.
+const MAX_FORWARDS: usize = 128;
 
 /// The cluster that the proxies run in.
-pub struct Cluster(Client);
+pub struct Cluster {
+    client: Client,
+    forwards: Semaphore,
+}
 
 /// Replicas that should serve the same routes.
 #[derive(Clone, Debug, Default)]
@@ -69,7 +75,8 @@ pub enum FindError {
 impl Cluster {
     /// Sends nothing yet.
     pub fn new(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, ConnectError> {
-        connect_to(kubeconfig, context).map(Self)
+        let client = connect_to(kubeconfig, context)?;
+        Ok(Self { client, forwards: Semaphore::new(MAX_FORWARDS) })
     }
 
     /// The installations whose pods match `selector`, in one namespace or in all.
@@ -79,8 +86,8 @@ impl Cluster {
         selector: &str,
     ) -> Result<Vec<Installation>, FindError> {
         let api: Api<Lean<Pod>> = match namespace {
-            Some(namespace) => Api::namespaced(self.0.clone(), namespace),
-            None => Api::all(self.0.clone()),
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
         };
         let params = ListParams::default().labels(selector);
         let pods = send(api.list(&params)).await.map_err(|error| match error.code() {
@@ -107,7 +114,7 @@ impl Cluster {
         namespace: &str,
         groups: &BTreeMap<String, Vec<Pod>>,
     ) -> Vec<Installation> {
-        let api = Api::<Lean<Service>>::namespaced(self.0.clone(), namespace);
+        let api = Api::<Lean<Service>>::namespaced(self.client.clone(), namespace);
         let services = send(api.list(&ListParams::default())).await;
         let services = services.map(|list| list.items).unwrap_or_default();
         let describe = |(instance, pods): (&String, &Vec<Pod>)| Installation {
@@ -127,7 +134,7 @@ impl Replica {
         Self {
             namespace: pod.namespace().unwrap_or_default(),
             name: pod.name_any(),
-            admin_port: admin_port(pod).unwrap_or(DEFAULT_ADMIN_PORT),
+            admin_port: admin_port(pod).unwrap_or_else(|| ServeSettings::default().admin_port),
             node: spec.node_name.unwrap_or_default(),
             host_addresses: addresses.filter_map(|address| address.ip.parse().ok()).collect(),
         }

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use super::balancer::own_addresses;
 use super::observe::Observations;
-use super::report::{Kind, Step, pods_by};
+use super::report::{Kind, Step};
 use crate::commands::output::first_of;
+use crate::commands::replicas::pods_by;
 use crate::probe::{Attempt, Certificate, Failure};
 
 /// The attempts on each backend, with the pod that made each.

@@ -159,7 +159,8 @@ impl Observer<'_> {
         let path = format!("/probe?{query}");
         let ask = async |replica: &Replica| {
             // The replica's own connections take their time after the port-forward has.
-            let findings = self.replicas.call(replica, Method::POST, &path, 2 * self.limit).await;
+            let findings =
+                self.replicas.cluster.call(replica, Method::POST, &path, 2 * self.limit).await;
             let pod = format!("{}/{}", replica.namespace, replica.name);
             Reply { pod, findings, elapsed: self.started.elapsed(), refusals: Vec::new() }
         };
@@ -171,7 +172,8 @@ impl Observer<'_> {
     async fn read_refusals(&self, replica: &Replica, reply: &mut Reply) {
         let Ok(findings) = &reply.findings else { return };
         let since = findings.time.checked_sub(reply.elapsed).unwrap_or(Timestamp::MIN);
-        let read = self.replicas.call(replica, Method::GET, "/refusals?limit=1000", self.limit);
+        let read =
+            self.replicas.cluster.call(replica, Method::GET, "/refusals?limit=1000", self.limit);
         let Ok(Listing::<Refusal> { mut items }) = read.await else { return };
         // The replica's own test connection comes from loopback.
         items.retain(|refusal| refusal.time >= since && !refusal.source.ip().is_loopback());

@@ -3,8 +3,9 @@
 use seedgate_operator::replicas::AdminError;
 
 use super::observe::{Observations, Reply};
-use super::report::{Kind, Step, pods_by};
+use super::report::{Kind, Step};
 use crate::commands::output::first_of;
+use crate::commands::replicas::pods_by;
 
 pub(super) fn steps(seen: &Observations) -> Vec<Step> {
     let mut steps = routes(seen);
@@ -75,21 +76,17 @@ fn connection(reply: &Reply) -> Option<Step> {
         return on_pod(Kind::Replica.skipped(message));
     };
     let port = route.listener;
-    on_pod(match &attempt.failure {
-        None => Kind::Replica
-            .ok(format!("{pod} answered on port {port} in {} ms.", attempt.milliseconds)),
-        Some(failure)
-            if route.backends.iter().all(|backend| backend.failure.is_none())
-                && !route.backends.is_empty() =>
-        {
-            Kind::Replica.failed(
-                format!("{pod} {failure} on port {port}."),
-                "It reaches the backends, so look for a problem or a refusal in `seedgate status`.",
-            )
-        }
-        Some(failure) => Kind::Replica
-            .failed(format!("{pod} {failure} on port {port}."), "Fix the backends first."),
-    })
+    let Some(failure) = &attempt.failure else {
+        let message = format!("{pod} answered on port {port} in {} ms.", attempt.milliseconds);
+        return on_pod(Kind::Replica.ok(message));
+    };
+    let backends = &route.backends;
+    let remedy = if !backends.is_empty() && backends.iter().all(|it| it.failure.is_none()) {
+        "It reaches the backends, so look for a problem or a refusal in `seedgate status`."
+    } else {
+        "Fix the backends first."
+    };
+    on_pod(Kind::Replica.failed(format!("{pod} {failure} on port {port}."), remedy))
 }
 
 fn unasked(pod: &str, error: &AdminError) -> Step {

@@ -1,6 +1,5 @@
 //! The probe's result: a list of steps, each with its outcome.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use serde::Serialize;
@@ -95,15 +94,4 @@ impl Step {
     pub(super) fn with_backend(self, address: SocketAddr) -> Self {
         Self { backend: Some(address), ..self }
     }
-}
-
-/// Gathers the pods that have found the same, so that they share one step.
-pub(super) fn pods_by<'a, Key: Ord>(
-    found: impl Iterator<Item = (&'a str, Key)>,
-) -> BTreeMap<Key, Vec<String>> {
-    let mut groups = BTreeMap::<Key, Vec<String>>::new();
-    for (pod, key) in found {
-        groups.entry(key).or_default().push(pod.into());
-    }
-    groups
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::commands::admin_api::{Route, Status};
+use crate::commands::replicas::pods_by;
 
 /// Each route as each pod has it.
 pub(super) type RoutesByName<'a> = BTreeMap<&'a str, BTreeMap<&'a str, &'a Route>>;
@@ -76,10 +77,7 @@ fn compare<'a>(
     what: &str,
     values: impl Iterator<Item = (&'a str, String)>,
 ) -> Option<Difference> {
-    let mut pods_by_value = BTreeMap::<String, Vec<String>>::new();
-    for (pod, value) in values {
-        pods_by_value.entry(value).or_default().push(pod.into());
-    }
+    let pods_by_value = pods_by(values);
     if pods_by_value.len() < 2 {
         return None;
     }

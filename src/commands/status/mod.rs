@@ -51,7 +51,7 @@ async fn gather(args: &Args) -> anyhow::Result<Report> {
         .finish();
     let path = format!("/status?{query}");
     let ask = async |replica: &Replica| {
-        let reply = replicas.call(replica, Method::GET, &path, args.timeout).await;
+        let reply = replicas.cluster.call(replica, Method::GET, &path, args.timeout).await;
         reply.map_err(|error| error.to_string())
     };
     let describe = async |installation: &Installation| {

@@ -9,7 +9,9 @@ use seedgate_operator::replicas::Installation;
 use serde::Serialize;
 
 use super::differences::{self, Difference, RoutesByName};
-use crate::commands::admin_api::{Problem, Route, State, Status, Summary};
+use crate::commands::admin_api::{Problem, Route, Status, Summary};
+use crate::commands::replicas::pods_by;
+use crate::http::admin::State;
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -174,13 +176,10 @@ impl RouteReport {
 
 /// Only the leader has some problems, so one that others lack is no difference.
 fn problems(statuses: &[(&str, &Status)]) -> Vec<ProblemReport> {
-    let mut pods_by_problem = BTreeMap::<&Problem, Vec<String>>::new();
-    for &(pod, status) in statuses {
-        for problem in &status.problems.items {
-            pods_by_problem.entry(problem).or_default().push(pod.into());
-        }
-    }
-    let all = pods_by_problem.into_iter();
+    let found = statuses
+        .iter()
+        .flat_map(|&(pod, status)| status.problems.items.iter().map(move |it| (pod, it)));
+    let all = pods_by(found).into_iter();
     all.map(|(problem, pods)| ProblemReport { problem: problem.clone(), pods }).collect()
 }
 

@@ -22,6 +22,7 @@ use super::reply::{self, LargeBodies, Reply};
 use crate::logging;
 use crate::state::ProxyState;
 use query::{Query, Report};
+pub(crate) use routes::State;
 
 /// Scrapes have a limit of their own, so that nobody on the network can hold up the status page.
 static REPORTS: LargeBodies = LargeBodies::new(2);

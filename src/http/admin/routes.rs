@@ -8,14 +8,14 @@ use std::net::SocketAddr;
 use jiff::Timestamp;
 use seedgate_core::config::Problem;
 use seedgate_core::{Backend, End, Route, Table, Way};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::explain;
 
 /// The variants are in order from the worst to the best.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum State {
+pub(crate) enum State {
     /// It has no backend, or none that is thought to work.
     Down,
     /// Some backends fail, it admits nobody, or it has a problem.

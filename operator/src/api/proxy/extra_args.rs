@@ -6,6 +6,7 @@
 use super::check::field_error;
 use super::serve::Serve;
 use super::{InvalidProxy, ProxySpec};
+use crate::api::json::items;
 
 pub(super) fn check(serve: &Serve) -> Result<(), InvalidProxy> {
     for (index, arg) in serve.extra_args.iter().enumerate() {
@@ -27,9 +28,9 @@ pub(super) fn check(serve: &Serve) -> Result<(), InvalidProxy> {
 /// Each flag also has a variable, which the patch for the pod template could set.
 pub(super) fn check_variables(spec: &ProxySpec) -> Result<(), InvalidProxy> {
     let pod = spec.pod_template.as_ref().and_then(|patch| patch.0.get("spec"));
-    let containers = pod.and_then(|pod| pod["containers"].as_array()).into_iter().flatten();
+    let containers = pod.into_iter().flat_map(|pod| items(&pod["containers"]));
     let own = containers.filter(|container| container["name"] == "seedgate");
-    let variables = own.filter_map(|container| container["env"].as_array()).flatten();
+    let variables = own.flat_map(|container| items(&container["env"]));
     for name in variables.filter_map(|variable| variable["name"].as_str()) {
         let Some(flag) = name.strip_prefix("SEEDGATE_") else { continue };
         if let Some((field, _)) = field_behind(&flag.to_lowercase().replace('_', "-"), &spec.serve)

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{REMEDY, objects, status};
 use crate::api::Reason;
+use crate::api::json::items;
 use crate::api::proxy::Proxy;
 use crate::controllers::reverted;
 use crate::kube::apply::Plan;
@@ -110,8 +111,4 @@ fn with_settings(desired: &DynamicObject, mut service: DynamicObject) -> Dynamic
         spec.remove("loadBalancerSourceRanges");
     }
     service
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -146,13 +146,16 @@ fn obstruction(stored: &DynamicObject, desired: &[DynamicObject]) -> Option<Caus
     let is_exclusive = |object: &DynamicObject| excludes_its_like(&object.data["spec"]["template"]);
     let is_successor =
         |next: &DynamicObject| next.name_any() == stored.name_any() && next.types != stored.types;
+    let is_blocked =
+        is_exclusive(stored) && desired.iter().any(|next| is_successor(next) && is_exclusive(next));
+    if !is_blocked {
+        return None;
+    }
     let message = format!(
         "the pods of {} may hold the ports or the nodes that the new ones need: if those stay Pending, delete it",
         describe(stored)
     );
-    let is_blocked =
-        is_exclusive(stored) && desired.iter().any(|next| is_successor(next) && is_exclusive(next));
-    is_blocked.then(|| Cause::new(Reason::OldWorkloadInTheWay, message))
+    Some(Cause::new(Reason::OldWorkloadInTheWay, message))
 }
 
 /// The same objects from `seedgate manifests` count as the Proxy's, and are taken over.
