@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use rustix::process::Signal;
 use seedgate_harness::forward::Forwarder;
 use seedgate_harness::kubermatic::{self, AgentConfig, PROXY_CONFIG, TARGET};
 use seedgate_harness::net::{self, HostsFile};
@@ -52,11 +53,13 @@ fn a_real_envoy_takes_its_tunnels_and_the_configs_that_the_tests_call_kubermatic
 
         // What follows a refused request is a request for a target that Envoy does serve.
         let refused = Forwarder::start("127.0.0.1:8088", "other.test:443", "").await;
+        // It is paused, or its reset could come before the client has connected and sent.
+        refused.process.signal(Signal::STOP);
         let mut client = refused.connect().await;
         let smuggled = format!("CONNECT {TARGET} HTTP/1.1\r\nHost: {TARGET}\r\n\r\n");
-        if client.tx.send(smuggled.as_bytes()).await.is_ok() {
-            client.rx.expect_reset().await;
-        }
+        client.tx.send(smuggled.as_bytes()).await.unwrap();
+        refused.process.signal(Signal::CONT);
+        client.rx.expect_reset().await;
         assert_eq!(refused.logs("connect_failed").await["last_error"], "status_404");
         let request = "GET /stats?filter=cluster.apiserver.upstream_cx_total HTTP/1.1\r\n\
                        Host: envoy\r\nConnection: close\r\n\r\n";
