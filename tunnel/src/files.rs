@@ -16,6 +16,8 @@ pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";
 /// The hub's [`Registry`](crate::Registry), in JSON.
 pub const REGISTRY: &str = "clusters.json";
+/// The hub's named services, in JSON. A hub without any needs no such file.
+pub const SERVICES: &str = "services.json";
 
 /// From each file's name to its text.
 pub type Files = BTreeMap<String, String>;

@@ -18,6 +18,10 @@ mod protocol;
 #[doc(hidden)]
 pub mod proxy_url;
 mod registry;
+#[doc(hidden)]
+pub mod reports;
+#[doc(hidden)]
+pub mod services;
 mod socket;
 mod tls;
 

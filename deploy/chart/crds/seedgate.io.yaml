@@ -972,6 +972,10 @@ spec:
     - jsonPath: .status.tunnel.agents
       name: Agents
       type: integer
+    - jsonPath: .status.tunnel.agentVersion
+      name: Agent version
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1015,7 +1019,7 @@ spec:
                 properties:
                   key:
                     default: kubeconfig
-                    description: The key that holds the kubeconfig.
+                    description: The key that holds the kubeconfig. A Secret without `kubeconfig` may have it in `value`.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -1031,6 +1035,12 @@ spec:
                 description: "For a cluster behind NAT: its agents dial the hub. `seedgate join` prints them."
                 nullable: true
                 properties:
+                  certificateAuthorityData:
+                    description: The CA of the cluster's apiserver, in base64 as in a kubeconfig. Only a ClusterProfile uses it.
+                    format: byte
+                    maxLength: 16384
+                    nullable: true
+                    type: string
                   proxyRef:
                     description: The Proxy whose hub the agents dial. By default, the oldest one that has a hub.
                     nullable: true
@@ -1043,6 +1053,46 @@ spec:
                     - name
                     - namespace
                     type: object
+                  services:
+                    description: What the tunnel carries beside the apiserver. The agents must list each name too.
+                    items:
+                      description: A named service, which is published as the Service `<cluster>-<name>`.
+                      properties:
+                        connect:
+                          description: Whether the proxy's tunneling port leads to it, by HTTP CONNECT.
+                          type: boolean
+                        hostnames:
+                          description: The names that lead to it on the proxy's SNI port. It must then speak TLS.
+                          items:
+                            description: A DNS name, or `*.` and a DNS name.
+                            maxLength: 253
+                            pattern: ^(\*\.)?([-_a-zA-Z0-9]{1,63}\.)*[-_a-zA-Z0-9]{1,63}\.?$
+                            type: string
+                          maxItems: 64
+                          type: array
+                        name:
+                          description: The name that `seedgate join --service` gives it.
+                          maxLength: 32
+                          pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "the tunnel always carries the apiserver: choose another name"
+                            rule: self != 'apiserver'
+                        port:
+                          description: The port of its Service in the seed.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - name
+                      - port
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                 type: object
             type: object
             x-kubernetes-validations:
@@ -1099,6 +1149,14 @@ spec:
               tunnel:
                 nullable: true
                 properties:
+                  agentName:
+                    description: The name of the agents' objects in the remote cluster, which `seedgate join` prints.
+                    nullable: true
+                    type: string
+                  agentVersion:
+                    description: The version of the agent that has been connected the longest. The first release tells none.
+                    nullable: true
+                    type: string
                   agents:
                     description: The most agents that any hub is connected to.
                     format: uint32
@@ -1127,6 +1185,33 @@ spec:
                   serverName:
                     description: The name that agents ask for, and expect in the hub's certificate.
                     type: string
+                  services:
+                    description: Each of `spec.tunnel.services`.
+                    items:
+                      properties:
+                        message:
+                          type: string
+                        name:
+                          type: string
+                        port:
+                          description: Its port on the hub's pods.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        ready:
+                          description: Whether it is published, and a connected agent lists it.
+                          type: boolean
+                        reason:
+                          description: Why it is ready or not, in one word.
+                          type: string
+                      required:
+                      - name
+                      - ready
+                      - reason
+                      type: object
+                    type: array
                 required:
                 - agents
                 - hub
@@ -1136,7 +1221,7 @@ spec:
                 - serverName
                 type: object
               version:
-                description: The version of Kubernetes. Unknown for a tunnel, which the operator can't look into.
+                description: The version of Kubernetes. For a tunnel, that of the cluster in which the agents run.
                 nullable: true
                 type: string
             type: object

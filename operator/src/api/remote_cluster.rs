@@ -25,6 +25,7 @@ use super::{HealthCheck, Hostname};
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
     printcolumn(name = "Agents", type_ = "integer", json_path = ".status.tunnel.agents"),
+    printcolumn(name = "Agent version", type_ = "string", priority = 1, json_path = ".status.tunnel.agentVersion"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
@@ -58,7 +59,7 @@ pub(crate) struct KubeconfigRef {
     /// The Secret's name.
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub(crate) name: String,
-    /// The key that holds the kubeconfig.
+    /// The key that holds the kubeconfig. A Secret without `kubeconfig` may have it in `value`.
     #[serde(default = "default_key")]
     #[schemars(length(min = 1, max = 253))]
     pub(crate) key: String,
@@ -70,6 +71,37 @@ pub(crate) struct Tunnel {
     /// The Proxy whose hub the agents dial. By default, the oldest one that has a hub.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) proxy_ref: Option<ProxyRef>,
+    /// What the tunnel carries beside the apiserver. The agents must list each name too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub(crate) services: Vec<TunnelService>,
+    /// The CA of the cluster's apiserver, in base64 as in a kubeconfig. Only a ClusterProfile uses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16384), extend("format" = "byte"))]
+    pub(crate) certificate_authority_data: Option<String>,
+}
+
+/// A named service, which is published as the Service `<cluster>-<name>`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TunnelService {
+    /// The name that `seedgate join --service` gives it.
+    #[schemars(length(max = 32), pattern(r"^[a-z]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self != 'apiserver'",
+        "message": "the tunnel always carries the apiserver: choose another name",
+    }]))]
+    pub(crate) name: String,
+    /// The port of its Service in the seed.
+    #[schemars(range(min = 1))]
+    pub(crate) port: u16,
+    /// The names that lead to it on the proxy's SNI port. It must then speak TLS.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub(crate) hostnames: Vec<Hostname>,
+    /// Whether the proxy's tunneling port leads to it, by HTTP CONNECT.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) connect: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -84,7 +116,7 @@ pub(crate) struct ProxyRef {
 pub struct RemoteClusterStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) observed_generation: Option<i64>,
-    /// The version of Kubernetes. Unknown for a tunnel, which the operator can't look into.
+    /// The version of Kubernetes. For a tunnel, that of the cluster in which the agents run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) version: Option<String>,
     /// Where connections go: the cluster's apiservers, or the hubs that hold its tunnel.
@@ -115,6 +147,29 @@ pub(crate) struct TunnelStatus {
     /// When the newest certificate of the agents expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) certificate_expires: Option<Time>,
+    /// The name of the agents' objects in the remote cluster, which `seedgate join` prints.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) agent_name: Option<String>,
+    /// The version of the agent that has been connected the longest. The first release tells none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) agent_version: Option<String>,
+    /// Each of `spec.tunnel.services`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) services: Vec<TunnelServiceStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TunnelServiceStatus {
+    pub(crate) name: String,
+    /// Its port on the hub's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) port: Option<u16>,
+    /// Whether it is published, and a connected agent lists it.
+    pub(crate) ready: bool,
+    /// Why it is ready or not, in one word.
+    pub(crate) reason: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) message: String,
 }
 
 impl RemoteCluster {

@@ -210,6 +210,9 @@ impl<'a> Pass<'a> {
             port: entry.port,
             agents: pods.most_agents(&entry.id),
             certificate_expires: certificate.map(|certificate| Time(certificate.expires())),
+            agent_name: None,
+            agent_version: None,
+            services: Vec::new(),
         };
         Tunnel { status, endpoints: pods.endpoints(&entry.id) }
     }

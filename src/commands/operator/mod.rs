@@ -1,14 +1,12 @@
 //! `seedgate operator`: reconciles the `seedgate.io` resources, and Gateways.
 
-use std::convert::Infallible;
-use std::fmt::Display;
+mod health_port;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use http::Request;
-use hyper::body::Incoming;
 use seedgate_core::config::AllowList;
 use seedgate_operator::controllers;
 use seedgate_operator::kube::client;
@@ -18,17 +16,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::manifests;
 use crate::flags::{self, Switch};
-use crate::http::health::{self, Health};
-use crate::http::reply::{self, Reply};
-use crate::http::server;
 use crate::logging::LogArgs;
 use crate::process::runtime;
 use crate::process::signals::StopSignals;
 
 const LEASE: &str = "seedgate-operator";
-
-/// The most open connections on the health port, which only the kubelet has reason to use.
-const MAX_PROBE_CONNECTIONS: usize = 16;
 
 const SHORTEST_PROBE_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -58,7 +50,7 @@ pub(crate) struct Args {
     /// The most Gateways that get those. The Services that deleted Gateways have left count too
     #[arg(long, value_name = "COUNT", default_value_t = 32)]
     max_gateways: usize,
-    /// The port for /readyz and /livez; 0 turns it off
+    /// The port for /readyz, /livez and /metrics; 0 turns it off
     #[arg(long, value_name = "PORT", default_value_t = 0)]
     health_port: u16,
     #[command(flatten)]
@@ -75,8 +67,7 @@ async fn operate(args: Args) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
     let client = client::connect(args.kubeconfig.as_deref())?;
     if args.health_port != 0 {
-        server::spawn(None, args.health_port, MAX_PROBE_CONNECTIONS, answer_probe)
-            .context("--health-port")?;
+        health_port::open(args.health_port).context("--health-port")?;
     }
     let settings = controllers::remote::Settings {
         denied: args.deny_cidr.into_iter().collect(),
@@ -111,22 +102,6 @@ async fn operate(args: Args) -> anyhow::Result<()> {
     };
     tokio::join!(signalled, working);
     Ok(())
-}
-
-/// The probes are answered by the one thread that does all the work, so an answer shows that it is
-/// not stuck.
-struct OperatorHealth;
-
-impl Health for OperatorHealth {
-    /// A replica that waits for the Lease is ready too, or a rollout would never replace the leader.
-    fn readiness(&self) -> Result<(), impl Display> {
-        Ok::<_, Infallible>(())
-    }
-}
-
-async fn answer_probe(request: Request<Incoming>) -> Reply {
-    let probed = health::answer(&OperatorHealth, request.uri().path()).await;
-    probed.unwrap_or_else(|| reply::not_found("try /readyz or /livez"))
 }
 
 fn probe_interval(text: &str) -> Result<Duration, String> {
