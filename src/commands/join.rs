@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::Context;
 use seedgate_core::config::Target;
 use seedgate_operator::kube::client;
-use seedgate_operator::tunnel::Join;
+use seedgate_operator::tunnel::{Join, JoinExtras};
 use seedgate_tunnel::HttpProxy;
+use seedgate_tunnel::services::{self, ServiceTarget};
 
 use super::manifests;
 use crate::flags;
@@ -30,6 +31,9 @@ pub(crate) struct Args {
     /// The agents' namespace in the remote cluster. Only the default one is printed too
     #[arg(long, value_name = "NAMESPACE", default_value = Join::NAMESPACE)]
     agent_namespace: String,
+    /// The name of the agents' objects [default: status.tunnel.agentName of the RemoteCluster]
+    #[arg(long, value_name = "NAME")]
+    agent_name: Option<String>,
     /// The number of agents
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..=8))]
     replicas: u8,
@@ -42,6 +46,9 @@ pub(crate) struct Args {
     /// What the tunnel leads to; repeatable [default: the remote cluster's apiserver]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     target: Vec<Target>,
+    /// A further service that the tunnel may carry; repeatable [default: none]
+    #[arg(long, value_name = "NAME=HOST:PORT", value_delimiter = ',')]
+    service: Vec<ServiceTarget>,
     /// An HTTP or SOCKS proxy for the agents to go out through
     #[arg(long, value_name = "URL")]
     http_proxy: Option<String>,
@@ -51,6 +58,10 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(url) = &args.http_proxy {
         url.parse::<HttpProxy>().context("cannot use --http-proxy")?;
     }
+    services::check_list(&args.service).context("cannot use --service")?;
+    let mut extras = JoinExtras::default();
+    extras.name = args.agent_name;
+    extras.services = args.service;
     let join = Join {
         namespace: args.agent_namespace,
         replicas: args.replicas,
@@ -62,7 +73,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let objects = runtime::single_threaded(async {
         let client = client::connect(args.kubeconfig.as_deref())?;
         let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
-        Ok(join.objects(&client, namespace, &args.name, args.timeout).await?)
+        Ok(join.objects_with(&extras, &client, namespace, &args.name, args.timeout).await?)
     })?;
     manifests::print(objects.iter().map(|object| serde_json::json!(object)).collect())
 }

@@ -21,7 +21,7 @@ pub(crate) enum ConditionType {
     Conflicted,
 }
 
-/// The `reason` of a condition, or of a GlobalService's member.
+/// The `reason` of a condition, of a named service, or of a GlobalService's member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
     // Any resource may have these.
@@ -65,6 +65,10 @@ pub(crate) enum Reason {
     NoAgent,
     NoHub,
     HubFull,
+    DuplicateKey,
+
+    // A named service has this, and those of its RemoteCluster.
+    NotListed,
 
     // A GlobalService and its members have these.
     Serving,

@@ -53,6 +53,7 @@ pub(crate) struct ServiceRef {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Port {
     /// The port's number, here and in the members.
     #[schemars(range(min = 1))]
@@ -61,6 +62,11 @@ pub(crate) struct Port {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub(crate) hostnames: Vec<Hostname>,
+    /// For members behind a tunnel: the named service, which must have this port. By default, the
+    /// one that is called like the Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32), pattern(r"^[a-z]([-a-z0-9]*[a-z0-9])?$"))]
+    pub(crate) tunnel_service: Option<String>,
 }
 
 /// What the operator last saw of the members.

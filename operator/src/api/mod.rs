@@ -17,7 +17,9 @@ pub use global_service::GlobalService;
 pub(crate) use global_service::{MemberStatus, ServiceRef};
 pub use hub::HubSpec;
 pub use remote_cluster::RemoteCluster;
-pub(crate) use remote_cluster::{KubeconfigRef, RemoteClusterStatus, TunnelStatus};
+pub(crate) use remote_cluster::{
+    KubeconfigRef, RemoteClusterStatus, TunnelService, TunnelServiceStatus, TunnelStatus,
+};
 pub use values::{is_dotted_name, status_address};
 
 use schemars::JsonSchema;

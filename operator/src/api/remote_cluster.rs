@@ -8,6 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::values::Cidr;
 use super::{HealthCheck, Hostname};
 
+const SERVICE_NAME_RULE: &str = "!has(self.spec.tunnel) || !has(self.spec.tunnel.services) || \
+    self.spec.tunnel.services.all(it, size(self.metadata.name) + size(it.name) < 63)";
+const SERVICE_NAME_ADVICE: &str =
+    "each of spec.tunnel.services becomes the Service <cluster>-<name>, of at most 63 characters";
+
 /// How the cluster is reached, and under which names.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -21,6 +26,7 @@ use super::{HealthCheck, Hostname};
     attr = "allow(missing_docs)",
     doc = "A cluster hosted elsewhere, whose API is served through the proxy.",
     validation = Rule::new(super::NAME_RULE).message(super::NAME_ADVICE),
+    validation = Rule::new(SERVICE_NAME_RULE).message(SERVICE_NAME_ADVICE),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
@@ -173,6 +179,10 @@ pub(crate) struct TunnelServiceStatus {
 }
 
 impl RemoteCluster {
+    pub(crate) fn named_services(&self) -> &[TunnelService] {
+        self.spec.tunnel.as_ref().map_or(&[], |tunnel| &tunnel.services)
+    }
+
     pub(crate) fn tunnel_status(&self) -> Option<&TunnelStatus> {
         self.status.as_ref()?.tunnel.as_ref()
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{Client, ResourceExt};
@@ -14,12 +13,10 @@ use super::access::{AddressFilter, ProbeResult, Prober};
 use super::monitor::Monitors;
 use crate::api::proxy::Proxy;
 use crate::api::{GlobalService, KubeconfigRef, RemoteCluster};
-use crate::kube::cache::Cache;
+use crate::kube::cache::{Cache, Kind};
+use crate::kube::object::Key;
 use crate::kube::owned::{OWNED_LABEL, uid};
 use crate::manifests;
-
-/// The most resources whose writes are under way at once.
-const CONCURRENCY: usize = 16;
 
 /// The operator's settings for remote clusters.
 #[derive(Clone, Debug)]
@@ -60,14 +57,15 @@ impl Context {
         let changed = Arc::new(Notify::new());
         Self {
             address_filter: AddressFilter::new(settings.denied.clone()),
-            proxies: Cache::all(&client, &changed),
-            clusters: Cache::all(&client, &changed),
-            global_services: Cache::all(&client, &changed),
-            services: Cache::labelled(&client, OWNED_LABEL, &changed),
-            slices: Cache::labelled(&client, OWNED_LABEL, &changed),
-            secrets: Cache::labelled(&client, OWNED_LABEL, &changed),
-            hub_reports: Cache::labelled(&client, OWNED_LABEL, &changed),
-            hub_slices: Cache::labelled(&client, manifests::hub::SERVICE_LABEL, &changed),
+            proxies: Cache::all(&client, &changed).recording_changes(),
+            clusters: Cache::all(&client, &changed).recording_changes(),
+            global_services: Cache::all(&client, &changed).recording_changes(),
+            services: Cache::labelled(&client, OWNED_LABEL, &changed).recording_changes(),
+            slices: Cache::labelled(&client, OWNED_LABEL, &changed).recording_changes(),
+            secrets: Cache::labelled(&client, OWNED_LABEL, &changed).recording_changes(),
+            hub_reports: Cache::labelled(&client, OWNED_LABEL, &changed).recording_changes(),
+            hub_slices: Cache::labelled(&client, manifests::hub::SERVICE_LABEL, &changed)
+                .recording_changes(),
             probes: Monitors::new(&changed),
             client,
             settings,
@@ -87,29 +85,40 @@ impl Context {
     }
 
     /// The latest probe of `cluster`, if it has a kubeconfig and the first probe has ended.
+    pub(super) fn peek_probe(&self, cluster: &RemoteCluster) -> Option<ProbeResult> {
+        let kubeconfig = cluster.spec.kubeconfig_secret_ref.clone()?;
+        self.probes.peek(&Key::of(cluster), &(uid(cluster).into(), kubeconfig))
+    }
+
+    /// The same for the cluster's own pass, which starts the probes and keeps them going.
     pub(super) fn latest_probe(&self, cluster: &RemoteCluster) -> Option<ProbeResult> {
         let kubeconfig = cluster.spec.kubeconfig_secret_ref.as_ref()?;
-        self.probes.latest((uid(cluster).into(), kubeconfig.clone()), |results| {
-            let prober = Prober {
-                client: self.client.clone(),
-                address_filter: self.address_filter.clone(),
-                interval: self.settings.probe_interval,
-                namespace: cluster.namespace().unwrap_or_default(),
-                kubeconfig: kubeconfig.clone(),
-            };
-            prober.run(results)
-        })
+        self.probes.latest(
+            &Key::of(cluster),
+            (uid(cluster).into(), kubeconfig.clone()),
+            |results| {
+                let prober = Prober {
+                    client: self.client.clone(),
+                    address_filter: self.address_filter.clone(),
+                    interval: self.settings.probe_interval,
+                    namespace: cluster.namespace().unwrap_or_default(),
+                    kubeconfig: kubeconfig.clone(),
+                };
+                prober.run(results)
+            },
+        )
     }
 }
 
-/// Runs some of `futures` at a time, and returns their outputs in the given order.
-pub(super) async fn concurrently<F: Future>(futures: Vec<F>) -> Vec<F::Output> {
-    let mut numbered = Vec::new();
-    for (index, future) in futures.into_iter().enumerate() {
-        numbered.push(async move { (index, future.await) });
-    }
-    // An ordered buffer would let one slow write hold up all that come after it.
-    let mut outputs: Vec<_> = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect().await;
-    outputs.sort_by_key(|(index, _)| *index);
-    outputs.into_iter().map(|(_, output)| output).collect()
+/// A resource that is being deleted is left alone, with its objects, since the deletion may orphan
+/// them.
+pub(super) fn is_live(resource: &impl Kind) -> bool {
+    resource.meta().deletion_timestamp.is_none()
+}
+
+/// The resources that are not being deleted. Those of the same second go by namespace and name.
+pub(super) fn live_oldest_first<K: Kind>(mut resources: Vec<Arc<K>>) -> Vec<Arc<K>> {
+    resources.retain(|resource| is_live(&**resource));
+    resources.sort_by_cached_key(|it| (it.creation_timestamp(), it.namespace(), it.name_any()));
+    resources
 }

@@ -16,7 +16,8 @@ use crate::api::proxy::Cidr;
 use crate::api::{HealthCheck, Hostname, Reason};
 use crate::kube::cache::{Cache, Kind};
 use crate::kube::conditions::Cause;
-use crate::kube::owned::is_controlled_by;
+use crate::kube::object::Key;
+use crate::kube::owned::{is_controlled_by, is_orphan};
 use crate::routes::annotations::{ALLOW_FROM, HEALTH_CHECK, PORT_MAPPING};
 
 /// On an EndpointSlice, it names the Service.
@@ -24,8 +25,12 @@ pub(super) const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
 const SLICE_MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 
-/// All that is to be published for one resource, under its name.
+/// One Service that is to be published for a resource.
 pub(super) struct DesiredService<'a> {
+    /// It starts with the name of the resource.
+    pub(super) name: String,
+    /// Whether the proxy's tunneling port leads to it.
+    pub(super) by_connect: bool,
     pub(super) ports: Vec<Port<'a>>,
     pub(super) allow_from: Option<&'a [Cidr]>,
     pub(super) health_check: Option<&'a HealthCheck>,
@@ -60,29 +65,57 @@ impl DesiredService<'_> {
         owner: &mut Arc<K>,
         record_addresses: impl FnOnce(&mut K),
     ) -> Result<(), Cause> {
-        let name = owner.name_any();
         let expose_key = &context.settings.expose_annotation_key;
         let edit = |service: &mut Service| self.edit_service(service, expose_key);
-        let mut outcome = context.services.apply(&**owner, &name, edit).await.map(drop);
+        let mut outcome = context.services.apply(&**owner, &self.name, edit).await.map(drop);
 
         // A slice joins any Service of its name, so none may stay beside somebody else's Service.
         let is_taken = outcome.as_ref().is_err_and(|cause| cause.reason == Reason::NameTaken);
         let mut slices = BTreeMap::new();
         if !is_taken {
             *owner = owners.update_status(owner, record_addresses).await?;
-            slices = self.slices(&name);
+            slices = self.slices();
         }
         if outcome.is_ok() {
             outcome = apply_slices(context, &**owner, &slices).await;
         }
-        let pruned = prune_slices(context, &**owner, &slices).await;
+        // A slice without an owner is from a backup, if the Service is ours.
+        let is_ours = |slice: &EndpointSlice| {
+            is_controlled_by(slice, &**owner) || (!is_taken && is_orphan(slice))
+        };
+        let is_obsolete =
+            |slice: &EndpointSlice| is_ours(slice) && !slices.contains_key(&slice.name_any());
+        let namespace = owner.namespace().unwrap_or_default();
+        let pruned = self.prune_slices(context, &namespace, is_obsolete).await;
         outcome.and(pruned)
+    }
+
+    /// It tries all of the obsolete slices, and returns the first failure.
+    async fn prune_slices(
+        &self,
+        context: &Context,
+        namespace: &str,
+        is_obsolete: impl Fn(&EndpointSlice) -> bool,
+    ) -> Result<(), Cause> {
+        let mut outcome = Ok(());
+        for slice in context.slices.starting_with(namespace, &format!("{}.", self.name)) {
+            if is_obsolete(&slice) {
+                let deleted = context.slices.delete(&slice).await;
+                outcome = outcome.and(deleted);
+            }
+        }
+        outcome
     }
 
     fn edit_service(&self, service: &mut Service, expose_key: &str) {
         let mapping = self.port_mapping();
-        let expose = if mapping.is_some() { "SNI,Tunneling" } else { "Tunneling" };
-        set_annotation(service, expose_key, Some(expose.into()));
+        let expose = match (mapping.is_some(), self.by_connect) {
+            (true, true) => Some("SNI,Tunneling"),
+            (true, false) => Some("SNI"),
+            (false, true) => Some("Tunneling"),
+            (false, false) => None,
+        };
+        set_annotation(service, expose_key, expose.map(Into::into));
         set_annotation(service, PORT_MAPPING, mapping);
         set_annotation(service, ALLOW_FROM, self.allow_from.map(comma_list));
         set_annotation(service, HEALTH_CHECK, self.health_check.map(|check| check.0.clone()));
@@ -118,7 +151,8 @@ impl DesiredService<'_> {
 
     /// One slice for each group and address family, by its name. No Service has a dot in its name,
     /// so the slices of different Services never collide.
-    fn slices(&self, service: &str) -> BTreeMap<String, EndpointSlice> {
+    fn slices(&self) -> BTreeMap<String, EndpointSlice> {
+        let service = &self.name;
         let mut slices = BTreeMap::new();
         for group in &self.groups {
             for endpoint in &group.endpoints {
@@ -153,6 +187,31 @@ impl EndpointGroup {
     }
 }
 
+/// Deletes the Services and slices of the `K` called `key` and of its predecessors, apart from
+/// those of the present `owner` whose Service `is_wanted` by its name.
+pub(super) async fn prune<K: Kind>(
+    context: &Context,
+    key: &Key,
+    owner: Option<&K>,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<(), Cause> {
+    let services = context.services.prune::<K>(key, |service| {
+        owner.is_some_and(|owner| is_controlled_by(service, owner))
+            && is_wanted(&service.name_any())
+    });
+    let slices = context.slices.prune::<K>(key, |slice| {
+        owner.is_some_and(|owner| is_controlled_by(slice, owner))
+            && is_wanted(service_of(&slice.name_any()))
+    });
+    let (services, slices) = tokio::join!(services, slices);
+    services.and(slices)
+}
+
+/// The name of the Service that a slice was published for.
+pub(super) fn service_of(slice: &str) -> &str {
+    slice.split_once('.').map_or(slice, |(service, _)| service)
+}
+
 pub(super) fn ready_endpoint(address: IpAddr) -> Endpoint {
     let conditions = EndpointConditions { ready: Some(true), ..EndpointConditions::default() };
     Endpoint {
@@ -176,24 +235,6 @@ async fn apply_slices(
         };
         let applied = context.slices.apply(owner, name, edit).await;
         outcome = outcome.and(applied.map(drop));
-    }
-    outcome
-}
-
-/// Deletes the owner's slices that are not `desired`. It tries all, and returns the first failure.
-async fn prune_slices(
-    context: &Context,
-    owner: &impl Kind,
-    desired: &BTreeMap<String, EndpointSlice>,
-) -> Result<(), Cause> {
-    let namespace = owner.namespace().unwrap_or_default();
-    let prefix = format!("{}.", owner.name_any());
-    let mut outcome = Ok(());
-    for slice in context.slices.starting_with(&namespace, &prefix) {
-        if is_controlled_by(&*slice, owner) && !desired.contains_key(&slice.name_any()) {
-            let deleted = context.slices.delete(&slice).await;
-            outcome = outcome.and(deleted);
-        }
     }
     outcome
 }

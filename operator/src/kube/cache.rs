@@ -23,7 +23,15 @@ use super::watch::{self, Query, Update};
 pub(crate) struct Cache<K> {
     client: Client,
     state: Arc<Mutex<State<K>>>,
+    changed: Arc<Notify>,
     _watch: JoinSet<()>,
+}
+
+/// One object before and after its changes. `None` stands for no object.
+pub(crate) struct Change<K> {
+    pub(crate) key: Key,
+    pub(crate) before: Option<Arc<K>>,
+    pub(crate) after: Option<Arc<K>>,
 }
 
 /// Why the objects can't be read at present.
@@ -65,6 +73,8 @@ struct State<K> {
     objects: BTreeMap<Key, Arc<K>>,
     synced: bool,
     outage: Option<Outage>,
+    /// Each changed object as it was at the last [`Cache::take_changes`], if changes are recorded.
+    former: Option<BTreeMap<Key, Option<Arc<K>>>>,
 }
 
 impl<K: Kind> Cache<K> {
@@ -83,6 +93,28 @@ impl<K: Kind> Cache<K> {
         Self::start(client, Query::one(&Self::kind(), namespace, name), changed)
     }
 
+    /// Keeps a record for [`Self::take_changes`]. The first list counts as a change of each object.
+    pub(crate) fn recording_changes(self) -> Self {
+        let mut state = self.state.lock().unwrap();
+        state.former = Some(state.objects.keys().map(|key| (key.clone(), None)).collect());
+        drop(state);
+        self
+    }
+
+    /// The objects that differ from what they were at the last call.
+    pub(crate) fn take_changes(&self) -> Vec<Change<K>> {
+        let mut state = self.state.lock().unwrap();
+        let former = state.former.as_mut().map(std::mem::take).unwrap_or_default();
+        let mut changes = Vec::new();
+        for (key, before) in former {
+            let change = Change { after: state.objects.get(&key).cloned(), before, key };
+            if change.alters(|object| object.meta().resource_version.clone()) {
+                changes.push(change);
+            }
+        }
+        changes
+    }
+
     /// Whether a list has ever succeeded.
     pub(crate) fn is_synced(&self) -> bool {
         self.state.lock().unwrap().synced
@@ -93,7 +125,11 @@ impl<K: Kind> Cache<K> {
     }
 
     pub(crate) fn get(&self, namespace: &str, name: &str) -> Option<Arc<K>> {
-        self.state.lock().unwrap().objects.get(&Key::new(namespace, name)).cloned()
+        self.at(&Key::new(namespace, name))
+    }
+
+    pub(crate) fn at(&self, key: &Key) -> Option<Arc<K>> {
+        self.state.lock().unwrap().objects.get(key).cloned()
     }
 
     pub(crate) fn list(&self) -> Vec<Arc<K>> {
@@ -124,19 +160,21 @@ impl<K: Kind> Cache<K> {
     /// the entry may be newer than the reply, and stays.
     pub(super) fn remember(&self, before: Option<&K>, written: &Arc<K>) {
         let key = Key::of(&**written);
-        let objects = &mut self.state.lock().unwrap().objects;
-        let cached_version = objects.get(&key).map(|cached| &cached.meta().resource_version);
+        let mut state = self.state.lock().unwrap();
+        let cached_version = state.objects.get(&key).map(|cached| &cached.meta().resource_version);
         if cached_version == before.map(|before| &before.meta().resource_version) {
-            objects.insert(key, Arc::clone(written));
+            state.set(key, Some(Arc::clone(written)));
+            self.changed.notify_one();
         }
     }
 
     /// Drops an object that has been deleted, but not a newer one of the same name.
     pub(super) fn forget(&self, deleted: &K) {
         let key = Key::of(deleted);
-        let objects = &mut self.state.lock().unwrap().objects;
-        if objects.get(&key).is_some_and(|cached| cached.meta().uid == deleted.meta().uid) {
-            objects.remove(&key);
+        let mut state = self.state.lock().unwrap();
+        if state.objects.get(&key).is_some_and(|cached| cached.meta().uid == deleted.meta().uid) {
+            state.set(key, None);
+            self.changed.notify_one();
         }
     }
 
@@ -145,11 +183,23 @@ impl<K: Kind> Cache<K> {
     }
 
     fn start(client: &Client, query: Query<Lean<K>>, changed: &Arc<Notify>) -> Self {
-        let state = State { objects: BTreeMap::new(), synced: false, outage: None };
+        let state = State { objects: BTreeMap::new(), synced: false, outage: None, former: None };
         let state = Arc::new(Mutex::new(state));
         let mut watch = JoinSet::new();
         watch.spawn(fill(client.clone(), query, Arc::clone(&state), Arc::clone(changed)));
-        Self { client: client.clone(), state, _watch: watch }
+        Self { client: client.clone(), state, changed: Arc::clone(changed), _watch: watch }
+    }
+}
+
+impl<K> Change<K> {
+    /// Whether the object has come or gone, or `part` of it has changed.
+    pub(crate) fn alters<'a, T: PartialEq>(&'a self, part: impl Fn(&'a K) -> T) -> bool {
+        self.before.as_deref().map(&part) != self.after.as_deref().map(&part)
+    }
+
+    /// The object before and after, as far as there is one.
+    pub(crate) fn versions(&self) -> impl Iterator<Item = &K> {
+        self.before.iter().chain(&self.after).map(Arc::as_ref)
     }
 }
 
@@ -158,15 +208,17 @@ impl<K: Kind> State<K> {
     fn apply(&mut self, update: Update<Arc<K>>) -> bool {
         match update {
             Update::Listed(objects, _) => {
-                let keyed = objects.into_iter().map(|object| (Key::of(&*object), object));
-                *self = Self { objects: keyed.collect(), synced: true, outage: None };
+                let listed = objects.into_iter().map(|object| (Key::of(&*object), Some(object)));
+                let mut next: BTreeMap<_, _> =
+                    self.objects.keys().map(|key| (key.clone(), None)).collect();
+                next.extend(listed);
+                for (key, object) in next {
+                    self.set(key, object);
+                }
+                self.synced = true;
+                self.outage = None;
             }
-            Update::Changed(key, Some(object), _) => {
-                self.objects.insert(key, object);
-            }
-            Update::Changed(key, None, _) => {
-                self.objects.remove(&key);
-            }
+            Update::Changed(key, object, _) => self.set(key, object),
             Update::Quiet(_) => return false,
             Update::Resumed => self.outage = None,
             Update::Failed(error) => {
@@ -178,6 +230,16 @@ impl<K: Kind> State<K> {
             }
         }
         true
+    }
+
+    fn set(&mut self, key: Key, object: Option<Arc<K>>) {
+        let before = match object {
+            Some(object) => self.objects.insert(key.clone(), object),
+            None => self.objects.remove(&key),
+        };
+        if let Some(former) = &mut self.former {
+            former.entry(key).or_insert(before);
+        }
     }
 }
 
@@ -228,6 +290,27 @@ mod tests {
         changed.notified().await;
         assert_eq!(cache.outage().unwrap().cause, "no answer in time");
         assert!(cache.is_synced() && cache.get("ns", "a").is_some());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_change_is_reported_once_also_from_a_write_or_a_new_list() {
+        let at = |name, version| -> Arc<ConfigMap> {
+            Arc::new(serde_json::from_value(object("ns", name, version)).unwrap())
+        };
+        let items = ["a", "b", "c"].map(|name| object("ns", name, "1"));
+        let cache = cache_of(&items, &Arc::default()).await.recording_changes();
+        let changes =
+            || Vec::from_iter(cache.take_changes().into_iter().map(|it| (it.before, it.after)));
+        assert_eq!(changes().len(), 3);
+
+        cache.remember(Some(&at("a", "1")), &at("a", "2"));
+        cache.remember(Some(&at("a", "2")), &at("a", "3"));
+        assert_eq!(changes(), [(Some(at("a", "1")), Some(at("a", "3")))]);
+
+        let list = Update::Listed(vec![at("a", "3"), at("c", "1"), at("d", "4")], 4);
+        cache.state.lock().unwrap().apply(list);
+        assert_eq!(changes(), [(Some(at("b", "1")), None), (None, Some(at("d", "4")))]);
+        assert_eq!(changes(), []);
     }
 
     #[tokio::test(start_paused = true)]

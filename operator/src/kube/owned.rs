@@ -1,9 +1,8 @@
 //! Writes the objects of a [`Cache`], and keeps the cache in step with the writes.
 //!
-//! An object is changed or deleted only if it names a seedgate resource as its controller, and
-//! nothing is written that is already right.
+//! An object is changed or deleted only if seedgate has made it, and nothing is written that is
+//! already right.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -13,34 +12,57 @@ use kube::{Resource, ResourceExt};
 use super::apply::{Plan, Writer};
 use super::cache::{Cache, Kind};
 use super::conditions::Cause;
+use super::object::Key;
 use crate::api::Reason;
 
 /// Marks the objects that are written here, so that only they need to be watched.
 pub(crate) const OWNED_LABEL: &str = "seedgate.io/remote";
 
+const GROUP: &str = "seedgate.io/";
+
 impl<K: Kind> Cache<K> {
-    /// Creates or updates the object `name` in `owner`'s namespace, as `edit` leaves it.
-    ///
-    /// It makes one attempt. A conflict shows that the cache is behind, and so may be all that the
-    /// caller has decided from it.
-    pub(crate) async fn apply(
+    /// Creates or updates the object `name` in `owner`'s namespace, as `edit` leaves it. It adopts
+    /// one that has lost its owner, as objects do in a restore from a backup.
+    pub(crate) async fn apply<O: Kind>(
         &self,
-        owner: &impl Kind,
+        owner: &O,
         name: &str,
         edit: impl FnOnce(&mut K),
     ) -> Result<Arc<K>, Cause>
     where
         K: Default,
     {
-        let namespace = owner.namespace().unwrap_or_default();
-        let writer = Writer::namespaced(self.client(), &namespace, name);
-        let cached = self.get(&namespace, name);
+        let key = Key::new(&owner.namespace().unwrap_or_default(), name);
+        if self.at(&key).is_some_and(|cached| is_orphan(&*cached)) {
+            self.check_lives(owner).await?;
+        }
+        self.write(&key, |stored| {
+            let mut object = claim(owner, name, stored)?;
+            edit(&mut object);
+            Ok(object)
+        })
+        .await
+    }
+
+    /// Stores what `next` makes of the stored object. `next` decides whether it may be changed.
+    ///
+    /// It makes one attempt. A conflict shows that the cache is behind, and so may be all that the
+    /// caller has decided from it.
+    pub(crate) async fn write(
+        &self,
+        key: &Key,
+        next: impl FnOnce(Option<&K>) -> Result<K, Cause>,
+    ) -> Result<Arc<K>, Cause> {
+        let (namespace, name) = key.parts();
+        let writer = Writer::namespaced(self.client(), namespace, name);
+        let cached = self.at(key);
         // An object without the label is in no cache, but it may exist.
         let stored = match &cached {
             Some(cached) => Some(Arc::clone(cached)),
             None => writer.read().await?,
         };
-        let applied = writer.carry_out(plan(owner, name, stored, edit)?).await?;
+        let object = next(stored.as_deref())?;
+        let applied = writer.carry_out(plan(name, stored, object)).await?;
         if applied.written_by.is_some() {
             tracing::debug!(kind = %K::kind(&()), namespace, name, "written");
             self.remember(cached.as_deref(), &applied.object);
@@ -79,20 +101,38 @@ impl<K: Kind> Cache<K> {
         Ok(())
     }
 
-    /// Deletes the objects whose controller's UID is not among `owners`. It tries them all, and
-    /// returns the first failure.
+    /// Deletes the objects that an `O` called `owner` controls, or a former one of that name did,
+    /// unless they are to be kept. It tries them all, and returns the first failure.
     ///
     /// The garbage collector would delete most of them in time. But a successor of the same name
     /// may be waiting, and an owner may also live on and have no more use for its object.
-    pub(crate) async fn delete_unless_owned_by(&self, owners: &HashSet<&str>) -> Result<(), Cause> {
+    pub(crate) async fn prune<O: Kind>(
+        &self,
+        owner: &Key,
+        keep: impl Fn(&K) -> bool,
+    ) -> Result<(), Cause> {
+        let (namespace, name) = owner.parts();
         let mut outcome = Ok(());
-        for object in self.list() {
-            if controller_uid(&*object).is_some_and(|owner| !owners.contains(owner)) {
+        // Each object's name starts with that of its owner.
+        for object in self.starting_with(namespace, name) {
+            if controller_key::<O>(&*object).as_ref() == Some(owner) && !keep(&object) {
                 let deleted = self.delete(&object).await;
                 outcome = outcome.and(deleted);
             }
         }
         outcome
+    }
+
+    /// `kubectl delete --cascade=orphan` takes the owner off each object. If a pass whose cache is
+    /// behind put it back, the object would be deleted.
+    async fn check_lives<O: Kind>(&self, owner: &O) -> Result<(), Cause> {
+        let key = Key::of(owner);
+        let (namespace, name) = key.parts();
+        let stored = Writer::<O>::namespaced(self.client(), namespace, name).read_live().await?;
+        if stored.is_some_and(|stored| uid(&*stored) == uid(owner)) {
+            return Ok(());
+        }
+        Err(Cause::new(Reason::Stale, "the owner has been deleted"))
     }
 }
 
@@ -101,50 +141,72 @@ pub(crate) fn uid(object: &impl Resource) -> &str {
 }
 
 pub(crate) fn is_controlled_by(object: &impl Resource, owner: &impl Resource) -> bool {
-    controller_uid(object) == Some(uid(owner))
+    controller(object).is_some_and(|controller| controller.uid == uid(owner))
 }
 
-/// The UID of the seedgate resource that controls `object`.
-fn controller_uid(object: &impl Resource) -> Option<&str> {
-    let is_ours = |owner: &&OwnerReference| {
-        owner.controller == Some(true) && owner.api_version.starts_with("seedgate.io/")
-    };
-    object.owner_references().iter().find(is_ours).map(|owner| owner.uid.as_str())
+/// The `O` that controls `object`, whatever its UID.
+pub(crate) fn controller_key<O: Kind>(object: &impl Resource) -> Option<Key> {
+    let reference = controller(object)?;
+    let is_of_kind = reference.kind == O::kind(&()) && reference.api_version.starts_with(GROUP);
+    is_of_kind.then(|| Key::new(&object.namespace().unwrap_or_default(), &reference.name))
 }
 
-fn plan<K: Kind + Default>(
-    owner: &impl Kind,
-    name: &str,
-    stored: Option<Arc<K>>,
-    edit: impl FnOnce(&mut K),
-) -> Result<Plan<K>, Cause> {
-    let mut object = match &stored {
-        None => empty_object(owner, name),
-        Some(stored) if is_controlled_by(&**stored, owner) => K::clone(stored),
-        Some(_) => {
-            let kind = K::kind(&());
-            let message = format!("the {kind} {name} exists, and was not made for this resource");
-            return Err(Cause::new(Reason::NameTaken, message));
-        }
-    };
-    object.labels_mut().insert(OWNED_LABEL.into(), "true".into());
-    edit(&mut object);
-    Ok(match stored {
-        None => Plan::Create(object),
-        Some(stored) if *stored == object => Plan::Keep(stored),
-        Some(_) => Plan::Update(object),
-    })
+/// Whether seedgate has made `object`, and nothing controls it.
+pub(crate) fn is_orphan(object: &impl Resource) -> bool {
+    object.labels().contains_key(OWNED_LABEL) && controller(object).is_none()
 }
 
-fn empty_object<K: Kind + Default>(owner: &impl Kind, name: &str) -> K {
-    let mut object = K::default();
-    object.meta_mut().name = Some(name.into());
+pub(crate) fn has_controller(object: &impl Resource) -> bool {
+    controller(object).is_some()
+}
+
+/// Makes `owner` the controller of `object`, in place of any other.
+pub(crate) fn set_controller(object: &mut impl Resource, owner: &impl Kind) {
+    if is_controlled_by(object, owner) {
+        return;
+    }
+    remove_controller(object);
     if let Some(mut reference) = owner.controller_owner_ref(&()) {
         // Blocking the owner's deletion would take a further permission, for no gain.
         reference.block_owner_deletion = None;
         object.owner_references_mut().push(reference);
     }
-    object
+}
+
+pub(crate) fn remove_controller(object: &mut impl Resource) {
+    if let Some(references) = &mut object.meta_mut().owner_references {
+        references.retain(|reference| reference.controller != Some(true));
+    }
+}
+
+pub(crate) fn name_taken<K: Kind>(name: &str) -> Cause {
+    let message = format!("the {} {name} exists, and was not made for this resource", K::kind(&()));
+    Cause::new(Reason::NameTaken, message)
+}
+
+fn controller(object: &impl Resource) -> Option<&OwnerReference> {
+    object.owner_references().iter().find(|reference| reference.controller == Some(true))
+}
+
+/// The stored object or an empty one, under the control of `owner`.
+fn claim<K: Kind + Default>(owner: &impl Kind, name: &str, stored: Option<&K>) -> Result<K, Cause> {
+    let mut object = match stored {
+        None => K::default(),
+        Some(stored) if is_controlled_by(stored, owner) || is_orphan(stored) => stored.clone(),
+        Some(_) => return Err(name_taken::<K>(name)),
+    };
+    set_controller(&mut object, owner);
+    Ok(object)
+}
+
+fn plan<K: Kind>(name: &str, stored: Option<Arc<K>>, mut object: K) -> Plan<K> {
+    object.meta_mut().name = Some(name.into());
+    object.labels_mut().insert(OWNED_LABEL.into(), "true".into());
+    match stored {
+        None => Plan::Create(object),
+        Some(stored) if *stored == object => Plan::Keep(stored),
+        Some(_) => Plan::Update(object),
+    }
 }
 
 #[cfg(test)]
@@ -165,8 +227,9 @@ mod tests {
         stored: Option<&ConfigMap>,
         value: &str,
     ) -> Result<Plan<ConfigMap>, Cause> {
-        let edit = |map: &mut ConfigMap| map.data = Some([("key".into(), value.into())].into());
-        plan(&owner(uid), "a", stored.cloned().map(Arc::new), edit)
+        let mut map = claim(&owner(uid), "a", stored)?;
+        map.data = Some([("key".into(), value.into())].into());
+        Ok(plan("a", stored.cloned().map(Arc::new), map))
     }
 
     #[test]
@@ -180,5 +243,15 @@ mod tests {
             let refusal = plan_for("2", Some(&somebody_elses), "x").unwrap_err();
             assert_eq!(refusal.reason, Reason::NameTaken);
         }
+    }
+
+    #[test]
+    fn an_object_that_has_lost_its_owner_is_adopted() {
+        let Ok(Plan::Create(mut made)) = plan_for("1", None, "x") else { panic!("not created") };
+        remove_controller(&mut made);
+        let Ok(Plan::Update(adopted)) = plan_for("2", Some(&made), "x") else {
+            panic!("not adopted")
+        };
+        assert!(is_controlled_by(&adopted, &owner("2")));
     }
 }

@@ -41,6 +41,12 @@ pub(crate) fn set_text(secret: &mut Secret, key: &str, text: String) {
     secret.data.get_or_insert_default().insert(key.into(), ByteString(text.into()));
 }
 
+pub(crate) fn remove(secret: &mut Secret, key: &str) {
+    if let Some(data) = &mut secret.data {
+        data.remove(key);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -12,6 +12,7 @@ use super::rbac::{named, role_and_binding, rule, service_account};
 use super::{patch, workload};
 use crate::api::HubSpec;
 use crate::api::proxy::{InvalidProxy, Proxy, Workload};
+use crate::kube::object::Key;
 use crate::routes::annotations::{DEFAULT_EXPOSE_KEY, PORT_MAPPING};
 
 /// It is on the hub's Service, from which Kubernetes copies it to the EndpointSlices.
@@ -23,14 +24,45 @@ pub(super) const HEALTH_PORT: u16 = 8002;
 pub(super) const DRAIN_TIMEOUT: Duration = Duration::from_secs(60);
 const TERM_DELAY: Duration = Duration::from_secs(10);
 
+const HUB_SUFFIX: &str = "-hub";
+const CA_SUFFIX: &str = "-hub-ca";
+const AGENT_SUFFIX: &str = "-agent";
+
+/// The resource that one of the tunnel's Secrets is for, which its name tells.
+pub(crate) enum SecretOwner {
+    Proxy(Key),
+    Cluster(Key),
+}
+
 /// The name of all of the hub's objects.
 pub(crate) fn name(proxy: &Proxy) -> String {
-    format!("{}-hub", proxy.name_any())
+    format!("{}{HUB_SUFFIX}", proxy.name_any())
+}
+
+/// The Secret that the hub of `proxy` reads.
+pub(crate) fn secret_key(proxy: &Key) -> Key {
+    let (namespace, name) = proxy.parts();
+    Key::new(namespace, &format!("{name}{HUB_SUFFIX}"))
+}
+
+/// The Secret with the CA that the operator makes for the hub of `proxy`.
+pub(crate) fn ca_secret_key(proxy: &Key) -> Key {
+    let (namespace, name) = proxy.parts();
+    Key::new(namespace, &format!("{name}{CA_SUFFIX}"))
 }
 
 /// The Secret, beside a RemoteCluster, in which the operator keeps what its agents need.
 pub(crate) fn agent_secret_name(cluster: &str) -> String {
-    format!("{cluster}-agent")
+    format!("{cluster}{AGENT_SUFFIX}")
+}
+
+impl SecretOwner {
+    pub(crate) fn of(secret: &Key) -> Option<Self> {
+        let (namespace, name) = secret.parts();
+        let before = |suffix| name.strip_suffix(suffix).map(|owner| Key::new(namespace, owner));
+        let proxy = before(HUB_SUFFIX).or_else(|| before(CA_SUFFIX));
+        proxy.map(Self::Proxy).or_else(|| before(AGENT_SUFFIX).map(Self::Cluster))
+    }
 }
 
 pub(super) fn objects(

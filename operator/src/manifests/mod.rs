@@ -7,6 +7,7 @@ pub(crate) mod agent;
 mod component;
 mod forward;
 pub(crate) mod hub;
+pub(crate) mod join_record;
 mod json;
 mod labels;
 mod patch;

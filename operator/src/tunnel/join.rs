@@ -7,6 +7,7 @@ use kube::api::DynamicObject;
 use kube::{Api, Client};
 use seedgate_core::config::Target;
 use seedgate_tunnel::files::{CA, CERTIFICATE, Files, KEY};
+use seedgate_tunnel::services::ServiceTarget;
 use tokio::time::{Instant, sleep};
 
 use crate::api::proxy::Name;
@@ -18,6 +19,7 @@ use crate::kube::owned::is_controlled_by;
 use crate::kube::secret::text;
 use crate::manifests::agent::{self, Agents};
 use crate::manifests::hub::agent_secret_name;
+use crate::manifests::join_record::JoinRecord;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -38,12 +40,29 @@ pub struct Join {
     pub http_proxy: Option<String>,
 }
 
+/// What a [`Join`] may have besides.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct JoinExtras {
+    /// The name of the agents' objects, if not the one that the operator has chosen.
+    pub name: Option<String>,
+    /// The named services that the agents lead to.
+    pub services: Vec<ServiceTarget>,
+}
+
 /// A cluster can't join.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot join {cluster}: {failure}")]
 pub struct JoinError {
     cluster: Key,
     failure: Failure,
+}
+
+/// What the seed has for a cluster's agents.
+struct Issued {
+    tunnel: TunnelStatus,
+    files: Files,
+    agent_name: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -80,8 +99,20 @@ impl Join {
         name: &str,
         max_wait: Duration,
     ) -> Result<Vec<DynamicObject>, JoinError> {
+        self.objects_with(&JoinExtras::default(), client, namespace, name, max_wait).await
+    }
+
+    /// Like [`Self::objects`], with `extras`.
+    pub async fn objects_with(
+        &self,
+        extras: &JoinExtras,
+        client: &Client,
+        namespace: &str,
+        name: &str,
+        max_wait: Duration,
+    ) -> Result<Vec<DynamicObject>, JoinError> {
         let error = |failure| JoinError { cluster: Key::new(namespace, name), failure };
-        for name in [&self.namespace, namespace, name] {
+        for name in [&self.namespace, namespace, name].into_iter().chain(extras.name.as_deref()) {
             if !Name::is_valid(name) {
                 return Err(error(Failure::InvalidName(name.into())));
             }
@@ -89,7 +120,9 @@ impl Join {
         let started = Instant::now();
         loop {
             match read_credentials(client, namespace, name).await {
-                Ok((tunnel, files)) => return Ok(self.agents(&tunnel).objects(files)),
+                Ok(issued) => {
+                    return Ok(self.agents(extras, &issued).objects(issued.files.clone()));
+                }
                 Err(failure) if failure.is_temporary() && started.elapsed() < max_wait => {
                     sleep(POLL_INTERVAL).await;
                 }
@@ -98,14 +131,17 @@ impl Join {
         }
     }
 
-    fn agents<'a>(&'a self, tunnel: &'a TunnelStatus) -> Agents<'a> {
+    fn agents<'a>(&'a self, extras: &'a JoinExtras, issued: &'a Issued) -> Agents<'a> {
+        let tunnel = &issued.tunnel;
         Agents {
+            name: extras.name.as_ref().unwrap_or(&issued.agent_name),
             namespace: &self.namespace,
             replicas: self.replicas,
             image: self.image.as_ref().unwrap_or(&tunnel.image),
             hub: self.hub.as_ref().map_or(&tunnel.hub, Target::as_str),
             server_name: &tunnel.server_name,
             targets: &self.targets,
+            services: &extras.services,
             http_proxy: self.http_proxy.as_deref(),
         }
     }
@@ -124,11 +160,7 @@ impl From<RequestError> for Failure {
     }
 }
 
-async fn read_credentials(
-    client: &Client,
-    namespace: &str,
-    name: &str,
-) -> Result<(TunnelStatus, Files), Failure> {
+async fn read_credentials(client: &Client, namespace: &str, name: &str) -> Result<Issued, Failure> {
     let clusters = Api::<RemoteCluster>::namespaced(client.clone(), namespace);
     let cluster = send(clusters.get_opt(name)).await?.ok_or(Failure::NotFound)?;
     let status = status_that_awaits_agents(&cluster)?;
@@ -143,7 +175,8 @@ async fn read_credentials(
         return Err(Failure::NoCertificate);
     }
     let tunnel = status.tunnel.clone().ok_or(Failure::NoCertificate)?;
-    Ok((tunnel, files))
+    let record = JoinRecord::read(&secret).ok_or(Failure::NoCertificate)?;
+    Ok(Issued { tunnel, files, agent_name: record.agent_name })
 }
 
 /// The cluster's status, if it is up to date and nothing but the agents is missing.

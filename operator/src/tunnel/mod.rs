@@ -4,6 +4,6 @@ mod join;
 mod report;
 mod secret_files;
 
-pub use join::{Join, JoinError};
+pub use join::{Join, JoinError, JoinExtras};
 pub use report::report;
 pub use secret_files::{SecretError, SecretFiles};

@@ -1,10 +1,11 @@
 //! Publishes a `GlobalService`, and writes its status.
 //!
 //! Its members are the RemoteClusters that it selects. The endpoints are the addresses of one
-//! LoadBalancer Service in each member.
+//! LoadBalancer Service in each member, or for a member behind a tunnel the pods of its hub.
 
 mod member;
 mod status;
+mod tunnelled;
 
 use std::sync::Arc;
 
@@ -12,21 +13,45 @@ use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 
 use super::access::ApiServer;
-use super::context::Context;
+use super::context::{Context, is_live};
+use super::hub::Hubs;
 use super::monitor::Monitors;
-use super::publish::{DesiredService, EndpointGroup, Port, ready_endpoint};
+use super::publish::{self, DesiredService, EndpointGroup, Port, ready_endpoint};
 use crate::api::{ConditionType, GlobalService, MemberStatus, Reason, RemoteCluster, ServiceRef};
 use crate::kube::conditions::{self, Cause, ConditionStatus};
+use crate::kube::object::Key;
 use member::{MemberState, MemberWatch};
 
 /// The watches on the members' Services.
 pub(super) type Members = Monitors<(ApiServer, ServiceRef), MemberState>;
 
+/// What is published for one member.
+struct Member {
+    status: MemberStatus,
+    group: EndpointGroup,
+}
+
 pub(super) async fn reconcile(
     context: &Context,
+    hubs: &Hubs,
+    members: &Members,
+    key: &Key,
+) -> Result<(), Cause> {
+    let stored = context.global_services.at(key);
+    let pruned = publish::prune(context, key, stored.as_deref(), |_| true).await;
+    let published = match stored.filter(|service| is_live(&**service)) {
+        Some(service) => publish(context, hubs, members, &service).await,
+        None => Ok(()),
+    };
+    members.stop_unused(key);
+    pruned.and(published)
+}
+
+async fn publish(
+    context: &Context,
+    hubs: &Hubs,
     members: &Members,
     service: &Arc<GlobalService>,
-    clusters: &[Arc<RemoteCluster>],
 ) -> Result<(), Cause> {
     let selector = match Selector::try_from(service.spec.cluster_selector.clone()) {
         Ok(selector) => selector,
@@ -38,21 +63,33 @@ pub(super) async fn reconcile(
     };
 
     let mut statuses = Vec::new();
-    for cluster in clusters {
-        let is_member = cluster.metadata.namespace == service.metadata.namespace
-            && selector.matches(cluster.labels());
-        if is_member {
-            let state = latest_state(context, members, cluster, &service.spec.service);
-            statuses.push(status::of_member(service, cluster, state, &context.address_filter));
+    let mut groups = Vec::new();
+    for cluster in context.clusters.starting_with(&service.namespace().unwrap_or_default(), "") {
+        if !is_live(&*cluster) || !selector.matches(cluster.labels()) {
+            continue;
         }
+        let member = if cluster.spec.tunnel.is_some() {
+            let tunnel = match hubs.tunnel(context, &cluster) {
+                Some(tunnel) => tunnel,
+                // After a restart, what is published stays until the hub's Secret has been read.
+                None if hubs.is_starting(context, &cluster) => return Ok(()),
+                None => Err(Cause::new(Reason::Pending, "its hub has not admitted it yet")),
+            };
+            tunnelled::member(service, &cluster, tunnel)
+        } else {
+            let state = latest_state(context, members, service, &cluster);
+            Member::direct(status::of_member(service, &cluster, state, &context.address_filter))
+        };
+        statuses.push(member.status);
+        groups.push(member.group);
     }
-    statuses.sort_by(|a, b| a.name.cmp(&b.name));
+    groups.retain(|group| !group.ports.is_empty());
 
     let mut stored = Arc::clone(service);
     let record_addresses = |service: &mut GlobalService| {
         service.status.get_or_insert_default().members = statuses.clone();
     };
-    let published = desired_service(service, &statuses)
+    let published = desired_service(service, groups)
         .publish(context, &context.global_services, &mut stored, record_addresses)
         .await;
     let readiness = match &published {
@@ -68,21 +105,18 @@ pub(super) async fn reconcile(
 fn latest_state(
     context: &Context,
     members: &Members,
+    service: &GlobalService,
     cluster: &RemoteCluster,
-    service: &ServiceRef,
 ) -> Option<MemberState> {
-    if cluster.spec.kubeconfig_secret_ref.is_none() {
-        let message = "the operator can't read the Services of a cluster behind a tunnel";
-        return Some(MemberState::NotServing(Cause::new(Reason::NoKubeconfig, message)));
-    }
-    let server = match context.latest_probe(cluster)?.server {
+    let server = match context.peek_probe(cluster)?.server {
         Ok(server) => server,
         Err(cause) => return Some(MemberState::failed(cause)),
     };
-    members.latest((server.clone(), service.clone()), |states| {
+    let watched = &service.spec.service;
+    members.latest(&Key::of(service), (server.clone(), watched.clone()), |states| {
         let watch = MemberWatch {
             server,
-            service: service.clone(),
+            service: watched.clone(),
             address_filter: context.address_filter.clone(),
             interval: context.settings.probe_interval,
         };
@@ -90,26 +124,36 @@ fn latest_state(
     })
 }
 
-fn desired_service<'a>(service: &'a GlobalService, members: &[MemberStatus]) -> DesiredService<'a> {
-    let port_name = |number: u16| format!("tcp-{number}");
+impl Member {
+    /// A member whose load balancer has the addresses and the ports in `status`.
+    fn direct(status: MemberStatus) -> Self {
+        let ips = status.addresses.iter().filter_map(|ip| ip.parse().ok());
+        let group = EndpointGroup {
+            name: status.name.clone(),
+            ports: status.ports.iter().map(|&number| (port_name(number), number)).collect(),
+            endpoints: ips.map(ready_endpoint).collect(),
+        };
+        Self { status, group }
+    }
+}
+
+fn port_name(number: u16) -> String {
+    format!("tcp-{number}")
+}
+
+fn desired_service(service: &GlobalService, groups: Vec<EndpointGroup>) -> DesiredService<'_> {
     let ports = service.spec.ports.iter().map(|port| Port {
         name: port_name(port.port),
         number: port.port,
         hostnames: &port.hostnames,
     });
-    let groups = members.iter().filter(|member| !member.ports.is_empty()).map(|member| {
-        let ips = member.addresses.iter().filter_map(|ip| ip.parse().ok());
-        EndpointGroup {
-            name: member.name.clone(),
-            ports: member.ports.iter().map(|&number| (port_name(number), number)).collect(),
-            endpoints: ips.map(ready_endpoint).collect(),
-        }
-    });
     DesiredService {
+        name: service.name_any(),
+        by_connect: true,
         ports: ports.collect(),
         allow_from: service.spec.allow_from.as_deref(),
         health_check: service.spec.health_check.as_ref(),
-        groups: groups.collect(),
+        groups,
     }
 }
 

@@ -69,7 +69,7 @@ pub(super) fn readiness(members: &[MemberStatus]) -> ConditionStatus {
     }
 }
 
-fn not_ready(member: MemberStatus, Cause { reason, message }: Cause) -> MemberStatus {
+pub(super) fn not_ready(member: MemberStatus, Cause { reason, message }: Cause) -> MemberStatus {
     MemberStatus { ready: false, reason: reason.to_string(), message, ..member }
 }
 

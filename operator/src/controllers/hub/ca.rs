@@ -8,16 +8,17 @@ use kube::Client;
 use seedgate_tunnel::files::{CERTIFICATE, KEY};
 use tokio::sync::Notify;
 
+use super::kept_secret;
 use super::signer::{Signer, self_signed};
-use crate::api::HubSpec;
 use crate::api::proxy::Proxy;
+use crate::api::{HubSpec, Reason};
 use crate::controllers::context::Context;
 use crate::controllers::monitor::{Monitors, Sender};
 use crate::kube::cache::Cache;
 use crate::kube::conditions::Cause;
 use crate::kube::object::Key;
 use crate::kube::secret::{self, set_text, text};
-use crate::manifests;
+use crate::manifests::hub::ca_secret_key;
 
 /// The watches on the Secrets in which users give their own CAs.
 pub(crate) type CaSecrets = Monitors<Key, Result<Arc<Secret>, Cause>>;
@@ -28,16 +29,26 @@ pub(super) async fn signer(
     ca_secrets: &CaSecrets,
     proxy: &Proxy,
     spec: &HubSpec,
-    now: Timestamp,
 ) -> Option<Result<Signer, Cause>> {
+    let now = Timestamp::now();
+    let owner = Key::of(proxy);
     let secret = match &spec.certificates.ca_secret_ref {
         Some(given) => {
             let key = Key::new(proxy.namespace_or_default(), &given.name);
-            ca_secrets.latest(key.clone(), |sender| watch(context.client.clone(), key, sender))?
+            ca_secrets
+                .latest(&owner, key.clone(), |sender| watch(context.client.clone(), key, sender))?
         }
-        None => apply_self_signed(context, proxy, now).await,
+        None => apply_self_signed(context, &owner, now).await,
     };
     Some(secret.and_then(|ca| Signer::load(&text(&ca, CERTIFICATE), &text(&ca, KEY), now)))
+}
+
+/// Fails if the operator's CA could not be stored. A watch shows when another fault has gone.
+pub(super) fn retry_if_unwritten(signer: Result<Signer, Cause>) -> Result<(), Cause> {
+    match signer {
+        Err(cause) if matches!(cause.reason, Reason::WriteFailed | Reason::NameTaken) => Err(cause),
+        _ => Ok(()),
+    }
 }
 
 async fn watch(client: Client, key: Key, sender: Sender<Result<Arc<Secret>, Cause>>) {
@@ -53,10 +64,9 @@ async fn watch(client: Client, key: Key, sender: Sender<Result<Arc<Secret>, Caus
 /// Makes or renews the operator's CA. It has a Secret of its own, which the hub may not read.
 async fn apply_self_signed(
     context: &Context,
-    proxy: &Proxy,
+    proxy: &Key,
     now: Timestamp,
 ) -> Result<Arc<Secret>, Cause> {
-    let name = format!("{}-ca", manifests::hub::name(proxy));
     let mut renewed = Ok(());
     let renew = |ca: &mut Secret| match self_signed(&text(ca, CERTIFICATE), &text(ca, KEY), now) {
         Ok((certificate, key)) => {
@@ -65,6 +75,6 @@ async fn apply_self_signed(
         }
         Err(cause) => renewed = Err(cause),
     };
-    let stored = context.secrets.apply(proxy, &name, renew).await;
+    let stored = kept_secret::apply(context, proxy, &ca_secret_key(proxy), renew).await;
     renewed.and(stored)
 }

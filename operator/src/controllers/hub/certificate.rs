@@ -41,6 +41,16 @@ impl Certificate {
         self.parsed().public_key().raw == key.subject_public_key_info()
     }
 
+    /// The common name, if it has the form of a UID. No other is ever signed for a cluster, since a
+    /// user's CA may also vouch for names that mean something elsewhere.
+    pub(super) fn cluster_subject(&self) -> Option<String> {
+        let parsed = self.parsed();
+        let name = parsed.subject().iter_common_name().next()?.as_str().ok()?;
+        let is_uid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            && name.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+        is_uid.then(|| name.into())
+    }
+
     pub(super) fn der(&self) -> &CertificateDer<'static> {
         &self.0
     }

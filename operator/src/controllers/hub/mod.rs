@@ -1,128 +1,157 @@
 //! The operator's side of the reverse tunnel.
 //!
-//! For each Proxy with a hub, it issues the certificates, gives each cluster a port, and finds out
-//! which of the hub's pods hold whose tunnel.
+//! For each Proxy with a hub, it issues the certificates, gives each cluster its ports, and finds
+//! out which of the hub's pods hold whose tunnel. The passes of the clusters read the result from
+//! [`Hubs`].
 
-mod agents;
+pub(super) mod agent_secret;
 mod ca;
 mod certificate;
-mod pass;
+mod choice;
+mod kept_secret;
 mod pods;
+mod registry;
 mod renewal;
 mod secret;
 mod signer;
+mod status;
+mod tunnel;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::context::Context;
+use super::monitor::{Changes, Monitors};
+use crate::api::RemoteCluster;
 use crate::api::proxy::Proxy;
-use crate::api::{ConditionType, Reason, RemoteCluster};
-use crate::kube::conditions::{self, Cause};
+use crate::kube::conditions::Cause;
 use crate::kube::object::Key;
 use crate::kube::owned::uid;
-pub(super) use ca::CaSecrets;
-use pass::Pass;
-pub(super) use pass::{Tunnel, Tunnels};
+use ca::CaSecrets;
+pub(super) use choice::proxies_with_hub;
+use pods::Pods;
+use registry::Registered;
+pub(super) use registry::{cluster_inputs, secret_inputs};
+pub(super) use tunnel::Tunnel;
 
-/// Takes `proxies` and `clusters` oldest first. Also returns the outcome for each of `proxies`.
-pub(super) async fn reconcile(
-    context: &Context,
-    ca_secrets: &CaSecrets,
-    proxies: &[Arc<Proxy>],
-    clusters: &[Arc<RemoteCluster>],
-) -> (Tunnels, Vec<Result<(), Cause>>) {
-    let mut tunnels = Tunnels::new();
-    let mut clusters_by_proxy: HashMap<&str, Vec<&RemoteCluster>> = HashMap::new();
-    for cluster in clusters {
-        if cluster.spec.tunnel.is_none() {
-            continue;
-        }
-        match choose_proxy(cluster, proxies) {
-            Ok(proxy) => clusters_by_proxy.entry(uid(proxy)).or_default().push(cluster),
-            Err(cause) => {
-                tunnels.insert(uid(&**cluster).into(), Err(cause));
-            }
+/// Certificates go by the calendar and timers don't, so a hub has a pass at least this often.
+const LONGEST_RESYNC: Duration = Duration::from_secs(600);
+
+/// What is known of all hubs.
+pub(super) struct Hubs {
+    /// By the Proxy. A hub is missing until its registry has had a pass.
+    known: Mutex<HashMap<Key, Hub>>,
+    pub(super) ca_secrets: CaSecrets,
+    /// The RemoteClusters for which [`Self::tunnel`] has something new.
+    pub(super) changed_tunnels: Changes,
+    /// The Proxies whose conditions may be out of date.
+    pub(super) changed_conditions: Changes,
+}
+
+#[derive(Clone)]
+struct Hub {
+    registered: Arc<Registered>,
+    pods: Arc<Pods>,
+}
+
+impl Hubs {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            known: Mutex::default(),
+            ca_secrets: Monitors::new(&context.changed),
+            changed_tunnels: Changes::new(&context.changed),
+            changed_conditions: Changes::new(&context.changed),
         }
     }
 
-    let mut outcomes = Vec::new();
-    for proxy in proxies {
-        let outcome = match &proxy.spec.hub {
-            Some(spec) => {
-                let clusters = clusters_by_proxy.remove(uid(&**proxy)).unwrap_or_default();
-                Pass::new(context, proxy, spec, clusters).run(ca_secrets, &mut tunnels).await
-            }
-            None => context.proxies.update_status(proxy, remove_conditions).await.map(drop),
+    /// The tunnel of `cluster`, or why it has none. It is `None` while its hub has yet to decide.
+    pub(super) fn tunnel(
+        &self,
+        context: &Context,
+        cluster: &RemoteCluster,
+    ) -> Option<Result<Tunnel, Cause>> {
+        let proxies = proxies_with_hub(context);
+        let proxy = match choice::of(context, cluster, &proxies) {
+            Ok(proxy) => proxy,
+            Err(cause) => return Some(Err(cause)),
         };
-        outcomes.push(outcome);
-    }
-    (tunnels, outcomes)
-}
-
-/// How long the Proxy's hub, if it has one, can go without a pass and still renew in good time.
-pub(super) fn renewal_interval(proxy: &Proxy) -> Option<Duration> {
-    Some(proxy.spec.hub.as_ref()?.certificates.lifetime() / 16)
-}
-
-/// The Proxy whose hub serves `cluster`.
-fn choose_proxy<'a>(
-    cluster: &RemoteCluster,
-    proxies: &'a [Arc<Proxy>],
-) -> Result<&'a Proxy, Cause> {
-    let with_hub = || proxies.iter().map(Arc::as_ref).filter(|proxy| proxy.spec.hub.is_some());
-    let find = |key: &str| with_hub().find(|&proxy| Key::of(proxy).to_string() == key);
-    let no_hub = |message: &str| Cause::new(Reason::NoHub, message);
-
-    if let Some(named) = cluster.spec.tunnel.as_ref().and_then(|tunnel| tunnel.proxy_ref.as_ref()) {
-        let key = format!("{}/{}", named.namespace, named.name);
-        return find(&key).ok_or_else(|| no_hub(&format!("there is no Proxy {key} with spec.hub")));
-    }
-    // The agents trust one hub, so a cluster stays with it when an older Proxy gets one too.
-    if let Some(current) = cluster.tunnel_status().and_then(|last| find(&last.proxy)) {
-        return Ok(current);
-    }
-    with_hub().next().ok_or_else(|| no_hub("no Proxy has spec.hub"))
-}
-
-fn remove_conditions(proxy: &mut Proxy) {
-    if let Some(status) = &mut proxy.status {
-        conditions::remove(&mut status.conditions, ConditionType::HubReady);
-        conditions::remove(&mut status.conditions, ConditionType::CertificatesReady);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use kube::ResourceExt;
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    /// The choice among `plain`, which has no hub, and `old` and `new`, which have one.
-    fn choice(tunnel: Value, last_proxy: &str) -> Result<String, Reason> {
-        let hub = json!({ "hostname": "hub.test" });
-        let proxies = [("plain", &Value::Null), ("old", &hub), ("new", &hub)].map(|(name, hub)| {
-            let metadata = json!({ "namespace": "seed", "name": name });
-            let proxy = json!({ "metadata": metadata, "spec": { "hub": hub } });
-            Arc::new(serde_json::from_value(proxy).unwrap())
-        });
-        let last = json!({
-            "proxy": last_proxy, "hub": "", "serverName": "", "image": "", "port": 1, "agents": 0,
-        });
-        let cluster =
-            json!({ "metadata": {}, "spec": { "tunnel": tunnel }, "status": { "tunnel": last } });
-        let chosen = choose_proxy(&serde_json::from_value(cluster).unwrap(), &proxies);
-        chosen.map(Proxy::name_any).map_err(|cause| cause.reason)
+        let hub = self.get(&Key::of(&**proxy))?;
+        let decision = hub.registered.clusters.get(&Key::of(cluster))?;
+        if decision.id != uid(cluster) {
+            return None;
+        }
+        Some(decision.entry.clone().map(|entry| Tunnel::new(proxy, entry, &hub.pods)))
     }
 
-    #[test]
-    fn a_cluster_gets_the_hub_that_it_names_or_else_its_last_or_else_the_oldest() {
-        let naming = |name| json!({ "proxyRef": { "namespace": "seed", "name": name } });
-        assert_eq!(choice(naming("new"), "seed/old").unwrap(), "new");
-        assert_eq!(choice(naming("plain"), "seed/old"), Err(Reason::NoHub));
-        assert_eq!(choice(json!({}), "seed/new").unwrap(), "new");
-        assert_eq!(choice(json!({}), "seed/deleted").unwrap(), "old");
+    /// Whether the hub of `cluster` has had no pass yet.
+    pub(super) fn is_starting(&self, context: &Context, cluster: &RemoteCluster) -> bool {
+        let proxies = proxies_with_hub(context);
+        let chosen = choice::of(context, cluster, &proxies);
+        chosen.is_ok_and(|proxy| self.get(&Key::of(&**proxy)).is_none())
+    }
+
+    /// Brings the Secrets of the Proxy `key` up to date. Returns when to do so again.
+    pub(super) async fn update_registry(
+        &self,
+        context: &Context,
+        key: &Key,
+    ) -> Result<Option<Duration>, Cause> {
+        let proxies = proxies_with_hub(context);
+        let proxy = proxies.iter().find(|proxy| Key::of(&***proxy) == *key);
+        let Some((proxy, spec)) = proxy.and_then(|proxy| Some((proxy, proxy.spec.hub.as_ref()?)))
+        else {
+            self.ca_secrets.stop_unused(key);
+            self.known.lock().unwrap().remove(key);
+            return kept_secret::release_all(context, key).await.map(|()| None);
+        };
+
+        let signer = ca::signer(context, &self.ca_secrets, proxy, spec).await;
+        self.ca_secrets.stop_unused(key);
+        let Some(signer) = signer else { return Ok(None) };
+        let (registered, written) = registry::update(context, proxy, spec, &signer).await?;
+        let pods =
+            self.get(key).map_or_else(|| Arc::new(Pods::find(context, proxy)), |hub| hub.pods);
+        self.replace(key, Hub { registered: Arc::new(registered), pods });
+        self.changed_conditions.add(key.clone());
+
+        // A CA of the operator's may be left from before the Proxy named another.
+        written.and(kept_secret::release_all(context, key).await)?;
+        ca::retry_if_unwritten(signer)?;
+        Ok(Some(LONGEST_RESYNC.min(spec.certificates.lifetime() / 16)))
+    }
+
+    /// Takes up a change of the hub's pods or their reports. It makes no request.
+    pub(super) fn update_pods(&self, context: &Context, proxy: &Proxy) {
+        let key = Key::of(proxy);
+        if let Some(hub) = self.get(&key) {
+            self.replace(&key, Hub { pods: Arc::new(Pods::find(context, proxy)), ..hub });
+        }
+    }
+
+    /// Writes the conditions of the Proxy `key`, and the ConfigMap in which its hub reports.
+    pub(super) async fn update_status(&self, context: &Context, key: &Key) -> Result<(), Cause> {
+        let hub = self.get(key);
+        let known = hub.as_ref().map(|hub| (&*hub.pods, &hub.registered.certificates));
+        status::update(context, key, known).await
+    }
+
+    fn get(&self, proxy: &Key) -> Option<Hub> {
+        self.known.lock().unwrap().get(proxy).cloned()
+    }
+
+    /// Stores `next`, and notes the clusters for which it differs.
+    fn replace(&self, proxy: &Key, next: Hub) {
+        let former = self.known.lock().unwrap().insert(proxy.clone(), next.clone());
+        for (cluster, decision) in &next.registered.clusters {
+            let is_unchanged = former.as_ref().is_some_and(|former| {
+                let has_same_pods = |entry| former.pods.holders(entry) == next.pods.holders(entry);
+                former.registered.clusters.get(cluster) == Some(decision)
+                    && decision.entry.as_deref().ok().is_none_or(has_same_pods)
+            });
+            if !is_unchanged {
+                self.changed_tunnels.add(cluster.clone());
+            }
+        }
     }
 }

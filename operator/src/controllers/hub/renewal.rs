@@ -7,7 +7,6 @@ use rcgen::KeyPair;
 
 use super::certificate::Certificate;
 use super::signer::{Signer, Subject};
-use crate::api::Reason;
 use crate::kube::conditions::Cause;
 
 /// What certificates are made with.
@@ -20,18 +19,19 @@ pub(super) struct Signing<'a> {
 }
 
 impl Signing<'_> {
-    /// The certificate for the agents of the cluster `id`: `stored`, or a new one.
+    /// The certificate for a cluster's agents: `stored`, or a new one. It keeps the `subject` that
+    /// they have. Agents that have none get the cluster's `id`.
     pub(super) fn agents_certificate(
         &self,
         id: &str,
-        key: Option<&KeyPair>,
+        key: &KeyPair,
+        subject: Option<&str>,
         stored: Option<Certificate>,
     ) -> Result<Certificate, Cause> {
-        let Some(key) = key else {
-            let no_key = || Cause::new(Reason::WriteFailed, "the agents have no key yet");
-            return stored.ok_or_else(no_key);
-        };
         let stored = stored.filter(|stored| stored.is_for(key));
+        let stored_subject = stored.as_ref().and_then(Certificate::cluster_subject);
+        let stored = stored.filter(|_| subject.is_none() || subject == stored_subject.as_deref());
+        let subject = subject.or(stored_subject.as_deref()).unwrap_or(id);
         let signer = match self.signer {
             Ok(signer) => signer,
             Err(cause) => return stored.ok_or_else(|| cause.clone()),
@@ -42,7 +42,7 @@ impl Signing<'_> {
         {
             return Ok(stored);
         }
-        signer.issue(Subject::Cluster(id), key, self.lifetime, self.now)
+        signer.issue(Subject::Cluster(subject), key, self.lifetime, self.now)
     }
 
     /// Whether the certificate is valid for at least `margin`, but not for much too long. The

@@ -34,7 +34,7 @@ pub(super) struct Signer {
 pub(super) enum Subject<'a> {
     /// The hub, with its DNS names and addresses.
     Hub(&'a [String]),
-    /// The agents of the RemoteCluster with this UID.
+    /// The agents of a RemoteCluster, with the UID that it had when they got their key.
     Cluster(&'a str),
 }
 

@@ -3,6 +3,7 @@
 //! The endpoints are the cluster's own API servers if it has a kubeconfig, and otherwise the hub's
 //! pods that hold its tunnel.
 
+mod named_services;
 #[cfg(test)]
 mod tests;
 
@@ -10,34 +11,58 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use k8s_openapi::api::discovery::v1::Endpoint;
+use kube::ResourceExt;
 
 use super::access::{AddressFilter, ProbeResult};
-use super::context::Context;
-use super::hub::{Tunnel, Tunnels};
-use super::publish::{DesiredService, EndpointGroup, Port, ready_endpoint};
+use super::context::{Context, is_live};
+use super::hub::{Hubs, Tunnel, agent_secret};
+use super::publish::{self, DesiredService, EndpointGroup, Port, ready_endpoint};
 use crate::api::{ConditionType, Reason, RemoteCluster, RemoteClusterStatus};
 use crate::kube::conditions::{self, Cause, ConditionStatus};
 use crate::kube::object::Key;
-use crate::kube::owned::uid;
+use crate::manifests::join_record::JoinRecord;
 
 const PORT_NAME: &str = "https";
 const PORT: u16 = 443;
 
-pub(super) async fn reconcile(
+pub(super) async fn reconcile(context: &Context, hubs: &Hubs, key: &Key) -> Result<(), Cause> {
+    let stored = context.clusters.at(key);
+    let live = stored.as_ref().filter(|cluster| is_live(&***cluster));
+    let probe = live.and_then(|cluster| context.latest_probe(cluster));
+    context.probes.stop_unused(key);
+
+    let pruned = prune(context, key, stored.as_deref()).await;
+    let published = match (live, probe) {
+        (Some(cluster), _) if cluster.spec.tunnel.is_some() => {
+            with_tunnel(context, hubs, cluster).await
+        }
+        (Some(cluster), Some(probe)) => with_kubeconfig(context, cluster, probe).await,
+        // The cluster is gone, or nothing is known yet, as after a restart. What is left stays.
+        _ => Ok(()),
+    };
+    pruned.and(published)
+}
+
+/// Deletes the objects that neither `cluster` nor a predecessor of its name has any more use for.
+async fn prune(context: &Context, key: &Key, cluster: Option<&RemoteCluster>) -> Result<(), Cause> {
+    let is_wanted = |service: &str| {
+        service == key.parts().1 || cluster.is_some_and(|it| named_services::includes(it, service))
+    };
+    let (published, secret) = tokio::join!(
+        publish::prune(context, key, cluster, is_wanted),
+        agent_secret::prune(context, key, cluster),
+    );
+    published.and(secret)
+}
+
+async fn with_kubeconfig(
     context: &Context,
     cluster: &Arc<RemoteCluster>,
-    tunnels: &Tunnels,
+    probe: ProbeResult,
 ) -> Result<(), Cause> {
     let mut status = cluster.status.clone().unwrap_or_default();
     let last_addresses = status.addresses.clone();
-    let backends = if let Some(probe) = context.latest_probe(cluster) {
-        Backends::from_probe(probe, &context.address_filter, &mut status)
-    } else if let Some(tunnel) = tunnels.get(uid(&**cluster)) {
-        Backends::from_tunnel(tunnel, &mut status)
-    } else {
-        // Nothing is known yet, as after a restart, so what is published stays.
-        return Ok(());
-    };
+    let backends = Backends::from_probe(probe, &context.address_filter, &mut status);
     status.addresses = backends.addresses();
 
     let mut stored = Arc::clone(cluster);
@@ -49,8 +74,58 @@ pub(super) async fn reconcile(
     let desired = backends.desired_service(cluster);
     let published =
         desired.publish(context, &context.clusters, &mut stored, record_addresses).await;
+    write_status(context, &stored, status, backends.readiness, published).await
+}
 
-    let mut readiness = backends.readiness;
+async fn with_tunnel(
+    context: &Context,
+    hubs: &Hubs,
+    cluster: &Arc<RemoteCluster>,
+) -> Result<(), Cause> {
+    let admitted = hubs.tunnel(context, cluster).and_then(Result::ok);
+    let secret = agent_secret::apply(context, cluster, admitted.as_ref()).await;
+    let tunnel = match &secret {
+        Err(cause) if cause.reason == Reason::Stale => return secret.map(drop),
+        Err(cause) if agent_secret::identity(context, cluster).is_none() => Err(cause.clone()),
+        _ => match hubs.tunnel(context, cluster) {
+            Some(tunnel) => tunnel,
+            // The hub has yet to decide, as after a restart, so what is published stays.
+            None => return secret.map(drop),
+        },
+    };
+    // The status says that a cluster may join, so it waits for the pass that stores the certificate.
+    let record = secret.as_deref().ok().and_then(JoinRecord::read);
+    if tunnel.is_ok() && record.is_none() && cluster.tunnel_status().is_none() {
+        let Err(cause) = secret else { return Ok(()) };
+        let status = cluster.status.clone().unwrap_or_default();
+        let readiness = ConditionStatus::False(cause.clone());
+        return write_status(context, cluster, status, readiness, Err(cause)).await;
+    }
+
+    let mut status = cluster.status.clone().unwrap_or_default();
+    let backends = Backends::from_tunnel(&tunnel, &context.settings.default_image, &mut status);
+    status.addresses = backends.addresses();
+    // The hub knows the addresses, so they need not be in the status before they are published.
+    let desired = backends.desired_service(cluster);
+    let published =
+        desired.publish(context, &context.clusters, &mut Arc::clone(cluster), |_| ()).await;
+    let (services, named) = named_services::publish(context, cluster, &tunnel).await;
+    if let Some(last) = &mut status.tunnel {
+        last.services = services;
+        last.agent_name = record.map(|record| record.agent_name).or(last.agent_name.take());
+    }
+    let recorded = write_status(context, cluster, status, backends.readiness, published).await;
+    recorded.and(secret.map(drop)).and(named)
+}
+
+/// A failure to publish takes the place of `readiness`, and is returned.
+async fn write_status(
+    context: &Context,
+    cluster: &RemoteCluster,
+    mut status: RemoteClusterStatus,
+    mut readiness: ConditionStatus,
+    published: Result<(), Cause>,
+) -> Result<(), Cause> {
     if let Err(cause) = &published {
         match cause.reason {
             Reason::Stale => return published,
@@ -60,7 +135,7 @@ pub(super) async fn reconcile(
         readiness = ConditionStatus::False(cause.clone());
     }
     set_ready(cluster, &mut status, readiness);
-    let recorded = context.clusters.update_status(&stored, |it| it.status = Some(status)).await;
+    let recorded = context.clusters.update_status(cluster, |it| it.status = Some(status)).await;
     published.and(recorded.map(drop))
 }
 
@@ -100,9 +175,13 @@ impl Backends {
         }
     }
 
-    /// Also brings the tunnel in `status` up to date.
-    fn from_tunnel(tunnel: &Result<Tunnel, Cause>, status: &mut RemoteClusterStatus) -> Self {
-        status.version = None;
+    /// Also brings the tunnel and the version in `status` up to date. The last versions stay while
+    /// no agent is connected.
+    fn from_tunnel(
+        tunnel: &Result<Tunnel, Cause>,
+        default_image: &str,
+        status: &mut RemoteClusterStatus,
+    ) -> Self {
         let tunnel = match tunnel {
             Ok(tunnel) => tunnel,
             Err(cause) => {
@@ -114,14 +193,23 @@ impl Backends {
                 return Self { port: PORT, endpoints: Vec::new(), readiness };
             }
         };
-        status.tunnel = Some(tunnel.status.clone());
-        let readiness = if tunnel.endpoints.is_empty() {
-            let message = "no agent is connected: apply what `seedgate join` prints";
-            ConditionStatus::no(Reason::NoAgent, message)
-        } else {
-            ConditionStatus::yes(Reason::Connected, "the tunnel is open")
+        let mut next = tunnel.status(default_image);
+        if let Some(last) = status.tunnel.take() {
+            next.agent_name = last.agent_name;
+            if tunnel.endpoints().is_empty() {
+                next.agent_version = last.agent_version;
+            }
+        }
+        if let Some(version) = tunnel.kubernetes_version() {
+            status.version = Some(version.into());
+        }
+        let port = next.port;
+        status.tunnel = Some(next);
+        let readiness = match tunnel.check() {
+            Ok(()) => ConditionStatus::yes(Reason::Connected, "the tunnel is open"),
+            Err(cause) => ConditionStatus::False(cause),
         };
-        Self { port: tunnel.status.port, endpoints: tunnel.endpoints.clone(), readiness }
+        Self { port, endpoints: tunnel.endpoints().into(), readiness }
     }
 
     fn addresses(&self) -> Vec<String> {
@@ -142,6 +230,8 @@ impl Backends {
             endpoints: self.endpoints.clone(),
         };
         DesiredService {
+            name: cluster.name_any(),
+            by_connect: true,
             ports: vec![port],
             allow_from: cluster.spec.allow_from.as_deref(),
             health_check: cluster.spec.health_check.as_ref(),

@@ -18,6 +18,9 @@ fn tunnel_status() -> TunnelStatus {
         port: 10_000,
         agents: 2,
         certificate_expires: None,
+        agent_name: Some("agents".into()),
+        agent_version: Some("1.0.0".into()),
+        services: Vec::new(),
     }
 }
 
@@ -51,17 +54,20 @@ fn a_cluster_that_leaves_its_tunnel_does_not_keep_the_hubs_addresses() {
 
 #[test]
 fn a_tunnel_is_ready_while_a_hub_holds_it_and_keeps_its_port_without_a_hub() {
-    let mut status = status_with(&[]);
-    let tunnel = |endpoints| Ok(Tunnel { status: tunnel_status(), endpoints });
-    let waiting = Backends::from_tunnel(&tunnel(Vec::new()), &mut status).readiness;
+    let mut status = RemoteClusterStatus { tunnel: Some(tunnel_status()), ..status_with(&[]) };
+    let tunnel = |endpoints| Ok(Tunnel::held_by(endpoints));
+    let waiting = Backends::from_tunnel(&tunnel(Vec::new()), "", &mut status).readiness;
     assert!(matches!(waiting, ConditionStatus::False(Cause { reason: Reason::NoAgent, .. })));
+    assert_eq!(status.version.as_deref(), Some("v1"));
+    assert_eq!(status.tunnel.as_ref().unwrap().agent_version.as_deref(), Some("1.0.0"));
 
     let hub = ready_endpoint("2001:db8::1".parse().unwrap());
-    let connected = Backends::from_tunnel(&tunnel(vec![hub]), &mut status);
+    let connected = Backends::from_tunnel(&tunnel(vec![hub]), "", &mut status);
     assert!(matches!(connected.readiness, ConditionStatus::True(_)));
     assert_eq!(connected.addresses(), ["[2001:db8::1]:10000"]);
 
-    let without_hub = Backends::from_tunnel(&Err(Cause::new(Reason::NoHub, "")), &mut status);
+    status.tunnel = Some(tunnel_status());
+    let without_hub = Backends::from_tunnel(&Err(Cause::new(Reason::NoHub, "")), "", &mut status);
     assert_eq!(without_hub.addresses(), [""; 0]);
     assert_eq!(status.tunnel, Some(TunnelStatus { agents: 0, ..tunnel_status() }));
 }

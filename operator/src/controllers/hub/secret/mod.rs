@@ -2,16 +2,17 @@
 //!
 //! All of it changes in one write, and each decision is a function of the old content and the time.
 
+mod admission;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::Range;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use rcgen::KeyPair;
-use seedgate_tunnel::files::{CA, CERTIFICATE, KEY, REGISTRY};
+use seedgate_tunnel::files::{CA, CERTIFICATE, KEY, REGISTRY, SERVICES};
+use seedgate_tunnel::services::ServiceRegistry;
 use seedgate_tunnel::{Cluster, Registry};
 use serde::{Deserialize, Serialize};
 
@@ -20,16 +21,8 @@ use super::renewal::Signing;
 use super::signer::{Signer, Subject, new_key};
 use crate::api::Reason;
 use crate::kube::conditions::{Cause, ConditionStatus};
-use crate::kube::secret::{set_text, text};
-
-/// The clusters' ports. They are clear of the hub's own ports and of the ephemeral range.
-const PORTS: Range<u16> = 10_000..30_000;
-
-/// A Secret holds 1 MiB. The rest is for the hub's certificate and the CAs.
-const MAX_REGISTRY_BYTES: usize = 960 << 10;
-
-/// What an entry adds to its name and certificate when it is written as JSON.
-const ENTRY_OVERHEAD: usize = 128;
+use crate::kube::secret::{remove, set_text, text};
+pub(super) use admission::Registration;
 
 /// The Secret's key for the [`OperatorState`].
 const OPERATOR_STATE: &str = "signer.json";
@@ -41,17 +34,8 @@ pub(super) struct HubSecret {
     certificate: Option<Certificate>,
     key: String,
     pub(super) registry: Registry,
+    services: ServiceRegistry,
     state: OperatorState,
-}
-
-/// A RemoteCluster that is to be in the hub's registry.
-pub(super) struct Registration {
-    pub(super) id: String,
-    pub(super) name: String,
-    /// The key of its agents, or `None` if it can't be read at present.
-    pub(super) key: Option<KeyPair>,
-    /// The port in its status, which outlasts the loss of the hub's Secret.
-    pub(super) port: Option<u16>,
 }
 
 /// What the operator must remember between passes, and the hub doesn't read.
@@ -74,6 +58,7 @@ impl HubSecret {
             certificate: Certificate::from_pem(&text(secret, CERTIFICATE)),
             key: text(secret, KEY).into(),
             registry: serde_json::from_str(&text(secret, REGISTRY)).unwrap_or_default(),
+            services: serde_json::from_str(&text(secret, SERVICES)).unwrap_or_default(),
             state: serde_json::from_str(&text(secret, OPERATOR_STATE)).unwrap_or_default(),
         }
     }
@@ -84,6 +69,23 @@ impl HubSecret {
         set_text(secret, KEY, self.key.clone());
         set_text(secret, REGISTRY, serde_json::json!(self.registry).to_string());
         set_text(secret, OPERATOR_STATE, serde_json::json!(self.state).to_string());
+        if self.services.services.is_empty() {
+            remove(secret, SERVICES);
+        } else {
+            set_text(secret, SERVICES, serde_json::json!(self.services).to_string());
+        }
+    }
+
+    /// By a cluster's ID, the port of each of its named services.
+    pub(super) fn service_ports(&self) -> HashMap<String, BTreeMap<String, u16>> {
+        let mut ports = HashMap::<_, BTreeMap<_, _>>::new();
+        for service in &self.services.services {
+            ports
+                .entry(service.cluster.clone())
+                .or_default()
+                .insert(service.name.clone(), service.port);
+        }
+        ports
     }
 
     pub(super) fn trusted_cas_pem(&self) -> String {
@@ -104,61 +106,6 @@ impl HubSecret {
         self.key = key.serialize_pem();
         self.state.names = names.into();
         Ok(())
-    }
-
-    /// Makes `registrations` the hub's clusters, in their order while there is room. Returns why
-    /// each of the others is left out, by its ID.
-    pub(super) fn register(
-        &mut self,
-        registrations: &[Registration],
-        signing: Signing,
-    ) -> BTreeMap<String, Cause> {
-        let former = std::mem::take(&mut self.registry.clusters);
-        let registered = by_id(&former);
-        let mut used_ports: HashSet<u16> = former.iter().map(|cluster| cluster.port).collect();
-
-        let mut queue = Vec::new();
-        for (index, registration) in registrations.iter().enumerate() {
-            let entry = registered.get(&*registration.id).copied();
-            let port = match entry {
-                Some(entry) => Some(entry.port),
-                None => reserve(registration.port, &mut used_ports),
-            };
-            queue.push((index, registration, entry, port));
-        }
-        if self.state.last_port == 0 {
-            self.state.last_port = used_ports.iter().copied().max().unwrap_or_default();
-        }
-        // An older cluster that turns to a full hub must not push out one that is registered.
-        queue.sort_by_key(|(_, _, entry, _)| entry.is_none());
-
-        let mut accepted = BTreeMap::new();
-        let mut refused = BTreeMap::new();
-        let mut bytes = 0;
-        for (index, registration, entry, port) in queue {
-            let Registration { id, name, key, .. } = registration;
-            let stored = entry.and_then(|entry| Certificate::from_pem(&entry.certificate));
-            let certificate = match signing.agents_certificate(id, key.as_ref(), stored) {
-                Ok(certificate) => certificate.to_pem(),
-                Err(cause) => {
-                    refused.insert(id.clone(), cause);
-                    continue;
-                }
-            };
-            bytes += name.len() + certificate.len() + ENTRY_OVERHEAD;
-            if bytes > MAX_REGISTRY_BYTES {
-                refused.insert(id.clone(), hub_full());
-                continue;
-            }
-            let Some(port) = port.or_else(|| self.next_port(&mut used_ports)) else {
-                refused.insert(id.clone(), hub_full());
-                continue;
-            };
-            accepted
-                .insert(index, Cluster { id: id.clone(), name: name.clone(), port, certificate });
-        }
-        self.registry.clusters = accepted.into_values().collect();
-        refused
     }
 
     /// Says until when the certificates are valid.
@@ -205,27 +152,8 @@ impl HubSecret {
             && self.state.names == names
             && signing.is_fresh(certificate, margin)
     }
-
-    fn next_port(&mut self, used: &mut HashSet<u16>) -> Option<u16> {
-        let later = self.state.last_port.saturating_add(1).max(PORTS.start)..PORTS.end;
-        let port = later.chain(PORTS).find(|port| !used.contains(port))?;
-        used.insert(port);
-        self.state.last_port = port;
-        Some(port)
-    }
 }
 
 pub(super) fn by_id(clusters: &[Cluster]) -> HashMap<&str, &Cluster> {
     clusters.iter().map(|cluster| (cluster.id.as_str(), cluster)).collect()
-}
-
-/// Gives a cluster the port from its status again, if that is a valid one and still free.
-fn reserve(port: Option<u16>, used: &mut HashSet<u16>) -> Option<u16> {
-    let port = port.filter(|port| PORTS.contains(port) && !used.contains(port))?;
-    used.insert(port);
-    Some(port)
-}
-
-fn hub_full() -> Cause {
-    Cause::new(Reason::HubFull, "the hub has no room for another cluster: add a Proxy")
 }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::admission::{MAX_REGISTRY_BYTES, PORTS};
 use super::*;
 use crate::controllers::hub::signer::self_signed;
 
@@ -16,7 +17,14 @@ fn signer() -> Signer {
 }
 
 fn registration(id: &str) -> Registration {
-    Registration { id: id.into(), name: format!("tenant/{id}"), key: new_key().ok(), port: None }
+    Registration {
+        id: id.into(),
+        name: format!("tenant/{id}"),
+        key: new_key().unwrap(),
+        subject: None,
+        port: None,
+        services: Vec::new(),
+    }
 }
 
 /// One pass, through a Secret.
@@ -57,7 +65,7 @@ fn nothing_changes_until_half_of_the_lifetime_is_over() {
     pass(&mut hub, Ok(&signer), 41, &clusters);
     assert_eq!(hub.certificate.as_ref().unwrap().expires(), day(121));
     assert_eq!(agents(&hub).expires(), day(121));
-    assert!(agents(&hub).is_for(clusters[0].key.as_ref().unwrap()));
+    assert!(agents(&hub).is_for(&clusters[0].key));
 }
 
 #[test]
@@ -135,6 +143,80 @@ fn an_older_cluster_that_comes_late_to_a_full_hub_pushes_nobody_out() {
     pass(&mut hub, Ok(&signer), 0, &clusters[1..]);
     assert_eq!(pass(&mut hub, Ok(&signer), 0, &clusters)["old"].reason, Reason::HubFull);
     assert_eq!(ports(&hub), [("new", PORTS.start)]);
+}
+
+fn with_services(id: &str, services: &[(&str, Option<u16>)]) -> Registration {
+    let services = services.iter().map(|&(name, port)| (name.into(), port)).collect();
+    Registration { services, ..registration(id) }
+}
+
+fn service_ports(hub: &HubSecret) -> Vec<(&str, u16)> {
+    hub.services.services.iter().map(|service| (&*service.name, service.port)).collect()
+}
+
+#[test]
+fn a_named_service_keeps_its_port_and_goes_with_its_cluster() {
+    let signer = signer();
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer), 0, &[with_services("a", &[("x", None), ("y", Some(10_005))])]);
+    assert_eq!(ports(&hub), [("a", 10_006)]);
+    assert_eq!(service_ports(&hub), [("x", 10_007), ("y", 10_005)]);
+
+    let thief = with_services("b", &[("z", Some(10_007))]);
+    pass(&mut hub, Ok(&signer), 0, &[thief, with_services("a", &[("x", None)])]);
+    assert_eq!(service_ports(&hub), [("z", 10_009), ("x", 10_007)]);
+    pass(&mut hub, Ok(&signer), 0, &[]);
+    assert_eq!(service_ports(&hub), []);
+}
+
+#[test]
+fn on_a_full_hub_nothing_new_pushes_out_a_cluster_or_a_service() {
+    let signer = signer();
+    let large = "n".repeat(MAX_REGISTRY_BYTES * 2 / 3);
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer), 0, &[with_services("a", &[(&large, None)])]);
+    let other = large.to_uppercase();
+    let clusters = [
+        Registration { name: large.clone(), ..registration("new") },
+        with_services("a", &[(&other, None), (&large, None)]),
+    ];
+    assert_eq!(pass(&mut hub, Ok(&signer), 0, &clusters)["new"].reason, Reason::HubFull);
+    assert_eq!(ports(&hub), [("a", 10_000)]);
+    assert!(service_ports(&hub) == [(&*large, 10_001)]);
+}
+
+#[test]
+fn agents_keep_their_subject_under_a_new_uid_and_through_renewals() {
+    const FIRST_UID: &str = "0a1b2c3d-0000-4000-8000-0123456789ab";
+    let signer = signer();
+    let mut clusters = [Registration { subject: Some(FIRST_UID.into()), ..registration("new") }];
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer), 0, &clusters);
+    clusters[0].subject = None;
+    pass(&mut hub, Ok(&signer), 41, &clusters);
+    assert_eq!(agents(&hub).expires(), day(121));
+    assert_eq!(agents(&hub).cluster_subject().unwrap(), FIRST_UID);
+    assert_eq!(hub.registry.clusters[0].id, "new");
+}
+
+#[test]
+fn no_subject_but_a_uid_is_taken_from_a_certificate() {
+    for name in ["system:admin", "kubernetes-admin", "0a1b2c3d-0000-4000-8000-0123456789az"] {
+        let issued = signer().issue(Subject::Cluster(name), &new_key().unwrap(), DAY, day(0));
+        assert_eq!(issued.unwrap().cluster_subject(), None);
+    }
+}
+
+#[test]
+fn a_copy_of_a_registered_key_is_refused() {
+    let signer = signer();
+    let original = registration("original");
+    let key = KeyPair::from_pem(&original.key.serialize_pem()).unwrap();
+    let clusters = [Registration { key, ..registration("copy") }, original];
+    let mut hub = HubSecret::default();
+    pass(&mut hub, Ok(&signer), 0, &clusters[1..]);
+    assert_eq!(pass(&mut hub, Ok(&signer), 0, &clusters)["copy"].reason, Reason::DuplicateKey);
+    assert_eq!(ports(&hub), [("original", 10_000)]);
 }
 
 #[test]
