@@ -15,6 +15,8 @@ operator:
   replicas: 1
   # The seed's pod, Service and node networks, into which no remote cluster may point.
   denyCIDRs: []
+  # A ConfigMap whose key ca.crt has private root certificates, for kubeconfigs that name no CA.
+  caConfigMap: ""
   # More flags for `seedgate operator`.
   extraArgs: []
   resources:

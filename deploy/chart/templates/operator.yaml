@@ -41,6 +41,11 @@ spec:
       {{- /* After `helm upgrade --reuse-values` from an older chart, this value is missing. */}}
       {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
       securityContext: {{- .Values.operator.podSecurityContext | default $restricted | toYaml | nindent 8 }}
+      {{- with .Values.operator.caConfigMap }}
+      volumes:
+        - name: ca
+          configMap: { name: {{ quote . }} }
+      {{- end }}
       containers:
         - name: operator
           image: {{ include "seedgate.image" . | quote }}
@@ -54,6 +59,12 @@ spec:
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- if .Values.operator.caConfigMap }}
+          env:
+            - { name: SSL_CERT_FILE, value: /etc/seedgate/ca/ca.crt }
+          volumeMounts:
+            - { name: ca, mountPath: /etc/seedgate/ca, readOnly: true }
+          {{- end }}
           ports:
             - { name: health, containerPort: 8002 }
           readinessProbe:

@@ -2,11 +2,15 @@
 
 use std::error::Error;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use kube::Client;
 use kube::config::KubeconfigError;
+use kube::{Client, Config};
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
 use seedgate_core::backoff::Backoff;
+use webpki_root_certs::TLS_SERVER_ROOT_CERTS;
 
 use super::kubeconfig::{self, LoadError};
 use super::socks;
@@ -73,6 +77,7 @@ pub(crate) fn connect_to(
     config.connect_timeout = Some(CONNECT_DEADLINE);
     // kube's own retries wait for minutes and log nothing. Callers retry, and report each failure.
     config.default_retry = false;
+    add_default_roots(&mut config);
     let proxy = config.proxy_url.as_ref();
     let client = match proxy.map(|url| (url.scheme_str(), url)) {
         None | Some((Some("http" | "https"), _)) => Client::try_from(config),
@@ -82,6 +87,19 @@ pub(crate) fn connect_to(
     client.map_err(|error| {
         ConnectError::Client(old_certificate(&error).map_or_else(|| describe(&error), Into::into))
     })
+}
+
+/// Gives root certificates to a `config` that names no CA.
+///
+/// kube would ask the system's store, even if it is to verify nothing, and fail where there is none.
+pub(crate) fn add_default_roots(config: &mut Config) {
+    // The operator makes a client for each probe, which must not cost a read of the whole store.
+    static ROOTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(load_roots);
+
+    if config.root_cert.is_some() {
+        return;
+    }
+    config.root_cert = Some(if config.accept_invalid_certs { Vec::new() } else { ROOTS.clone() });
 }
 
 /// The cause, if `error` is about an X.509 v1 client certificate. kube blames the key for that.
@@ -177,4 +195,41 @@ fn describe(error: &kube::Error) -> String {
     let message = error.to_string();
     let cause = root_cause(error);
     if message.contains(&cause) { message } else { format!("{message}: {cause}") }
+}
+
+/// Reads `SSL_CERT_FILE` and `SSL_CERT_DIR` if either is set, and otherwise the system's store.
+fn load_roots() -> Vec<Vec<u8>> {
+    let loaded = rustls_native_certs::load_native_certs();
+    for error in &loaded.errors {
+        tracing::warn!("cannot read root certificates: {error}");
+    }
+    let host_has_store = openssl_probe::candidate_cert_dirs().next().is_some();
+    choose_roots(loaded.certs, host_has_store)
+}
+
+/// Mozilla's roots stand in for a missing store. They are not added to one that exists, because
+/// its administrator may have removed some on purpose.
+fn choose_roots(mut roots: Vec<CertificateDer<'static>>, host_has_store: bool) -> Vec<Vec<u8>> {
+    // kube refuses the whole list for one certificate that it can't parse.
+    roots.retain(|root| RootCertStore::empty().add(root.clone()).is_ok());
+    if roots.is_empty() || !host_has_store {
+        roots.extend_from_slice(TLS_SERVER_ROOT_CERTS);
+    }
+    roots.iter().map(|root| root.to_vec()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_roots_are_trusted_only_where_the_host_has_none() {
+        let private = rcgen::generate_simple_self_signed([]).unwrap().cert.der().clone();
+        let loaded = vec![private.clone(), b"no certificate".to_vec().into()];
+        let built_in: Vec<_> = TLS_SERVER_ROOT_CERTS.iter().map(|root| root.to_vec()).collect();
+
+        assert_eq!(choose_roots(loaded.clone(), true), [private.to_vec()]);
+        assert!(choose_roots(loaded, false) == [vec![private.to_vec()], built_in.clone()].concat());
+        assert!(choose_roots(Vec::new(), true) == built_in);
+    }
 }

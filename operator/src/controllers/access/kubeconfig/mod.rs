@@ -18,7 +18,7 @@ use tower::BoxError;
 use tower::util::AndThenLayer;
 
 use crate::api::Reason;
-use crate::kube::client::{old_certificate, root_cause};
+use crate::kube::client::{add_default_roots, old_certificate, root_cause};
 use crate::kube::conditions::Cause;
 
 /// More than any one object, which is all that is ever asked of a remote cluster. A watch that
@@ -80,6 +80,7 @@ impl Credentials {
         config.cluster_url = url.parse::<Uri>().map_err(|error| invalid(error.to_string()))?;
         let name = config.tls_server_name.take().filter(|name| !name.is_empty());
         config.tls_server_name = Some(name.unwrap_or_else(|| self.host().into()));
+        add_default_roots(&mut config);
         if let Ok(host) = HeaderValue::from_str(self.server.as_str()) {
             config.headers.push((header::HOST, host));
         }
