@@ -3,6 +3,7 @@
 use std::fs;
 
 use futures::FutureExt;
+use k8s_openapi::ByteString;
 use seedgate_harness::net::{self, Host};
 use seedgate_harness::{process, tools, wait};
 use seedgate_kube_harness::cluster::{Access, Cluster, Options, User};
@@ -27,6 +28,7 @@ fn a_registered_cluster_is_published_followed_and_withdrawn() {
         odd_managed_fields_hold_up_nobody(&seed).await;
         a_restart_writes_nothing_and_drift_is_undone(&mut seed, &remote).await;
         a_bad_secret_is_reported_and_takes_nothing_from_users(&seed, &remote).await;
+        a_secret_of_cluster_api_is_taken_as_it_is(&seed, &remote).await;
         denied_addresses_are_never_dialled(&seed, &remote).await;
         a_server_that_is_the_load_balancer_is_refused(&seed, &remote).await;
         a_name_is_followed_when_it_moves(&seed, &remote).await;
@@ -143,6 +145,57 @@ async fn a_bad_secret_is_reported_and_takes_nothing_from_users(seed: &Seed, remo
     seed.kubectl_reaches(&by_sni(remote.admin(), "edge.test"), "marker").await;
     seed.put_secret("edge", &[("kubeconfig", &remote.admin().kubeconfig())]).await;
     seed.reports(EDGE, "Ready", "Reachable").await;
+}
+
+/// Cluster API makes RSA keys, and writes them as PKCS #1.
+async fn a_secret_of_cluster_api_is_taken_as_it_is(seed: &Seed, remote: &Cluster) {
+    let key = process::run(tools::command("openssl").args(["genrsa", "-traditional"])).await;
+    assert!(key.starts_with("-----BEGIN RSA PRIVATE KEY-----"));
+    let mut openssl = tools::command("openssl");
+    openssl.args(["req", "-x509", "-subj", "/O=system:masters/CN=kubernetes-admin"]);
+    openssl.args(["-addext", "extendedKeyUsage=clientAuth", "-key"]).arg(seed.file("rsa", &key));
+    let certificate = process::run(&mut openssl).await;
+    // The harness's CA signs only keys of its own, and the apiserver follows this file.
+    remote.file("ca.crt", &(remote.ca.pem() + &certificate));
+
+    let base64 = |pem: String| json!(ByteString(pem.into())).as_str().unwrap().to_owned();
+    let [ca, certificate, key] = [remote.ca.pem(), certificate, key].map(base64);
+    let address = remote.address;
+    let kubeconfig = format!(
+        "apiVersion: v1
+clusters:
+- cluster:
+    certificate-authority-data: {ca}
+    server: https://{address}
+  name: capi
+contexts:
+- context:
+    cluster: capi
+    user: capi-admin
+  name: capi-admin@capi
+current-context: capi-admin@capi
+kind: Config
+preferences: {{}}
+users:
+- name: capi-admin
+  user:
+    client-certificate-data: {certificate}
+    client-key-data: {key}
+"
+    );
+    let labels = json!({ "cluster.x-k8s.io/cluster-name": "capi" });
+    seed.apply_object(&json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": { "namespace": "default", "name": "capi-kubeconfig", "labels": labels },
+        "type": "cluster.x-k8s.io/secret",
+        "stringData": { "value": kubeconfig },
+    }))
+    .await;
+    let spec = json!({ "kubeconfigSecretRef": { "name": "capi-kubeconfig" } });
+    seed.apply_resource("RemoteCluster capi", spec).await;
+    seed.reports("RemoteCluster capi", "Ready", "Reachable").await;
+    seed.kubectl("delete remotecluster capi").await;
 }
 
 async fn denied_addresses_are_never_dialled(seed: &Seed, remote: &Cluster) {

@@ -66,13 +66,8 @@ impl Prober {
     }
 
     fn read_kubeconfig(&self, secrets: &Cache<Secret>) -> Result<Vec<u8>, Cause> {
-        let KubeconfigRef { name, key } = &self.kubeconfig;
-        let found = secret::find(secrets, &self.namespace, name)?;
-        let Some(bytes) = secret::bytes(&found, key) else {
-            let message = format!("the Secret {name} has no key {key:?}");
-            return Err(Cause::new(Reason::InvalidKubeconfig, message));
-        };
-        Ok(bytes.into())
+        let found = secret::find(secrets, &self.namespace, &self.kubeconfig.name)?;
+        Ok(super::kubeconfig::in_secret(&found, &self.kubeconfig)?.into())
     }
 
     /// Probes every address of the server. It fails if it may not or cannot dial any.

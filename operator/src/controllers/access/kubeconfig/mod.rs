@@ -10,6 +10,7 @@ use std::time::Duration;
 use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Response, Uri, header};
 use http_body_util::Limited;
+use k8s_openapi::api::core::v1::Secret;
 use kube::client::{ClientBuilder, DynBody};
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use kube::{Client, Config};
@@ -17,9 +18,10 @@ use seedgate_core::config::file::decode;
 use tower::BoxError;
 use tower::util::AndThenLayer;
 
-use crate::api::Reason;
+use crate::api::{KubeconfigRef, Reason};
 use crate::kube::client::{add_default_roots, old_certificate, root_cause};
 use crate::kube::conditions::Cause;
+use crate::kube::secret;
 
 /// More than any one object, which is all that is ever asked of a remote cluster. A watch that
 /// reaches it starts over.
@@ -28,6 +30,10 @@ const MAX_RESPONSE: usize = 2 << 20;
 /// Each response waits this long. A server that answers at once, as with the empty pages of an
 /// endless list, can then keep the operator only a little busy.
 const RESPONSE_DELAY: Duration = Duration::from_millis(50);
+
+/// The key that a reference has by default, and the one under which Cluster API writes.
+const DEFAULT_KEY: &str = "kubeconfig";
+const CLUSTER_API_KEY: &str = "value";
 
 const EMBED_ADVICE: &str = "embed the file, as `kubectl config view --minify --flatten` does";
 const STATIC_ADVICE: &str = "use a token or a client certificate";
@@ -95,6 +101,23 @@ impl Credentials {
         })?;
         Ok(builder.with_layer(&limit).build())
     }
+}
+
+/// The kubeconfig in `found`, which is the Secret that `reference` names.
+pub(super) fn in_secret<'a>(
+    found: &'a Secret,
+    reference: &KubeconfigRef,
+) -> Result<&'a [u8], Cause> {
+    let KubeconfigRef { name, key } = reference;
+    // The API server fills in the default, so it can't be told from a key that the user has chosen.
+    let wanted: &[&str] = if key == DEFAULT_KEY { &[key, CLUSTER_API_KEY] } else { &[key] };
+    if let Some(bytes) = wanted.iter().find_map(|key| secret::bytes(found, key)) {
+        return Ok(bytes);
+    }
+    let wanted: Vec<_> = wanted.iter().map(|key| format!("{key:?}")).collect();
+    let wanted = wanted.join(" or ");
+    let present: Vec<_> = found.data.iter().flat_map(|data| data.keys()).collect();
+    Err(invalid(format!("the Secret {name} has no key {wanted}: its keys are {present:?}")))
 }
 
 fn read(bytes: &[u8]) -> Result<Kubeconfig, Cause> {

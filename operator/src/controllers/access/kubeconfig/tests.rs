@@ -122,3 +122,26 @@ async fn a_version_1_certificate_is_named_as_the_cause() {
     let message = refusal(&kubeconfig(SERVER, &user).replace("user: u}", "user: unused}"));
     assert!(message.contains("X.509 version 1"), "{message}");
 }
+
+#[test]
+fn only_the_default_key_falls_back_on_that_of_cluster_api() {
+    let find = |key: &str, present: &[&str]| {
+        let mut found = Secret::default();
+        for key in present {
+            secret::set_text(&mut found, key, format!("under {key}"));
+        }
+        let reference = KubeconfigRef { name: "s".into(), key: key.into() };
+        let bytes = in_secret(&found, &reference).map_err(|cause| cause.message)?;
+        Ok::<_, String>(String::from_utf8(bytes.into()).unwrap())
+    };
+    assert_eq!(find("kubeconfig", &["kubeconfig", "value"]).unwrap(), "under kubeconfig");
+    assert_eq!(find("kubeconfig", &["value"]).unwrap(), "under value");
+    assert_eq!(
+        find("kubeconfig", &["a", "b"]).unwrap_err(),
+        r#"the Secret s has no key "kubeconfig" or "value": its keys are ["a", "b"]"#
+    );
+    assert_eq!(
+        find("admin", &["value"]).unwrap_err(),
+        r#"the Secret s has no key "admin": its keys are ["value"]"#
+    );
+}
