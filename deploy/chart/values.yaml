@@ -17,6 +17,8 @@ operator:
   denyCIDRs: []
   # A ConfigMap whose key ca.crt has private root certificates, for kubeconfigs that name no CA.
   caConfigMap: ""
+  # Publishes each RemoteCluster as a ClusterProfile. The chart doesn't install that kind's definition.
+  clusterProfiles: false
   # More flags for `seedgate operator`.
   extraArgs: []
   resources:

@@ -56,6 +56,9 @@ spec:
             {{- range .Values.operator.denyCIDRs }}
             - {{ printf "--deny-cidr=%s" . | quote }}
             {{- end }}
+            {{- if .Values.operator.clusterProfiles }}
+            - --cluster-profiles
+            {{- end }}
             {{- range .Values.operator.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -5,6 +5,7 @@
 //! `global_service`. The other modules serve those three.
 
 mod access;
+pub mod cluster_profile;
 mod context;
 pub mod gateway;
 mod global_service;

@@ -52,6 +52,9 @@ pub fn operator_rules() -> Vec<PolicyRule> {
         rule("", "namespaces", READ),
         rule(NETWORKING, "ingressclasses ingresses", READ),
         rule(NETWORKING, "ingresses/status", "patch"),
+        // It uses these only with `--cluster-profiles`.
+        rule("multicluster.x-k8s.io", "clusterprofiles", manage),
+        rule("multicluster.x-k8s.io", "clusterprofiles/status", "update"),
     ]
 }
 

@@ -50,6 +50,9 @@ pub(crate) struct Args {
     /// The most Gateways that get those. The Services that deleted Gateways have left count too
     #[arg(long, value_name = "COUNT", default_value_t = 32)]
     max_gateways: usize,
+    /// Publish each RemoteCluster as a ClusterProfile of multicluster.x-k8s.io
+    #[arg(long, default_value_t = false, switch())]
+    cluster_profiles: bool,
     /// The port for /readyz, /livez and /metrics; 0 turns it off
     #[arg(long, value_name = "PORT", default_value_t = 0)]
     health_port: u16,
@@ -82,7 +85,14 @@ async fn operate(args: Args) -> anyhow::Result<()> {
                 controllers::gateway::run(client.clone(), args.max_gateways).await;
             }
         };
-        tokio::join!(proxies, gateways, controllers::remote::run(client.clone(), settings.clone()));
+        let profiles = async {
+            if args.cluster_profiles {
+                let expose_key = &settings.expose_annotation_key;
+                controllers::cluster_profile::run(client.clone(), expose_key).await;
+            }
+        };
+        let remote = controllers::remote::run(client.clone(), settings.clone());
+        tokio::join!(proxies, gateways, profiles, remote);
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator has started");
 

@@ -10,6 +10,7 @@ use seedgate_kube_harness::cluster::{Access, Cluster, Options, User};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+use super::profiles;
 use super::seed::{Seed, by_connect, by_sni, forward, get, resource, until};
 
 const EDGE: &str = "RemoteCluster edge";
@@ -18,8 +19,13 @@ const EDGE: &str = "RemoteCluster edge";
 fn a_registered_cluster_is_published_followed_and_withdrawn() {
     net::isolated(async {
         let host = Host::start(1).await;
-        let names =
-            &["edge.test", "alias.test", "edge.default.svc.cluster.local", "api.moving.test"];
+        let names = &[
+            "edge.test",
+            "alias.test",
+            "edge.default.svc.cluster.local",
+            "api.moving.test",
+            "shop.test",
+        ];
         let options = Options { host: Some(&host), names, ..Options::default() };
         let (mut seed, mut remote) = tokio::join!(Seed::start(None), Cluster::start_with(options));
         remote.create_namespace("marker").await;
@@ -31,6 +37,7 @@ fn a_registered_cluster_is_published_followed_and_withdrawn() {
         a_secret_of_cluster_api_is_taken_as_it_is(&seed, &remote).await;
         denied_addresses_are_never_dialled(&seed, &remote).await;
         a_server_that_is_the_load_balancer_is_refused(&seed, &remote).await;
+        profiles::are_published_followed_and_withdrawn(&mut seed, &remote).await;
         a_name_is_followed_when_it_moves(&seed, &remote).await;
         a_service_of_the_same_name_is_left_alone(&seed, &remote).await;
         the_api_refuses_what_cannot_work(&seed).await;
@@ -224,6 +231,7 @@ async fn a_server_that_is_the_load_balancer_is_refused(seed: &Seed, remote: &Clu
     let (message, _) = seed.reports("RemoteCluster loop", "Ready", "AddressDenied").await;
     assert!(message.contains("the load balancer of the Proxy seed/public"), "{message}");
     assert_eq!(seed.endpoints("loop").await, [""; 0]);
+    seed.kubectl("delete remotecluster loop").await;
 }
 
 async fn a_name_is_followed_when_it_moves(seed: &Seed, remote: &Cluster) {

@@ -5,5 +5,6 @@ mod files;
 mod global;
 mod handover;
 mod nat;
+mod profiles;
 mod seed;
 mod tunnel;

@@ -7,4 +7,5 @@ mod probe;
 
 pub(super) use address_filter::AddressFilter;
 pub(super) use api_server::ApiServer;
+pub(super) use kubeconfig::ServerIdentity;
 pub(super) use probe::{ProbeResult, Prober};

@@ -44,6 +44,28 @@ pub(super) struct Credentials {
     server: Authority,
 }
 
+/// What a kubeconfig says of its server, apart from the address. None of it is secret.
+pub(crate) struct ServerIdentity {
+    /// The certificates of its CA, in DER.
+    pub(crate) authorities: Vec<Vec<u8>>,
+    /// A name that its certificate has.
+    pub(crate) name: String,
+    /// What its URLs start with. It is empty for most servers.
+    pub(crate) path: String,
+}
+
+impl ServerIdentity {
+    /// Reads it from `found`, which is the Secret that `reference` names.
+    pub(crate) fn read(found: &Secret, reference: &KubeconfigRef) -> Result<Self, Cause> {
+        let credentials = Credentials::parse(in_secret(found, reference)?)?;
+        Ok(Self {
+            name: credentials.server_name().into(),
+            path: credentials.config.cluster_url.path().trim_end_matches('/').into(),
+            authorities: credentials.config.root_cert.unwrap_or_default(),
+        })
+    }
+}
+
 impl Credentials {
     /// A failure quotes nothing but names, since whoever reads the status may not read the Secret.
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, Cause> {
@@ -84,8 +106,7 @@ impl Credentials {
         let mut config = self.config.clone();
         let url = format!("https://{address}{}", config.cluster_url.path());
         config.cluster_url = url.parse::<Uri>().map_err(|error| invalid(error.to_string()))?;
-        let name = config.tls_server_name.take().filter(|name| !name.is_empty());
-        config.tls_server_name = Some(name.unwrap_or_else(|| self.host().into()));
+        config.tls_server_name = Some(self.server_name().into());
         add_default_roots(&mut config);
         if let Ok(host) = HeaderValue::from_str(self.server.as_str()) {
             config.headers.push((header::HOST, host));
@@ -100,6 +121,11 @@ impl Credentials {
             invalid(format!("its credentials are unusable: {cause}"))
         })?;
         Ok(builder.with_layer(&limit).build())
+    }
+
+    fn server_name(&self) -> &str {
+        let given = self.config.tls_server_name.as_deref().filter(|name| !name.is_empty());
+        given.unwrap_or_else(|| self.host())
     }
 }
 
