@@ -1,4 +1,4 @@
-//! How the hub and the agent open and close TCP connections.
+//! How the hub and the agent accept and close TCP connections.
 
 use std::io;
 use std::net::IpAddr;
@@ -6,11 +6,8 @@ use std::time::Duration;
 
 use seedgate_core::limits::Source;
 use tokio::io::AsyncRead;
-use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
-
-/// The time that a dial has for each address. It allows for one lost SYN.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How long the peer gets to read the end of a tunnel that was closed in good order.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,19 +21,6 @@ pub(crate) async fn accept(listener: &TcpListener) -> Option<(TcpStream, Source)
     let on_failure = |error: &io::Error| tracing::warn!(%error, "cannot accept");
     let (socket, peer) = seedgate_core::listener::accept(listener, on_failure).await?;
     Some((socket, peer.ip().into()))
-}
-
-/// Connects to the first address of `host:port` that accepts. The name is looked up each time.
-pub(crate) async fn connect(target: &str) -> io::Result<TcpStream> {
-    let mut failure = io::Error::other("the name has no address");
-    for address in lookup_host(target).await? {
-        match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
-            Ok(Ok(socket)) => return Ok(socket),
-            Ok(Err(error)) => failure = error,
-            Err(_) => failure = io::ErrorKind::TimedOut.into(),
-        }
-    }
-    Err(failure)
 }
 
 /// Closes with RST, so that the client doesn't take a refusal for an empty reply.

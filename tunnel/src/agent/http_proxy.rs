@@ -15,12 +15,13 @@ use tokio::net::TcpStream;
 use tokio_util::io::InspectReader;
 use tower::{Service, ServiceExt, service_fn};
 
-use crate::{proxy_url, socket};
+use super::dialer::Dialer;
+use crate::proxy_url;
 
 /// A proxy that takes CONNECT requests, or speaks SOCKS 5. It is displayed without its password.
 #[derive(Clone)]
 pub struct HttpProxy {
-    address: String,
+    dialer: Arc<Dialer>,
     protocol: Protocol,
 }
 
@@ -59,7 +60,7 @@ impl HttpProxy {
                 self.open_socks(hub, user_and_password.clone()).await
             }
         };
-        opened.map_err(|source| ProxyError { address: self.address.clone(), source })
+        opened.map_err(|source| ProxyError { address: self.dialer.target().into(), source })
     }
 
     async fn open_socks(
@@ -68,7 +69,7 @@ impl HttpProxy {
         user_and_password: Option<(String, String)>,
     ) -> Result<TcpStream, ConnectError> {
         // `SocksV5` hides why its connector has failed, so the socket is opened first.
-        let socket = socket::connect(&self.address).await;
+        let socket = self.dialer.connect().await;
         let mut socket = Some(socket.map_err(|error| ConnectError::Io(error.into()))?);
         let connector = service_fn(move |_| {
             let socket = socket.take().map(TokioIo::new);
@@ -92,11 +93,11 @@ impl HttpProxy {
         // at most 8 KiB, and nothing follows the reply because the hub doesn't speak first.
         let reply = Arc::new(Mutex::new(Vec::new()));
         let connector = service_fn(|_| {
-            let address = self.address.clone();
+            let dialer = Arc::clone(&self.dialer);
             let reply = Arc::clone(&reply);
             let copy = move |bytes: &[u8]| reply.lock().unwrap().extend_from_slice(bytes);
             async move {
-                let socket = socket::connect(&address).await?;
+                let socket = dialer.connect().await?;
                 io::Result::Ok(TokioIo::new(InspectReader::new(socket, copy)))
             }
         });
@@ -132,7 +133,7 @@ impl HttpProxy {
             address.push_str(":80");
         }
         address.parse::<Target>().map_err(|_| BadProxy)?;
-        Ok(Self { address, protocol })
+        Ok(Self { dialer: Arc::new(Dialer::new(&address)), protocol })
     }
 }
 
@@ -147,7 +148,7 @@ impl FromStr for HttpProxy {
 
 impl fmt::Display for HttpProxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.address)
+        f.write_str(self.dialer.target())
     }
 }
 

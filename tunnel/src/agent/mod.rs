@@ -1,6 +1,7 @@
 //! The agent: keeps a tunnel to each hub, and connects the streams that arrive to its targets.
 
 mod certificate;
+mod dialer;
 mod error;
 mod http_proxy;
 mod hubs;
@@ -22,6 +23,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::counters::{CloseOutcome, ConnectionCount, Outcomes};
 use crate::files::{BadFile, CA, CERTIFICATE, Files};
 use certificate::ClientTls;
+use dialer::Dialer;
 pub use http_proxy::{BadProxy, HttpProxy};
 use hubs::Hubs;
 use outcomes::{DialOutcome, StreamOutcome};
@@ -126,6 +128,7 @@ struct Shared {
     settings: AgentSettings,
     tls: watch::Sender<ClientTls>,
     hubs: watch::Sender<Hubs>,
+    hub_dialer: Dialer,
     targets: Targets,
     limits: Arc<Limits>,
     /// The connections to the targets, also those that are being dialled.
@@ -143,6 +146,7 @@ impl Shared {
     fn new(capacity: &Capacity, settings: AgentSettings, files: Files) -> Result<Self, BadFile> {
         let stop = CancellationToken::new();
         Ok(Self {
+            hub_dialer: Dialer::new(settings.hub.as_str()),
             targets: Targets::new(&settings.targets),
             limits: Limits::new(capacity),
             settings,

@@ -77,7 +77,7 @@ impl Tunnel<'_> {
         let settings = &self.shared.settings;
         let socket = match &settings.http_proxy {
             Some(proxy) => proxy.connect(&settings.hub).await?,
-            None => socket::connect(settings.hub.as_str()).await?,
+            None => self.shared.hub_dialer.connect().await?,
         };
         http2::tune(&socket)?;
         let holder = self.shared.limits.holder(&Arc::default(), socket.peer_addr()?.ip().into());
