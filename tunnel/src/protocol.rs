@@ -30,7 +30,7 @@ pub(crate) const TARGET: &str = "apiserver:443";
 /// What a hub tells an agent about itself and about the certificates to use.
 ///
 /// Unknown fields are ignored, so that hubs and agents can be upgraded apart.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Notice {
     /// Tells this hub's process from all others.
     pub(crate) hub: u64,

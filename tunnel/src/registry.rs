@@ -1,6 +1,6 @@
 //! The list of clusters that a hub serves.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -35,14 +35,19 @@ pub struct Cluster {
 
 impl Registry {
     /// Reads and checks the registry. It also returns each cluster's identity, in the same order.
-    pub(crate) fn read(files: &Files) -> Result<(Self, Vec<Identity>), BadFile> {
+    ///
+    /// `known` has the identities of certificates that need not be parsed again.
+    pub(crate) fn read(
+        files: &Files,
+        known: &HashMap<&str, &Identity>,
+    ) -> Result<(Self, Vec<Identity>), BadFile> {
         let text = files::text(files, REGISTRY)?;
         let registry: Self =
             serde_json::from_str(text).map_err(|error| BadFile::other(REGISTRY, error))?;
         let mut taken = Taken::default();
         let mut identities = Vec::new();
         for cluster in &registry.clusters {
-            let identity = taken.claim(cluster).map_err(|fault| {
+            let identity = taken.claim(cluster, known).map_err(|fault| {
                 BadFile::new(REGISTRY, Fault::Cluster { name: cluster.name.clone(), fault })
             })?;
             identities.push(identity);
@@ -61,9 +66,16 @@ struct Taken<'a> {
 }
 
 impl<'a> Taken<'a> {
-    fn claim(&mut self, cluster: &'a Cluster) -> Result<Identity, ClusterFault> {
+    fn claim(
+        &mut self,
+        cluster: &'a Cluster,
+        known: &HashMap<&str, &Identity>,
+    ) -> Result<Identity, ClusterFault> {
         let Cluster { id, name, port, certificate } = cluster;
-        let identity = Identity::from_pem(certificate).ok_or(ClusterFault::NoCertificate)?;
+        let identity = match known.get(certificate.as_str()) {
+            Some(&identity) => identity.clone(),
+            None => Identity::from_pem(certificate).ok_or(ClusterFault::NoCertificate)?,
+        };
         // The name goes into logs and labels, where it must read the same without any escaping.
         if name.contains(char::is_control) || name.contains(['"', '\\']) {
             return Err(ClusterFault::UnsafeName);

@@ -85,7 +85,7 @@ async fn authenticate(socket: Monitored, shared: &Shared) -> Result<Authenticate
     let certificate = tls.peer_certificates().and_then(|chain| chain.first());
     let identity = certificate.and_then(Identity::of).ok_or(Refusal::UnknownCluster)?;
     let port = shared.config.borrow().port(&identity).cloned().ok_or(Refusal::UnknownCluster)?;
-    Ok(Authenticated { stream, identity, port })
+    Ok(Authenticated { stream, port })
 }
 
 fn record(refusal: &Refusal, shared: &Shared) {

@@ -22,6 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::counters::Outcomes;
 use crate::files::{self, BadFile, CA, Files};
+use crate::protocol::Notice;
 use crate::registry::Registry;
 use crate::tls::{Credentials, Identity};
 use outcomes::HandshakeOutcome;
@@ -84,8 +85,9 @@ impl Hub {
     /// Only a cluster that is gone, or has another key or port, loses its tunnels.
     pub fn configure(&self, files: &Files) -> Result<(), BadFile> {
         let mut config = Config::without_clusters(files)?;
-        let (registry, identities) = Registry::read(files)?;
-        config.hubs = registry.hubs;
+        let ca = files::text(files, CA)?;
+        let present = Arc::clone(&self.shared.config.borrow());
+        let (registry, identities) = Registry::read(files, &present.identities())?;
         self.shared.limits.set_listeners(registry.clusters.len());
         self.shared.config.send_modify(|former| {
             for (cluster, identity) in registry.clusters.into_iter().zip(identities) {
@@ -93,6 +95,13 @@ impl Hub {
                     Some(port) if port.is_for(&cluster) => Arc::clone(port),
                     _ => Port::open(&cluster, &self.shared),
                 };
+                port.set_notice(Notice {
+                    hub: self.shared.id,
+                    hubs: registry.hubs,
+                    leaving: false,
+                    certificate: cluster.certificate.clone(),
+                    ca: ca.into(),
+                });
                 let registered = RegisteredCluster { certificate: cluster.certificate, port };
                 config.clusters.insert(identity, registered);
             }
@@ -155,8 +164,6 @@ struct Config {
     tls: Arc<ServerConfig>,
     /// The last second of the hub's certificate, since the Unix epoch.
     expires: i64,
-    ca: String,
-    hubs: u8,
     clusters: HashMap<Identity, RegisteredCluster>,
 }
 
@@ -183,10 +190,14 @@ impl Config {
         Ok(Self {
             tls: credentials.for_hub()?,
             expires: credentials.expires,
-            ca: files::text(files, CA)?.into(),
-            hubs: 0,
             clusters: HashMap::new(),
         })
+    }
+
+    /// The clusters' identities, by their certificates.
+    fn identities(&self) -> HashMap<&str, &Identity> {
+        let clusters = self.clusters.iter();
+        clusters.map(|(identity, cluster)| (cluster.certificate.as_str(), identity)).collect()
     }
 
     fn port(&self, identity: &Identity) -> Option<&Arc<Port>> {

@@ -11,6 +11,7 @@ use seedgate_core::backoff::Backoff;
 use seedgate_core::limits::{Account, Holder, Limits, Slot, Source};
 use seedgate_core::relay::watch_waiting;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +20,7 @@ use super::outcomes::{ClientOutcome, HandshakeOutcome};
 use super::pool::Pool;
 use super::tunnel::Stream;
 use crate::counters::{CloseOutcome, ConnectionCount, Outcomes};
+use crate::protocol::Notice;
 use crate::registry::Cluster;
 use crate::socket;
 
@@ -38,6 +40,8 @@ pub(super) struct Port {
     pub(super) name: String,
     number: u16,
     pub(super) pool: Pool,
+    /// What its agents are told. Each cluster has its own, so a change wakes no other's tunnels.
+    pub(super) notice: watch::Sender<Notice>,
     limits: Arc<Limits>,
     /// It holds a slot for each client, and all of the cluster's memory.
     pub(super) account: Arc<Account>,
@@ -62,6 +66,14 @@ impl Port {
 
     pub(super) fn is_for(&self, cluster: &Cluster) -> bool {
         self.id == cluster.id && self.name == cluster.name && self.number == cluster.port
+    }
+
+    pub(super) fn set_notice(&self, notice: Notice) {
+        self.notice.send_if_modified(|present| {
+            let has_changed = *present != notice;
+            *present = notice;
+            has_changed
+        });
     }
 
     /// Closes the port and the cluster's tunnels.
@@ -98,6 +110,7 @@ impl Port {
             name: cluster.name.clone(),
             number: cluster.port,
             pool: Pool::default(),
+            notice: watch::Sender::default(),
             limits: Arc::clone(limits),
             account: Arc::default(),
             tunnel_account: Arc::default(),

@@ -8,6 +8,7 @@ use http::StatusCode;
 use seedgate_core::http2::{self, Chunk, Driver};
 use seedgate_core::limits::Source;
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio_rustls::server::TlsStream;
 
 use super::Shared;
@@ -18,12 +19,10 @@ use crate::counters::Outcome;
 use crate::heartbeat::{Activity, Monitored, PeerSilent};
 use crate::protocol::{MAX_FRAME, Notice};
 use crate::socket;
-use crate::tls::Identity;
 
 /// The connection of an agent whose certificate is that of a registered cluster.
 pub(super) struct Authenticated {
     pub(super) stream: TlsStream<Monitored>,
-    pub(super) identity: Identity,
     pub(super) port: Arc<Port>,
 }
 
@@ -33,7 +32,7 @@ pub(super) async fn run(
     activity: Activity,
     shared: Arc<Shared>,
 ) {
-    let Authenticated { stream, identity, port } = agent;
+    let Authenticated { stream, port } = agent;
     let _slot = match port.admit_tunnel(source) {
         Ok(slot) => slot,
         Err(outcome) => return shared.handshakes.count(outcome),
@@ -49,7 +48,7 @@ pub(super) async fn run(
         let pings = connection.ping_pong().expect("this is the only call");
         let tunnel = Arc::new(Tunnel::new(requests, http2_session, activity));
         tokio::select! {
-            ended = &mut connection => {
+            ended = tunnel.drive(&mut connection) => {
                 ended?;
                 // The state of the connection's streams is freed before the wait, not after it.
                 drop(connection);
@@ -57,7 +56,7 @@ pub(super) async fn run(
                 Ok(SessionEnd::Closed)
             }
             silent = tunnel.activity.heartbeat(pings) => Ok(SessionEnd::Silent(silent)),
-            outcome = put_into_service(&tunnel, &identity, &port, &shared) => {
+            outcome = put_into_service(&tunnel, &port, &shared) => {
                 shared.handshakes.count(outcome);
                 Ok(SessionEnd::NotAccepted(outcome))
             }
@@ -98,15 +97,10 @@ fn tcp(stream: &TlsStream<Monitored>) -> &TcpStream {
 /// Sends the first notice, lets the port use the tunnel, and keeps the agent informed.
 ///
 /// It returns only if the agent doesn't take the first notice, with the outcome to count.
-async fn put_into_service(
-    tunnel: &Arc<Tunnel>,
-    identity: &Identity,
-    port: &Port,
-    shared: &Shared,
-) -> HandshakeOutcome {
-    let mut config = shared.config.subscribe();
-    let mut sent = notice(identity, shared);
-    let first = tunnel.send_first_notice(&sent).await;
+async fn put_into_service(tunnel: &Arc<Tunnel>, port: &Port, shared: &Shared) -> HandshakeOutcome {
+    let mut notices = port.notice.subscribe();
+    let mut has_announced_leaving = shared.leaving.is_cancelled();
+    let first = tunnel.send_first_notice(&latest(&mut notices, has_announced_leaving)).await;
     if let Err(outcome) = first {
         return outcome;
     }
@@ -117,38 +111,25 @@ async fn put_into_service(
     let inform = async {
         loop {
             tokio::select! {
-                _ = config.changed() => {}
-                () = shared.leaving.cancelled(), if !sent.leaving => {}
+                _ = notices.changed() => {}
+                () = shared.leaving.cancelled(), if !has_announced_leaving => {}
             }
-            let latest = notice(identity, shared);
-            if latest == sent {
-                continue;
-            }
-            let status = tunnel.send_notice(&latest).await;
+            has_announced_leaving = shared.leaving.is_cancelled();
+            let status = tunnel.send_notice(&latest(&mut notices, has_announced_leaving)).await;
             if status != Some(StatusCode::OK) {
                 tracing::warn!(cluster = port.name, "an agent did not take a notice");
             }
-            sent = latest;
         }
     };
     tokio::select! {
         () = inform => {}
-        () = tunnel.going_away() => {}
+        () = tunnel.going_away.cancelled() => {}
     }
     // The tunnel gets no new streams, and those that are open run to their end.
     drop(in_pool);
     pending().await
 }
 
-fn notice(identity: &Identity, shared: &Shared) -> Notice {
-    let config = shared.config.borrow();
-    // The cluster is missing only for a moment, while its tunnels are being revoked.
-    let certificate = config.clusters.get(identity).map(|cluster| cluster.certificate.clone());
-    Notice {
-        hub: shared.id,
-        hubs: config.hubs,
-        leaving: shared.leaving.is_cancelled(),
-        certificate: certificate.unwrap_or_default(),
-        ca: config.ca.clone(),
-    }
+fn latest(notices: &mut watch::Receiver<Notice>, leaving: bool) -> Notice {
+    Notice { leaving, ..notices.borrow_and_update().clone() }
 }

@@ -1,6 +1,7 @@
 //! The requests that the hub makes on one tunnel, where it is the HTTP/2 client.
 
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -12,7 +13,8 @@ use seedgate_core::End;
 use seedgate_core::http2::{self, Chunk};
 use seedgate_core::limits::Holder;
 use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::outcomes::HandshakeOutcome;
 use crate::counters::{ConnectionCount, CountGuard};
@@ -22,15 +24,14 @@ use crate::protocol::{Notice, TARGET};
 /// How long an agent has to answer the first notice.
 const FIRST_NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// `h2` tells of a GOAWAY only when it is asked for a stream, so it is asked this often.
-const GOAWAY_POLL_INTERVAL: Duration = Duration::from_secs(1);
-
 pub(super) struct Tunnel {
     requests: SendRequest<Chunk>,
     http2_session: http2::Session,
     pub(super) activity: Activity,
     /// The streams that are open or being opened.
     pub(super) streams: ConnectionCount,
+    /// Cancelled when the agent takes no more streams.
+    pub(super) going_away: CancellationToken,
 }
 
 /// A stream that leads to the agent's target.
@@ -58,7 +59,13 @@ impl Tunnel {
         http2_session: http2::Session,
         activity: Activity,
     ) -> Self {
-        Self { requests, http2_session, activity, streams: ConnectionCount::default() }
+        Self {
+            requests,
+            http2_session,
+            activity,
+            streams: ConnectionCount::default(),
+            going_away: CancellationToken::new(),
+        }
     }
 
     pub(super) async fn open_stream(self: Arc<Self>) -> Result<Stream, OpenError> {
@@ -100,16 +107,19 @@ impl Tunnel {
         Some(reply.status())
     }
 
-    /// Waits until the agent takes no more streams.
-    pub(super) async fn going_away(&self) {
+    /// Awaits the tunnel's `h2` connection.
+    ///
+    /// `h2` tells of a GOAWAY only when it is asked for a stream, so it is asked after each poll.
+    pub(super) async fn drive<F: Future + Unpin>(&self, connection: &mut F) -> F::Output {
         let mut requests = self.requests.clone();
-        loop {
-            let readiness = poll_fn(|cx| Poll::Ready(requests.poll_ready(cx))).await;
-            if matches!(readiness, Poll::Ready(Err(_))) {
-                return;
+        poll_fn(|cx| {
+            let poll = Pin::new(&mut *connection).poll(cx);
+            if let Poll::Ready(Err(_)) = requests.poll_ready(cx) {
+                self.going_away.cancel();
             }
-            sleep(GOAWAY_POLL_INTERVAL).await;
-        }
+            poll
+        })
+        .await
     }
 }
 
