@@ -8,6 +8,8 @@ use std::path::Path;
 
 use seedgate_core::config::file::decode;
 
+use crate::services::ServiceFault;
+
 /// The CAs that the other side's certificate may come from, in PEM.
 pub const CA: &str = "ca.crt";
 /// This side's certificate, in PEM.
@@ -34,7 +36,7 @@ pub struct BadFile {
 pub fn read(folder: &Path) -> Result<Files, BadFile> {
     fs::metadata(folder).map_err(|error| BadFile::other(&folder.to_string_lossy(), error))?;
     let mut files = Files::new();
-    for name in [CA, CERTIFICATE, KEY, REGISTRY] {
+    for name in [CA, CERTIFICATE, KEY, REGISTRY, SERVICES] {
         let bytes = match fs::read(folder.join(name)) {
             Ok(bytes) => bytes,
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
@@ -69,6 +71,10 @@ pub(crate) enum Fault {
     WrongKey,
     #[error("cluster {name:?} {fault}")]
     Cluster { name: String, fault: ClusterFault },
+    #[error("has the version {0}, which this hub does not know")]
+    UnknownVersion(u32),
+    #[error("service {name:?} of the cluster with the id {cluster:?} {fault}")]
+    Service { cluster: String, name: String, fault: ServiceFault },
     /// The message of the system or of a library. It is kept as text because an `io::Error` is not
     /// unwind safe, and callers may rely on [`BadFile`] being so.
     #[error("{0}")]

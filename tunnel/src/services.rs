@@ -1,11 +1,14 @@
 //! Named services: what a tunnel carries beside the apiserver.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
 use seedgate_core::config::{BadName, Target};
 use serde::{Deserialize, Serialize};
+
+use crate::files::{self, BadFile, Fault, Files, SERVICES};
+use crate::registry::Cluster;
 
 /// The most named services of one cluster.
 pub const MAX_SERVICES: usize = 16;
@@ -85,10 +88,86 @@ impl fmt::Display for ServiceTarget {
     }
 }
 
+impl ServiceRegistry {
+    /// Reads and checks the services of `clusters`. It returns them by their cluster's id.
+    pub(crate) fn read(files: &Files, clusters: &[Cluster]) -> Result<ByCluster, BadFile> {
+        let Ok(text) = files::text(files, SERVICES) else { return Ok(ByCluster::new()) };
+        let ids: HashSet<&str> = clusters.iter().map(|cluster| cluster.id.as_str()).collect();
+        let mut ports: HashSet<u16> = clusters.iter().map(|cluster| cluster.port).collect();
+        let mut by_cluster = ByCluster::new();
+        for service in Self::parse(text)?.services {
+            let siblings = by_cluster.entry(service.cluster.clone()).or_default();
+            if let Err(fault) = service.check(&ids, &ports, siblings) {
+                let NamedService { cluster, name, .. } = service;
+                return Err(BadFile::new(SERVICES, Fault::Service { cluster, name, fault }));
+            }
+            ports.insert(service.port);
+            siblings.push(service);
+        }
+        Ok(by_cluster)
+    }
+
+    fn parse(text: &str) -> Result<Self, BadFile> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        // The version is read first, because another one may have other fields.
+        let malformed = |error| BadFile::other(SERVICES, error);
+        let Versioned { version } = serde_json::from_str(text).map_err(malformed)?;
+        if version != VERSION {
+            return Err(BadFile::new(SERVICES, Fault::UnknownVersion(version)));
+        }
+        serde_json::from_str(text).map_err(malformed)
+    }
+}
+
+impl NamedService {
+    fn check(
+        &self,
+        cluster_ids: &HashSet<&str>,
+        taken_ports: &HashSet<u16>,
+        siblings: &[Self],
+    ) -> Result<(), ServiceFault> {
+        check_name(&self.name).map_err(ServiceFault::Name)?;
+        if !cluster_ids.contains(self.cluster.as_str()) {
+            return Err(ServiceFault::UnknownCluster);
+        }
+        if siblings.iter().any(|other| other.name == self.name) {
+            return Err(ServiceFault::DuplicateName);
+        }
+        if self.port == 0 || taken_ports.contains(&self.port) {
+            return Err(ServiceFault::NoOwnPort(self.port));
+        }
+        if siblings.len() >= MAX_SERVICES {
+            return Err(ServiceFault::TooMany);
+        }
+        Ok(())
+    }
+}
+
 impl Default for ServiceRegistry {
     fn default() -> Self {
         Self { version: VERSION, services: Vec::new() }
     }
+}
+
+/// From a cluster's id to its services.
+pub(crate) type ByCluster = HashMap<String, Vec<NamedService>>;
+
+/// What is wrong with one entry of `services.json`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum ServiceFault {
+    #[error("has a name that {0}")]
+    Name(NameFault),
+    #[error("belongs to no cluster in clusters.json")]
+    UnknownCluster,
+    #[error("is listed twice")]
+    DuplicateName,
+    #[error("needs a port of its own, and can't have {0}")]
+    NoOwnPort(u16),
+    #[error("is one more than the {MAX_SERVICES} that a cluster may have")]
+    TooMany,
 }
 
 /// Why a text can't be the name of a service.

@@ -7,11 +7,12 @@ mod http_proxy;
 mod hubs;
 mod outcomes;
 mod redial;
+mod services;
 mod session;
 mod targets;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustls::pki_types::ServerName;
 use seedgate_core::config::Target;
@@ -22,12 +23,14 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::counters::{CloseOutcome, ConnectionCount, Outcomes};
 use crate::files::{BadFile, CA, CERTIFICATE, Files};
+use crate::protocol::{Report, clean_version};
+use crate::services::ServiceTarget;
 use certificate::ClientTls;
 use dialer::Dialer;
 pub use http_proxy::{BadProxy, HttpProxy};
 use hubs::Hubs;
-use outcomes::{DialOutcome, StreamOutcome};
-use targets::Targets;
+use outcomes::DialOutcome;
+use services::Services;
 
 /// The files that a hub can replace.
 const RENEWABLE: [&str; 2] = [CERTIFICATE, CA];
@@ -64,10 +67,28 @@ impl Agent {
         settings: AgentSettings,
         files: Files,
     ) -> Result<Self, BadFile> {
-        let shared = Arc::new(Shared::new(capacity, settings, files)?);
+        Self::with_services(capacity, settings, &[], env!("CARGO_PKG_VERSION"), files)
+    }
+
+    /// Like [`Self::within`], with a list of named services, and the `version` to report to the hubs.
+    #[doc(hidden)]
+    pub fn with_services(
+        capacity: &Capacity,
+        settings: AgentSettings,
+        services: &[ServiceTarget],
+        version: &str,
+        files: Files,
+    ) -> Result<Self, BadFile> {
+        let shared = Arc::new(Shared::new(capacity, settings, services, version, files)?);
         let dialling = Arc::clone(&shared).keep_dialling();
         tokio::spawn(shared.leaving.clone().run_until_cancelled_owned(dialling));
         Ok(Self { _stop: shared.stop.clone().drop_guard(), shared })
+    }
+
+    /// Reports this version of the cluster, from the next time that a hub asks.
+    #[doc(hidden)]
+    pub fn set_kubernetes_version(&self, version: &str) {
+        self.shared.report.lock().unwrap().kubernetes = clean_version(version);
     }
 
     /// The memory that its tunnels share.
@@ -121,6 +142,12 @@ impl Agent {
         let shared = Arc::clone(&self.shared);
         Format::OpenMetrics.encode(move |out| shared.write_metrics(out))
     }
+
+    /// Writes what [`Self::metrics`] returns, for a scrape that has other series too.
+    #[doc(hidden)]
+    pub fn write_metrics(&self, out: &mut Writer<'_>) -> fmt::Result {
+        self.shared.write_metrics(out)
+    }
 }
 
 /// The state that the agent's tasks share.
@@ -129,12 +156,12 @@ struct Shared {
     tls: watch::Sender<ClientTls>,
     hubs: watch::Sender<Hubs>,
     hub_dialer: Dialer,
-    targets: Targets,
+    services: Services,
+    report: Mutex<Report>,
     limits: Arc<Limits>,
     /// The connections to the targets, also those that are being dialled.
     connections: ConnectionCount,
     dials: Outcomes<DialOutcome>,
-    streams: Outcomes<StreamOutcome>,
     closes: Outcomes<CloseOutcome>,
     /// Cancelled when the drain begins.
     leaving: CancellationToken,
@@ -143,18 +170,30 @@ struct Shared {
 }
 
 impl Shared {
-    fn new(capacity: &Capacity, settings: AgentSettings, files: Files) -> Result<Self, BadFile> {
+    fn new(
+        capacity: &Capacity,
+        settings: AgentSettings,
+        services: &[ServiceTarget],
+        version: &str,
+        files: Files,
+    ) -> Result<Self, BadFile> {
+        let services = Services::new(&settings.targets, services);
+        let report = Report {
+            version: clean_version(version),
+            kubernetes: None,
+            services: services.names(),
+        };
         let stop = CancellationToken::new();
         Ok(Self {
             hub_dialer: Dialer::new(settings.hub.as_str()),
-            targets: Targets::new(&settings.targets),
+            services,
+            report: Mutex::new(report),
             limits: Limits::new(capacity),
             settings,
             tls: watch::Sender::new(ClientTls::read(files)?),
             hubs: watch::Sender::new(Hubs::new()),
             connections: ConnectionCount::default(),
             dials: Outcomes::default(),
-            streams: Outcomes::default(),
             closes: Outcomes::default(),
             leaving: stop.child_token(),
             stop,
@@ -181,8 +220,13 @@ impl Shared {
         )?;
         out.counters(
             "seedgate_agent_connections",
-            "Streams that hubs have asked for.",
-            self.streams.samples(),
+            "Streams that hubs have asked for, other than to listed services.",
+            self.services.apiserver.streams.samples(),
+        )?;
+        out.counters(
+            "seedgate_agent_service_connections",
+            "Streams that hubs have asked for, to listed services.",
+            self.services.samples(),
         )?;
         out.counters(
             "seedgate_agent_closed_connections",

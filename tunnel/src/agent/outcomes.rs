@@ -18,7 +18,7 @@ pub(super) enum StreamOutcome {
     TargetUnreachable,
     /// The hub reset the stream before a target had accepted.
     Cancelled,
-    /// The hub asked for something other than the agent's target.
+    /// The hub asked for something that the agent does not list.
     Forbidden,
 }
 

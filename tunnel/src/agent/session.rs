@@ -9,6 +9,7 @@ use h2::RecvStream;
 use h2::server::SendResponse;
 use http::{Method, Request, Response, StatusCode};
 use seedgate_core::http2::{self, Chunk, Driver};
+use seedgate_core::limits::Source;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::oneshot;
 use tokio_rustls::TlsConnector;
@@ -17,8 +18,9 @@ use super::Shared;
 use super::error::SessionError;
 use super::hubs::Registration;
 use super::outcomes::StreamOutcome;
+use super::services::Service;
 use crate::heartbeat::{Activity, Monitored};
-use crate::protocol::{MAX_FRAME, MAX_NOTICE, Notice, TARGET};
+use crate::protocol::{self, MAX_FRAME, MAX_NOTICE, Notice, Report};
 use crate::socket;
 
 /// The time from the first SYN to the hub's first notice.
@@ -80,7 +82,8 @@ impl Tunnel<'_> {
             None => self.shared.hub_dialer.connect().await?,
         };
         http2::tune(&socket)?;
-        let holder = self.shared.limits.holder(&Arc::default(), socket.peer_addr()?.ip().into());
+        let source = socket.peer_addr()?.ip().into();
+        let holder = self.shared.limits.holder(&Arc::default(), source);
         let (socket, activity) = Monitored::new(socket);
         let connector = TlsConnector::from(Arc::clone(&self.shared.tls.borrow().config));
         let stream = connector.connect(settings.server_name.clone(), socket).await?;
@@ -88,7 +91,7 @@ impl Tunnel<'_> {
         let mut driver =
             Driver::for_trusted_client(stream, |tls| tls.get_ref().0.socket(), &http2_session);
         let transport = driver.transport();
-        driver.run(pin!(self.serve(transport.clone(), &http2_session, activity))).await?;
+        driver.run(pin!(self.serve(transport.clone(), &http2_session, source, activity))).await?;
         socket::linger(transport).await;
         Ok(())
     }
@@ -97,6 +100,7 @@ impl Tunnel<'_> {
         &self,
         transport: impl AsyncRead + AsyncWrite + Unpin,
         http2_session: &http2::Session,
+        source: Source,
         activity: Activity,
     ) -> Result<(), SessionError> {
         let mut connection = http2::server_for_driver()
@@ -114,7 +118,7 @@ impl Tunnel<'_> {
                     accepted = connection.accept() => {
                         let Some(accepted) = accepted else { return Ok(()) };
                         let (request, respond) = accepted?;
-                        self.dispatch(request, respond, http2_session);
+                        self.dispatch(request, respond, http2_session, source);
                     }
                     () = self.retired(), if !is_going_away => {
                         connection.graceful_shutdown();
@@ -152,7 +156,14 @@ impl Tunnel<'_> {
         request: Request<RecvStream>,
         mut respond: SendResponse<Chunk>,
         http2_session: &http2::Session,
+        source: Source,
     ) {
+        if Report::is_requested_by(&request) {
+            let response = self.shared.report.lock().unwrap().to_response();
+            // This fails only if the hub has reset the stream.
+            _ = respond.send_response(response, true);
+            return;
+        }
         if request.method() != Method::CONNECT {
             let status = match Notice::from_request(&request) {
                 Some(notice) => self.apply(&notice),
@@ -160,12 +171,24 @@ impl Tunnel<'_> {
             };
             return answer(&mut respond, status);
         }
-        if request.uri() != TARGET {
-            self.shared.streams.count(StreamOutcome::Forbidden);
+        let services = &self.shared.services;
+        let Some(service) = protocol::requested_service(&request).and_then(|it| services.get(it))
+        else {
+            // The name is not a label, because the hub chooses it.
+            services.apiserver.streams.count(StreamOutcome::Forbidden);
             return answer(&mut respond, StatusCode::FORBIDDEN);
-        }
+        };
+        let service = Arc::clone(service);
         let shared = Arc::clone(self.shared);
-        tokio::spawn(relay_to_target(request.into_body(), respond, http2_session.clone(), shared));
+        let recv = request.into_body();
+        tokio::spawn(relay_to_target(
+            recv,
+            respond,
+            http2_session.clone(),
+            source,
+            service,
+            shared,
+        ));
     }
 
     /// Acts on a notice, and returns the answer to it.
@@ -204,26 +227,34 @@ async fn relay_to_target(
     recv: RecvStream,
     mut respond: SendResponse<Chunk>,
     http2_session: http2::Session,
+    source: Source,
+    service: Arc<Service>,
     shared: Arc<Shared>,
 ) {
     let _guard = shared.connections.guard();
     // The dial is boxed, so that an open connection doesn't carry the memory of its opening.
     let dialled = tokio::select! {
-        dialled = Box::pin(shared.targets.connect()) => dialled,
+        dialled = Box::pin(service.targets.connect()) => dialled,
         _ = poll_fn(|cx| respond.poll_reset(cx)) => {
-            return shared.streams.count(StreamOutcome::Cancelled);
+            return service.streams.count(StreamOutcome::Cancelled);
         }
     };
     let Some(target) = dialled else {
-        shared.streams.count(StreamOutcome::TargetUnreachable);
+        service.streams.count(StreamOutcome::TargetUnreachable);
         return answer(&mut respond, StatusCode::SERVICE_UNAVAILABLE);
     };
     let Ok(send) = respond.send_response(Response::new(()), false) else {
-        return shared.streams.count(StreamOutcome::Cancelled);
+        return service.streams.count(StreamOutcome::Cancelled);
     };
     drop(respond);
-    shared.streams.count(StreamOutcome::Opened);
-    let end = http2_session.relay(target, send, recv).await;
+    service.streams.count(StreamOutcome::Opened);
+    let end = match &service.account {
+        Some(account) => {
+            let holder = shared.limits.holder(account, source);
+            http2_session.relay_for(&holder, target, send, recv).await
+        }
+        None => http2_session.relay(target, send, recv).await,
+    };
     shared.closes.count(end.into());
 }
 
@@ -254,8 +285,8 @@ mod tests {
             http_proxy: None,
             targets: Vec::new(),
         };
-        let shared =
-            Arc::new(Shared::new(&Capacity::default(), settings, self_signed_files()).unwrap());
+        let shared = Shared::new(&Capacity::default(), settings, &[], "1", self_signed_files());
+        let shared = Arc::new(shared.unwrap());
         let start = Instant::now();
         let opening = tokio::spawn(open(shared));
         // A paused clock would not wait for the connection, so it is paused at the first byte.

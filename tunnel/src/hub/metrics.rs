@@ -30,8 +30,13 @@ pub(super) fn write(out: &mut Writer<'_>, shared: &Shared) -> fmt::Result {
     )?;
     out.counters(
         "seedgate_hub_connections",
-        "Clients' connections.",
+        "Clients' connections to the apiservers.",
         by_outcome(&config, |port| &port.clients),
+    )?;
+    out.counters(
+        "seedgate_hub_service_connections",
+        "Clients' connections to named services.",
+        by_service(&config),
     )?;
     out.counters(
         "seedgate_hub_closed_connections",
@@ -70,6 +75,17 @@ fn by_cluster(
     value: fn(&Port) -> usize,
 ) -> impl Iterator<Item = ([(&str, &str); 1], usize)> {
     config.ports().map(move |port| ([("cluster", port.name.as_str())], value(port)))
+}
+
+fn by_service(config: &Config) -> impl Iterator<Item = ([(&str, &str); 3], u64)> {
+    config.clusters.values().flat_map(|cluster| {
+        cluster.services.iter().flat_map(|service| {
+            let cluster = ("cluster", cluster.port.name.as_str());
+            let name = ("service", service.name.as_str());
+            let samples = service.clients.samples().into_iter();
+            samples.map(move |([outcome], count)| ([cluster, name, outcome], count))
+        })
+    })
 }
 
 fn by_outcome<T: Outcome>(

@@ -1,21 +1,25 @@
 //! The hub: takes the agents' tunnels, and opens a port for each cluster that has one.
 
 mod handshake;
+mod listener;
 mod metrics;
 mod outcomes;
 mod pool;
 mod port;
+mod reports;
+mod service;
 mod session;
 mod tunnel;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::ServerConfig;
 use seedgate_core::limits::{Capacity, Limits, LogQuota};
-use seedgate_core::metrics::Format;
+use seedgate_core::metrics::{Format, Writer};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -24,9 +28,12 @@ use crate::counters::Outcomes;
 use crate::files::{self, BadFile, CA, Files};
 use crate::protocol::Notice;
 use crate::registry::Registry;
+use crate::reports::Reports;
+use crate::services::{NamedService, ServiceRegistry};
 use crate::tls::{Credentials, Identity};
 use outcomes::HandshakeOutcome;
 use port::Port;
+use service::Service;
 
 /// The log lines of one kind that peers may cause in ten seconds.
 const LOG_ALLOWANCE: u32 = 20;
@@ -61,6 +68,7 @@ impl Hub {
             bind,
             config: watch::Sender::new(Arc::new(Config::without_clusters(files)?)),
             connected: watch::Sender::default(),
+            reports: watch::Sender::default(),
             handshakes: Outcomes::default(),
             limits: Limits::new(capacity),
             log: LogQuota::new(LOG_ALLOWANCE),
@@ -82,19 +90,25 @@ impl Hub {
 
     /// Goes by these files from now on, or by the former ones if they are bad.
     ///
-    /// Only a cluster that is gone, or has another key or port, loses its tunnels.
+    /// Only a cluster that is gone, or has another key or port, loses its tunnels. A named
+    /// service that is gone, or has another port, loses only its own connections.
     pub fn configure(&self, files: &Files) -> Result<(), BadFile> {
         let mut config = Config::without_clusters(files)?;
         let ca = files::text(files, CA)?;
         let present = Arc::clone(&self.shared.config.borrow());
         let (registry, identities) = Registry::read(files, &present.identities())?;
-        self.shared.limits.set_listeners(registry.clusters.len());
+        let mut services = ServiceRegistry::read(files, &registry.clusters)?;
+        let service_ports: usize = services.values().map(Vec::len).sum();
+        self.shared.limits.set_listeners(registry.clusters.len() + service_ports);
         self.shared.config.send_modify(|former| {
             for (cluster, identity) in registry.clusters.into_iter().zip(identities) {
-                let port = match former.port(&identity) {
-                    Some(port) if port.is_for(&cluster) => Arc::clone(port),
-                    _ => Port::open(&cluster, &self.shared),
+                let kept = former.clusters.get(&identity).filter(|it| it.port.is_for(&cluster));
+                let (port, former_services) = match kept {
+                    Some(kept) => (Arc::clone(&kept.port), kept.services.as_slice()),
+                    None => (Port::open(&cluster, &self.shared), [].as_slice()),
                 };
+                let entries = services.remove(&cluster.id).unwrap_or_default();
+                let services = self.replace_services(&port, former_services, &entries);
                 port.set_notice(Notice {
                     hub: self.shared.id,
                     hubs: registry.hubs,
@@ -102,7 +116,8 @@ impl Hub {
                     certificate: cluster.certificate.clone(),
                     ca: ca.into(),
                 });
-                let registered = RegisteredCluster { certificate: cluster.certificate, port };
+                let registered =
+                    RegisteredCluster { certificate: cluster.certificate, port, services };
                 config.clusters.insert(identity, registered);
             }
             for (identity, RegisteredCluster { port, .. }) in &former.clusters {
@@ -126,6 +141,12 @@ impl Hub {
         self.shared.connected.subscribe()
     }
 
+    /// What the agents of those clusters have said of themselves.
+    #[doc(hidden)]
+    pub fn reports(&self) -> watch::Receiver<Reports> {
+        self.shared.reports.subscribe()
+    }
+
     /// Takes no more agents, and sends those it has to look for another hub. The tunnels stay open.
     pub fn leave(&self) {
         self.shared.leaving.cancel();
@@ -141,6 +162,31 @@ impl Hub {
         let shared = Arc::clone(&self.shared);
         Format::OpenMetrics.encode(move |out| metrics::write(out, &shared))
     }
+
+    /// Writes what [`Self::metrics`] returns, for a scrape that has other series too.
+    #[doc(hidden)]
+    pub fn write_metrics(&self, out: &mut Writer<'_>) -> fmt::Result {
+        metrics::write(out, &self.shared)
+    }
+
+    /// The services for `entries`. Those of `former` are kept where they fit, and else removed.
+    fn replace_services(
+        &self,
+        port: &Arc<Port>,
+        former: &[Arc<Service>],
+        entries: &[NamedService],
+    ) -> Vec<Arc<Service>> {
+        for service in former {
+            if !entries.iter().any(|entry| service.is_for(entry)) {
+                service.removed.cancel();
+            }
+        }
+        let keep_or_open = |entry| match former.iter().find(|service| service.is_for(entry)) {
+            Some(kept) => Arc::clone(kept),
+            None => Service::open(entry, port, &self.shared),
+        };
+        entries.iter().map(keep_or_open).collect()
+    }
 }
 
 /// The state that the hub's tasks share.
@@ -150,6 +196,7 @@ struct Shared {
     bind: Option<IpAddr>,
     config: watch::Sender<Arc<Config>>,
     connected: watch::Sender<Connected>,
+    reports: watch::Sender<Reports>,
     handshakes: Outcomes<HandshakeOutcome>,
     limits: Arc<Limits>,
     log: LogQuota<String>,
@@ -171,6 +218,7 @@ struct RegisteredCluster {
     /// The newest certificate of its agents, in PEM.
     certificate: String,
     port: Arc<Port>,
+    services: Vec<Arc<Service>>,
 }
 
 impl Shared {

@@ -29,6 +29,8 @@ pub(super) enum HandshakeOutcome {
 pub(super) enum ClientOutcome {
     Opened,
     TargetUnreachable,
+    /// None of the cluster's agents lists the service.
+    NotListed,
     NoAgent,
     TooManyConnections,
     /// The hub has no descriptors left for this cluster.
@@ -60,6 +62,7 @@ impl Outcome for ClientOutcome {
         match self {
             Self::Opened => "opened",
             Self::TargetUnreachable => "target_unreachable",
+            Self::NotListed => "not_listed",
             Self::NoAgent => "no_agent",
             Self::TooManyConnections => "too_many_connections",
             Self::HubFull => "hub_full",

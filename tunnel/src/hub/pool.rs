@@ -10,12 +10,14 @@ use tokio::time::{sleep, timeout};
 
 use super::outcomes::ClientOutcome;
 use super::tunnel::{OpenError, Stream, Tunnel};
+use crate::protocol::Report;
 
 /// An agent that hasn't answered by then may be dead, so the next one is asked as well.
 const HEDGE_DELAY: Duration = Duration::from_secs(1);
 /// How long a client waits for a stream.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The tunnels are in the order in which they joined.
 #[derive(Default)]
 pub(super) struct Pool(watch::Sender<Vec<Arc<Tunnel>>>);
 
@@ -35,28 +37,46 @@ impl Pool {
         self.0.subscribe()
     }
 
-    /// Asks one agent after another, and takes the first stream that opens.
-    ///
-    /// Nothing of the client's has been read yet, so asking twice is safe.
-    pub(super) async fn open_stream(&self) -> Result<Stream, ClientOutcome> {
-        timeout(OPEN_TIMEOUT, self.ask_in_turn()).await.unwrap_or(Err(ClientOutcome::NoAgent))
+    /// The latest report of each agent, oldest tunnel first. It is empty for one that has made none.
+    pub(super) fn reports(&self) -> Vec<Arc<Report>> {
+        self.0.borrow().iter().map(|tunnel| Arc::clone(&tunnel.report.lock().unwrap())).collect()
     }
 
-    async fn ask_in_turn(&self) -> Result<Stream, ClientOutcome> {
+    /// Stores the report of the agent of `tunnel`, and tells the subscribers if it is new.
+    pub(super) fn set_report(&self, tunnel: &Tunnel, report: Report) {
+        self.0.send_if_modified(|_| {
+            let mut stored = tunnel.report.lock().unwrap();
+            let has_changed = **stored != report;
+            *stored = Arc::new(report);
+            has_changed
+        });
+    }
+
+    /// Asks one agent after another, and takes the first stream to the service `name` that opens.
+    ///
+    /// Nothing of the client's has been read yet, so asking twice is safe.
+    pub(super) async fn open_stream(&self, name: &str) -> Result<Stream, ClientOutcome> {
+        timeout(OPEN_TIMEOUT, self.ask_in_turn(name)).await.unwrap_or(Err(ClientOutcome::NoAgent))
+    }
+
+    async fn ask_in_turn(&self, name: &str) -> Result<Stream, ClientOutcome> {
         let mut asked = Vec::new();
         let mut answers = FuturesUnordered::new();
-        let mut target_is_unreachable = false;
+        let mut refusal = None;
         loop {
             if let Some(tunnel) = self.best(&asked) {
-                answers.push(Arc::clone(&tunnel).open_stream());
+                answers.push(Arc::clone(&tunnel).open_stream(name));
                 asked.push(tunnel);
-            } else if target_is_unreachable && answers.is_empty() {
-                return Err(ClientOutcome::TargetUnreachable);
+            } else if let Some(outcome) = refusal
+                && answers.is_empty()
+            {
+                return Err(outcome);
             }
             tokio::select! {
                 Some(answer) = answers.next() => match answer {
                     Ok(stream) => return Ok(stream),
-                    Err(OpenError::TargetUnreachable) => target_is_unreachable = true,
+                    Err(OpenError::TargetUnreachable) => refusal = Some(ClientOutcome::TargetUnreachable),
+                    Err(OpenError::NotListed) => refusal = refusal.or(Some(ClientOutcome::NotListed)),
                     Err(OpenError::TooManyStreams | OpenError::Http2(_)) => {}
                 },
                 () = sleep(HEDGE_DELAY) => {}
@@ -89,11 +109,12 @@ mod tests {
     const SILENT: Option<StatusCode> = None;
     const ACCEPTS: Option<StatusCode> = Some(StatusCode::OK);
     const REFUSES: Option<StatusCode> = Some(StatusCode::SERVICE_UNAVAILABLE);
+    const FORBIDS: Option<StatusCode> = Some(StatusCode::FORBIDDEN);
 
     /// What a client gets, and after how many seconds.
     async fn open(pool: &Pool) -> (ClientOutcome, u64) {
         let start = Instant::now();
-        let outcome = pool.open_stream().await.err().unwrap_or(ClientOutcome::Opened);
+        let outcome = pool.open_stream("db").await.err().unwrap_or(ClientOutcome::Opened);
         (outcome, start.elapsed().as_secs())
     }
 
@@ -116,6 +137,15 @@ mod tests {
         assert_eq!(open_among(&[SILENT, SILENT, ACCEPTS]).await, (ClientOutcome::Opened, 2));
         assert_eq!(open_among(&[REFUSES, ACCEPTS]).await, (ClientOutcome::Opened, 0));
         assert_eq!(open_among(&[REFUSES, REFUSES]).await, (ClientOutcome::TargetUnreachable, 0));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_service_counts_as_not_listed_only_if_every_agent_says_so() {
+        assert_eq!(open_among(&[FORBIDS, FORBIDS]).await, (ClientOutcome::NotListed, 0));
+        assert_eq!(open_among(&[FORBIDS, ACCEPTS]).await, (ClientOutcome::Opened, 0));
+        assert_eq!(open_among(&[FORBIDS, REFUSES]).await, (ClientOutcome::TargetUnreachable, 0));
+        assert_eq!(open_among(&[REFUSES, FORBIDS]).await, (ClientOutcome::TargetUnreachable, 0));
+        assert_eq!(open_among(&[FORBIDS, SILENT]).await, (ClientOutcome::NoAgent, 10));
     }
 
     #[tokio::test(start_paused = true)]

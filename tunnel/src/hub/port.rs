@@ -1,27 +1,23 @@
-//! A cluster's port on the hub, where its clients connect.
-//!
-//! It listens only while an agent is connected. A proxy whose list of endpoints is stale is then
-//! refused at once, and tries another hub.
+//! A cluster on the hub: its tunnels, and the clients of its own port and of its named services.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use seedgate_core::End;
-use seedgate_core::backoff::Backoff;
 use seedgate_core::limits::{Account, Holder, Limits, Slot, Source};
 use seedgate_core::relay::watch_waiting;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::Shared;
 use super::outcomes::{ClientOutcome, HandshakeOutcome};
 use super::pool::Pool;
+use super::service::Service;
 use super::tunnel::Stream;
-use crate::counters::{CloseOutcome, ConnectionCount, Outcomes};
+use super::{Shared, listener};
+use crate::counters::{CloseOutcome, ConnectionCount, CountGuard, Outcomes};
 use crate::protocol::Notice;
 use crate::registry::Cluster;
+use crate::services::APISERVER;
 use crate::socket;
 
 /// The most tunnels of one cluster, from the end of the TLS handshake until the socket closes.
@@ -31,14 +27,13 @@ const MAX_AGENTS: usize = 16;
 /// The most connections to one cluster, so that it can't take all of the hub's descriptors.
 const MAX_CONNECTIONS: usize = 8192;
 
-/// The delays between attempts to bind a port that is taken.
-const FIRST_BIND_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_BIND_DELAY: Duration = Duration::from_secs(1);
+/// The most of those that lead to named services. The rest are kept for the apiserver.
+const MAX_SERVICE_CONNECTIONS: usize = MAX_CONNECTIONS / 2;
 
 pub(super) struct Port {
     id: String,
     pub(super) name: String,
-    number: u16,
+    pub(super) number: u16,
     pub(super) pool: Pool,
     /// What its agents are told. Each cluster has its own, so a change wakes no other's tunnels.
     pub(super) notice: watch::Sender<Notice>,
@@ -49,6 +44,9 @@ pub(super) struct Port {
     tunnel_account: Arc<Account>,
     /// The tunnels that have joined the pool, also those that have left it and finish their streams.
     pub(super) accepted_tunnels: ConnectionCount,
+    /// The clients of all of its named services.
+    service_connections: ConnectionCount,
+    /// What has become of the apiserver's clients.
     pub(super) clients: Outcomes<ClientOutcome>,
     pub(super) closes: Outcomes<CloseOutcome>,
     /// Cancelled when the cluster loses its access, or the hub is dropped.
@@ -59,7 +57,7 @@ impl Port {
     /// Starts the task that listens whenever the cluster has an agent.
     pub(super) fn open(cluster: &Cluster, shared: &Arc<Shared>) -> Arc<Self> {
         let port = Self::new(cluster, &shared.limits, shared.stop.child_token());
-        let serving = Arc::clone(&port).serve(Arc::clone(shared));
+        let serving = listener::serve(Arc::clone(&port), None, Arc::clone(shared));
         tokio::spawn(port.revoked.clone().run_until_cancelled_owned(serving));
         port
     }
@@ -115,65 +113,15 @@ impl Port {
             account: Arc::default(),
             tunnel_account: Arc::default(),
             accepted_tunnels: ConnectionCount::default(),
+            service_connections: ConnectionCount::default(),
             clients: Outcomes::default(),
             closes: Outcomes::default(),
             revoked,
         })
     }
 
-    async fn serve(self: Arc<Self>, shared: Arc<Shared>) {
-        let mut tunnels = self.pool.subscribe();
-        let mut listener = None;
-        // This is set from a failed bind until one succeeds.
-        let mut bind_backoff = None;
-        loop {
-            let agents = tunnels.borrow_and_update().len();
-            if agents == 0 {
-                listener = None;
-            } else if listener.is_none() {
-                listener = self.bind(&shared, &mut bind_backoff);
-            }
-            let reachable_agents = if listener.is_some() { agents } else { 0 };
-            self.report(reachable_agents as u32, &shared);
-
-            let accept = async {
-                match (&listener, &mut bind_backoff) {
-                    (Some(listener), _) => {
-                        while let Some((client, source)) = socket::accept(listener).await {
-                            self.admit_client(client, source);
-                        }
-                        std::future::pending().await
-                    }
-                    (None, Some(backoff)) if agents > 0 => sleep(backoff.next_delay()).await,
-                    (None, _) => std::future::pending().await,
-                }
-            };
-            tokio::select! {
-                _ = tunnels.changed() => {}
-                () = accept => {}
-            }
-        }
-    }
-
-    /// The first failure in a row is logged, and starts the back-off.
-    fn bind(&self, shared: &Shared, backoff: &mut Option<Backoff>) -> Option<TcpListener> {
-        match socket::listen(shared.bind, self.number) {
-            Ok(listener) => {
-                *backoff = None;
-                Some(listener)
-            }
-            Err(error) => {
-                if backoff.is_none() {
-                    tracing::warn!(cluster = self.name, "{error}");
-                    *backoff = Some(Backoff::new(FIRST_BIND_DELAY, LONGEST_BIND_DELAY));
-                }
-                None
-            }
-        }
-    }
-
     /// Publishes the number of agents that clients can reach through the port.
-    fn report(&self, agents: u32, shared: &Shared) {
+    pub(super) fn set_connected(&self, agents: u32, shared: &Shared) {
         let has_changed = shared.connected.send_if_modified(|connected| {
             // This is checked under the lock, so that no report can follow that of the revocation.
             if self.revoked.is_cancelled() {
@@ -194,43 +142,101 @@ impl Port {
         }
     }
 
-    fn admit_client(self: &Arc<Self>, client: TcpStream, source: Source) {
-        match self.holder(source).admit(Some(MAX_CONNECTIONS)) {
-            Ok(slot) => _ = tokio::spawn(Arc::clone(self).serve_client(client, slot)),
-            Err(End::RouteFull) => self.refuse(client, ClientOutcome::TooManyConnections),
-            Err(_) => self.refuse(client, ClientOutcome::HubFull),
+    /// Takes a client of `service`, or without one a client of the apiserver.
+    pub(super) fn admit_client(
+        self: &Arc<Self>,
+        client: TcpStream,
+        source: Source,
+        service: Option<&Arc<Service>>,
+    ) {
+        let port = Arc::clone(self);
+        let Some(service) = service else {
+            return match self.client_slot(source) {
+                Ok(slot) => _ = tokio::spawn(port.serve_apiserver(client, slot)),
+                Err(outcome) => refuse(client, outcome, &self.clients),
+            };
+        };
+        match self.service_slot(source) {
+            Ok(held) => _ = tokio::spawn(port.serve_named(Arc::clone(service), client, held)),
+            Err(outcome) => refuse(client, outcome, &service.clients),
         }
     }
 
-    async fn serve_client(self: Arc<Self>, client: TcpStream, slot: Slot) {
+    fn client_slot(&self, source: Source) -> Result<Slot, ClientOutcome> {
+        match self.holder(source).admit(Some(MAX_CONNECTIONS)) {
+            Ok(slot) => Ok(slot),
+            Err(End::RouteFull) => Err(ClientOutcome::TooManyConnections),
+            Err(_) => Err(ClientOutcome::HubFull),
+        }
+    }
+
+    /// The named services leave as many slots as they hold, both of the cluster's and of the hub's.
+    fn service_slot(&self, source: Source) -> Result<(Slot, CountGuard), ClientOutcome> {
+        let guard = self.service_connections.guard();
+        let connections = self.service_connections.get();
+        if connections > MAX_SERVICE_CONNECTIONS {
+            return Err(ClientOutcome::TooManyConnections);
+        }
+        if connections > self.limits.max_slots().saturating_sub(self.limits.slots()) {
+            return Err(ClientOutcome::HubFull);
+        }
+        Ok((self.client_slot(source)?, guard))
+    }
+
+    async fn serve_apiserver(self: Arc<Self>, client: TcpStream, slot: Slot) {
         // The wait is boxed, so that an open connection doesn't carry the memory of its opening.
-        let stream = match Box::pin(self.stream_for(&client, slot.holder())).await {
+        let opening = Box::pin(self.stream_for(APISERVER, &self.revoked, &client, slot.holder()));
+        let stream = match opening.await {
             Ok(stream) => stream,
-            Err(outcome) => return self.refuse(client, outcome),
+            Err(outcome) => return refuse(client, outcome, &self.clients),
         };
         self.clients.count(ClientOutcome::Opened);
         let end = stream.relay(client, slot.holder()).await;
         self.closes.count(end.into());
     }
 
+    async fn serve_named(
+        self: Arc<Self>,
+        service: Arc<Service>,
+        client: TcpStream,
+        (slot, _guard): (Slot, CountGuard),
+    ) {
+        let Service { name, removed, clients, .. } = &*service;
+        let stream = match Box::pin(self.stream_for(name, removed, &client, slot.holder())).await {
+            Ok(stream) => stream,
+            Err(outcome) => return refuse(client, outcome, clients),
+        };
+        clients.count(ClientOutcome::Opened);
+        // The relay is polled first, because it resets the client when it is dropped only if it has
+        // begun.
+        let outcome = tokio::select! {
+            biased;
+            end = stream.relay(client, slot.holder()) => end.into(),
+            () = removed.cancelled() => CloseOutcome::Reset,
+        };
+        self.closes.count(outcome);
+    }
+
     async fn stream_for(
         &self,
+        name: &str,
+        removed: &CancellationToken,
         client: &TcpStream,
         holder: &Holder,
     ) -> Result<Stream, ClientOutcome> {
         tokio::select! {
             biased;
-            opened = self.revoked.run_until_cancelled(self.pool.open_stream()) => {
+            opened = removed.run_until_cancelled(self.pool.open_stream(name)) => {
                 opened.unwrap_or(Err(ClientOutcome::NoAgent))
             }
             end = watch_waiting(client, holder, 0) => Err(ClientOutcome::Ended(end)),
         }
     }
+}
 
-    fn refuse(&self, client: TcpStream, outcome: ClientOutcome) {
-        self.clients.count(outcome);
-        socket::reset(client);
-    }
+fn refuse(client: TcpStream, outcome: ClientOutcome, clients: &Outcomes<ClientOutcome>) {
+    clients.count(outcome);
+    socket::reset(client);
 }
 
 #[cfg(test)]
@@ -239,19 +245,42 @@ mod tests {
 
     use seedgate_core::limits::Capacity;
     use tokio::io::AsyncReadExt;
+    use tokio::net::TcpListener;
 
     use super::*;
 
+    fn port(capacity: &Capacity) -> Arc<Port> {
+        let cluster = Cluster { id: "1".into(), name: "a".into(), port: 1, certificate: "".into() };
+        Port::new(&cluster, &Limits::new(capacity), CancellationToken::new())
+    }
+
+    #[test]
+    fn named_services_leave_half_of_the_slots_to_the_apiserver() {
+        let source = std::net::IpAddr::from([127, 0, 0, 1]).into();
+        for (slots_of_hub, half, outcome) in [
+            (None, 4096, ClientOutcome::TooManyConnections),
+            (Some(1000), 500, ClientOutcome::HubFull),
+        ] {
+            let mut capacity = Capacity::default();
+            capacity.slots = slots_of_hub;
+            let port = port(&capacity);
+            let mut flood = Vec::from_iter((0..10_000).flat_map(|_| port.service_slot(source)));
+            assert_eq!(flood.len(), half);
+            assert_eq!(port.service_slot(source).err(), Some(outcome));
+            assert!(port.client_slot(source).is_ok());
+            flood.pop();
+            assert!(port.service_slot(source).is_ok());
+        }
+    }
+
     #[tokio::test]
     async fn a_connection_over_the_cap_is_reset_and_counted_until_another_ends() {
-        let cluster = Cluster { id: "1".into(), name: "a".into(), port: 1, certificate: "".into() };
-        let port =
-            Port::new(&cluster, &Limits::new(&Capacity::default()), CancellationToken::new());
+        let port = port(&Capacity::default());
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let connect = async || {
             let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
             let (accepted, source) = socket::accept(&listener).await.unwrap();
-            port.admit_client(accepted, source);
+            port.admit_client(accepted, source, None);
             client
         };
         // Slots stand for all but the last, which would take too many descriptors.

@@ -4,6 +4,7 @@ use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 
+use futures::future::join;
 use http::StatusCode;
 use seedgate_core::http2::{self, Chunk, Driver};
 use seedgate_core::limits::Source;
@@ -11,10 +12,10 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio_rustls::server::TlsStream;
 
-use super::Shared;
 use super::outcomes::HandshakeOutcome;
 use super::port::Port;
 use super::tunnel::Tunnel;
+use super::{Shared, reports};
 use crate::counters::Outcome;
 use crate::heartbeat::{Activity, Monitored, PeerSilent};
 use crate::protocol::{MAX_FRAME, Notice};
@@ -94,7 +95,8 @@ fn tcp(stream: &TlsStream<Monitored>) -> &TcpStream {
     monitored.socket()
 }
 
-/// Sends the first notice, lets the port use the tunnel, and keeps the agent informed.
+/// Sends the first notice, lets the port use the tunnel, keeps the agent informed, and asks for
+/// its reports.
 ///
 /// It returns only if the agent doesn't take the first notice, with the outcome to count.
 async fn put_into_service(tunnel: &Arc<Tunnel>, port: &Port, shared: &Shared) -> HandshakeOutcome {
@@ -122,7 +124,7 @@ async fn put_into_service(tunnel: &Arc<Tunnel>, port: &Port, shared: &Shared) ->
         }
     };
     tokio::select! {
-        () = inform => {}
+        _ = join(inform, reports::keep_asking(tunnel, &port.pool)) => {}
         () = tunnel.going_away.cancelled() => {}
     }
     // The tunnel gets no new streams, and those that are open run to their end.

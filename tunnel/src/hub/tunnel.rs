@@ -2,13 +2,13 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
 use h2::client::SendRequest;
 use h2::{RecvStream, SendStream};
-use http::{Request, StatusCode};
+use http::{Request, Response, StatusCode};
 use seedgate_core::End;
 use seedgate_core::http2::{self, Chunk};
 use seedgate_core::limits::Holder;
@@ -19,7 +19,8 @@ use tokio_util::sync::CancellationToken;
 use super::outcomes::HandshakeOutcome;
 use crate::counters::{ConnectionCount, CountGuard};
 use crate::heartbeat::Activity;
-use crate::protocol::{Notice, TARGET};
+use crate::protocol::{self, Notice, Report};
+use crate::services::APISERVER;
 
 /// How long an agent has to answer the first notice.
 const FIRST_NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,6 +31,9 @@ pub(super) struct Tunnel {
     pub(super) activity: Activity,
     /// The streams that are open or being opened.
     pub(super) streams: ConnectionCount,
+    /// The notices and requests for a report that have no answer yet.
+    unanswered: ConnectionCount,
+    pub(super) report: Mutex<Arc<Report>>,
     /// Cancelled when the agent takes no more streams.
     pub(super) going_away: CancellationToken,
 }
@@ -47,10 +51,21 @@ pub(super) struct Stream {
 pub(super) enum OpenError {
     #[error("none of the agent's targets accepts")]
     TargetUnreachable,
+    #[error("the agent does not list the service")]
+    NotListed,
     #[error("the agent allows no more streams")]
     TooManyStreams,
     #[error(transparent)]
     Http2(#[from] h2::Error),
+}
+
+/// Why there is no report.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ReportError {
+    #[error("the agent makes no reports")]
+    Refused,
+    #[error("the request has failed")]
+    Failed,
 }
 
 impl Tunnel {
@@ -64,22 +79,26 @@ impl Tunnel {
             http2_session,
             activity,
             streams: ConnectionCount::default(),
+            unanswered: ConnectionCount::default(),
+            report: Mutex::default(),
             going_away: CancellationToken::new(),
         }
     }
 
-    pub(super) async fn open_stream(self: Arc<Self>) -> Result<Stream, OpenError> {
+    pub(super) async fn open_stream(self: Arc<Self>, name: &str) -> Result<Stream, OpenError> {
         let guard = self.streams.guard();
         // `h2` would queue a stream beyond the agent's limit, and keep it even once it is cancelled.
-        if self.streams.get() > self.requests.current_max_send_streams() {
+        if self.streams.get() + self.unanswered.get() > self.requests.current_max_send_streams() {
             return Err(OpenError::TooManyStreams);
         }
         self.http2_session.stream_begun();
-        let request = Request::connect(TARGET).body(()).expect("the target is a constant");
+        let request = protocol::connect_request(name);
         let (reply, send) = self.requests.clone().ready().await?.send_request(request, false)?;
         let reply = reply.await?;
-        if reply.status() != StatusCode::OK {
-            return Err(OpenError::TargetUnreachable);
+        match reply.status() {
+            StatusCode::OK => {}
+            StatusCode::FORBIDDEN if name != APISERVER => return Err(OpenError::NotListed),
+            _ => return Err(OpenError::TargetUnreachable),
         }
         Ok(Stream {
             send,
@@ -101,10 +120,17 @@ impl Tunnel {
 
     /// Returns the agent's answer, or `None` if the request fails.
     pub(super) async fn send_notice(&self, notice: &Notice) -> Option<StatusCode> {
-        let mut requests = self.requests.clone().ready().await.ok()?;
-        let (reply, _) = requests.send_request(notice.to_request()?, true).ok()?;
-        let reply = reply.await.ok()?;
+        let reply = self.ask(notice.to_request()?).await.ok()?;
         Some(reply.status())
+    }
+
+    /// It has no deadline, so an agent that never answers costs one stream and is not asked again.
+    pub(super) async fn ask_for_report(&self) -> Result<Report, ReportError> {
+        let reply = self.ask(Report::request()).await.map_err(|_| ReportError::Failed)?;
+        if reply.status() != StatusCode::OK {
+            return Err(ReportError::Refused);
+        }
+        Ok(Report::from_response(&reply))
     }
 
     /// Awaits the tunnel's `h2` connection.
@@ -121,6 +147,13 @@ impl Tunnel {
         })
         .await
     }
+
+    /// Sends a request without a body. The reply's stream is reset if a body follows it.
+    async fn ask(&self, request: Request<()>) -> Result<Response<()>, h2::Error> {
+        let _guard = self.unanswered.guard();
+        let (reply, _) = self.requests.clone().ready().await?.send_request(request, true)?;
+        Ok(reply.await?.map(drop))
+    }
 }
 
 impl Stream {
@@ -133,14 +166,21 @@ impl Stream {
 impl Tunnel {
     /// A tunnel in memory, to an agent that answers all requests with `status`, or none at all.
     pub(super) async fn to_agent(status: Option<StatusCode>) -> Arc<Self> {
+        Self::to_agent_with(move || status).await
+    }
+
+    /// Like [`Self::to_agent`], with a call of `status` for each request.
+    pub(super) async fn to_agent_with(
+        status: impl Fn() -> Option<StatusCode> + Send + 'static,
+    ) -> Arc<Self> {
         let (near, far) = tokio::io::duplex(1 << 16);
         tokio::spawn(async move {
             let mut connection = h2::server::handshake(far).await.unwrap();
             // Dropping a stream would reset it.
             let mut streams = Vec::new();
             while let Some(Ok((request, mut respond))) = connection.accept().await {
-                if let Some(status) = status {
-                    let response = http::Response::builder().status(status).body(()).unwrap();
+                if let Some(status) = status() {
+                    let response = Response::builder().status(status).body(()).unwrap();
                     respond.send_response(response, false).unwrap();
                 }
                 streams.push((request, respond));

@@ -7,8 +7,11 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair,
 };
+use seedgate_core::limits::Capacity;
 use seedgate_harness::{ports, wait};
-use seedgate_tunnel::files::{CA, CERTIFICATE, Files, KEY, REGISTRY};
+use seedgate_tunnel::files::{CA, CERTIFICATE, Files, KEY, REGISTRY, SERVICES};
+use seedgate_tunnel::reports::Reports;
+use seedgate_tunnel::services::{NamedService, ServiceRegistry};
 use seedgate_tunnel::{Agent, AgentSettings, Cluster, Hub, Registry};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -31,6 +34,16 @@ pub(crate) struct Fixture {
     pub(crate) hub: Hub,
     pub(crate) hub_address: SocketAddr,
     pub(crate) agent: Agent,
+}
+
+/// One cluster on one hub, with named services, and without an agent yet.
+pub(crate) struct Site {
+    pub(crate) ca: Ca,
+    pub(crate) cluster: Registration,
+    pub(crate) hub: Hub,
+    pub(crate) hub_address: SocketAddr,
+    /// The hub's files, other than its services.
+    pub(crate) files: Files,
 }
 
 impl Ca {
@@ -95,6 +108,52 @@ impl Fixture {
         let agent = Agent::start(settings(hub_address, targets), cluster.files.clone()).unwrap();
         until_agents(&hub, &cluster, 1).await;
         Self { ca, cluster, hub, hub_address, agent }
+    }
+}
+
+impl Site {
+    /// Each service is a name and a port on the hub.
+    pub(crate) async fn with_services(services: &[(&str, u16)]) -> Self {
+        Self::within(&Capacity::default(), services).await
+    }
+
+    pub(crate) async fn within(capacity: &Capacity, services: &[(&str, u16)]) -> Self {
+        let ca = Ca::new();
+        let cluster = ca.cluster("a");
+        let files = ca.hub_files(1, &[&cluster]);
+        let hub = Hub::within(capacity, &files, Some(Ipv4Addr::LOCALHOST.into())).unwrap();
+        let (listener, hub_address) = listen().await;
+        hub.listen(listener);
+        let site = Self { ca, cluster, hub, hub_address, files };
+        site.set_services(services);
+        site
+    }
+
+    pub(crate) fn set_services(&self, services: &[(&str, u16)]) {
+        let mut registry = ServiceRegistry::default();
+        for &(name, port) in services {
+            let cluster = self.cluster.entry.id.clone();
+            registry.services.push(NamedService { cluster, name: name.into(), port });
+        }
+        let files = with(&self.files, SERVICES, serde_json::to_string(&registry).unwrap());
+        self.hub.configure(&files).unwrap();
+    }
+
+    /// Connects one more agent. Its apiserver is an [`echo`] of the name `a`.
+    pub(crate) async fn agent(&self, version: &str, list: &[(&str, SocketAddr)]) -> Agent {
+        let before = self.hub.connected().borrow().values().sum::<u32>();
+        let settings = settings(self.hub_address, &[echo(b'a').await]);
+        let list = list.iter().map(|(name, address)| format!("{name}={address}").parse().unwrap());
+        let list = Vec::from_iter(list);
+        let files = self.cluster.files.clone();
+        let agent = Agent::with_services(&Capacity::default(), settings, &list, version, files);
+        until_agents(&self.hub, &self.cluster, before + 1).await;
+        agent.unwrap()
+    }
+
+    pub(crate) async fn until_reports(&self, holds: impl Fn(&Reports) -> bool) {
+        let mut reports = self.hub.reports();
+        wait::within("the reports are as expected", reports.wait_for(holds)).await.unwrap();
     }
 }
 

@@ -2,5 +2,7 @@
 
 mod failover;
 mod fixture;
+mod reports;
+mod services;
 mod streams;
 mod trust;
