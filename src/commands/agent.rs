@@ -10,7 +10,9 @@ use rustls::pki_types::ServerName;
 use seedgate_core::backoff::Backoff;
 use seedgate_core::config::Target;
 use seedgate_core::limits::Capacity;
+use seedgate_operator::tunnel::follow_version;
 use seedgate_tunnel::files::Files;
+use seedgate_tunnel::services::{self, ServiceTarget};
 use seedgate_tunnel::{Agent, AgentSettings, HttpProxy};
 
 use super::tunnel;
@@ -38,6 +40,9 @@ pub(crate) struct Args {
     /// [default: the apiserver of the pod's cluster]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     target: Vec<Target>,
+    /// A further service that the hubs may reach, by its name. Repeat a name for further addresses
+    #[arg(long, value_name = "NAME=HOST:PORT", value_delimiter = ',')]
+    service: Vec<ServiceTarget>,
     /// An HTTP or SOCKS proxy to reach the hubs through [default: by HTTPS_PROXY and NO_PROXY]
     // This is a string, because clap would quote a value that it refuses, password and all.
     #[arg(long, value_name = "URL", env = "SEEDGATE_HTTP_PROXY", hide_env_values = true)]
@@ -54,14 +59,22 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(args: &Args) -> anyhow::Result<()> {
     let settings = args.settings()?;
+    services::check_list(&args.service).context("cannot use --service")?;
     let mut signals = StopSignals::catch()?;
     let health_port = HealthPort::open(&args.common, &Descriptors::claim()?)?;
     let mut capacity = Capacity::default();
     capacity.memory = args.budget.resolve();
 
     let mut source = Source::open(&args.common)?;
+    let version = reported_version(env!("VERSION_WITH_COMMIT"));
     let start = |files: Files| {
-        let agent = Agent::within(&capacity, settings.clone(), files.clone())?;
+        let agent = Agent::with_services(
+            &capacity,
+            settings.clone(),
+            &args.service,
+            &version,
+            files.clone(),
+        )?;
         Ok((Arc::new(agent), files))
     };
     let (agent, stored) = tokio::select! {
@@ -70,10 +83,16 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
     };
     memory::watch_cgroup(agent.limits())?;
     health_port.report_on(TunnelEnd::Agent(Arc::clone(&agent)));
+    if let Source::Secret { client, .. } = &source {
+        let agent = Arc::clone(&agent);
+        tokio::spawn(follow_version(client.clone(), move |it| agent.set_kubernetes_version(it)));
+    }
+    let services: Vec<String> = args.service.iter().map(ServiceTarget::to_string).collect();
     let targets: Vec<&str> = settings.targets.iter().map(Target::as_str).collect();
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
         targets = targets.join(","),
+        services = services.join(","),
         max_buffer_memory = capacity.memory,
         "the agent has started"
     );
@@ -88,6 +107,11 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
     let drain = shutdown::until_idle(args.common.drain_timeout, is_idle);
     shutdown::graceful(Duration::ZERO, drain, signals.next()).await;
     Ok(())
+}
+
+/// Turns `1.2.3 (commit)` into `1.2.3+commit`.
+fn reported_version(with_commit: &str) -> String {
+    with_commit.trim_end_matches(')').replace(" (", "+")
 }
 
 /// Gives the agent new files, and stores the certificates that it gets from the hub.
@@ -190,4 +214,15 @@ fn own_apiserver() -> anyhow::Result<Target> {
     }
     let address = format!("{host}:{port}");
     address.parse().context("cannot use KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reported_version_has_the_commit_if_the_build_knows_it() {
+        assert_eq!(reported_version("0.2.0 (0123456789ab)"), "0.2.0+0123456789ab");
+        assert_eq!(reported_version("0.2.0"), "0.2.0");
+    }
 }

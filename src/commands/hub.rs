@@ -60,11 +60,12 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
     let listener = seedgate_core::bind(args.common.bind, args.port)?;
     hub.listen(TcpListener::from_std(listener)?);
     if let (Source::Secret { name, client, .. }, Some(pod)) = (&source, &args.pod) {
-        tokio::spawn(seedgate_operator::tunnel::report(
+        tokio::spawn(seedgate_operator::tunnel::report_with_agents(
             client.clone(),
             name.clone(),
             pod.clone(),
             hub.connected(),
+            hub.reports(),
         ));
     }
     health_port.report_on(TunnelEnd::Hub(Arc::clone(&hub)));

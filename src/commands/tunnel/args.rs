@@ -16,7 +16,7 @@ const MAX_DEFAULT_WORKERS: NonZero<usize> = NonZero::new(4).unwrap();
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Args {
-    /// The folder with ca.crt, tls.crt and tls.key, and for a hub clusters.json
+    /// The folder with ca.crt, tls.crt and tls.key, and for a hub clusters.json and services.json
     #[arg(
         long,
         value_name = "FOLDER",

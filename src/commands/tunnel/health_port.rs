@@ -2,12 +2,12 @@
 //!
 //! It opens before the files are there, so that a pod that waits for its Secret counts as live.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::sync::{Arc, OnceLock};
 
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
-use seedgate_core::metrics::Format;
+use seedgate_core::metrics::{Format, Writer};
 use seedgate_tunnel::{Agent, Hub};
 
 use super::args::Args;
@@ -21,6 +21,7 @@ pub(crate) struct HealthPort {
 }
 
 /// What the port reports on.
+#[derive(Clone)]
 pub(crate) enum TunnelEnd {
     Hub(Arc<Hub>),
     Agent(Arc<Agent>),
@@ -52,12 +53,22 @@ impl HealthPort {
     }
 
     fn metrics(&self) -> Reply {
-        let text = match self.started.get() {
-            Some(TunnelEnd::Hub(hub)) => hub.metrics(),
-            Some(TunnelEnd::Agent(agent)) => agent.metrics(),
-            None => return reply::text(StatusCode::SERVICE_UNAVAILABLE, NotReady::NoCertificate),
+        let Some(end) = self.started.get().cloned() else {
+            return reply::text(StatusCode::SERVICE_UNAVAILABLE, NotReady::NoCertificate);
         };
+        let text = Format::OpenMetrics.encode(move |out| end.write_metrics(out));
         reply::with(StatusCode::OK, Format::OpenMetrics.content_type(), text)
+    }
+}
+
+impl TunnelEnd {
+    fn write_metrics(&self, out: &mut Writer<'_>) -> fmt::Result {
+        let build = [("version", env!("CARGO_PKG_VERSION"))];
+        out.gauges("seedgate_build_info", "Always 1; the label names the build.", [(build, 1)])?;
+        match self {
+            Self::Hub(hub) => hub.write_metrics(out),
+            Self::Agent(agent) => agent.write_metrics(out),
+        }
     }
 }
 

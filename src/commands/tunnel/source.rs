@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use seedgate_operator::kube::client;
 use seedgate_operator::tunnel::SecretFiles;
-use seedgate_tunnel::files::{self, BadFile, CA, CERTIFICATE, Files, KEY, REGISTRY};
+use seedgate_tunnel::files::{self, BadFile, CA, CERTIFICATE, Files, KEY, REGISTRY, SERVICES};
 
 use super::args::Args;
 use crate::files::poll::Poller;
@@ -82,7 +82,7 @@ impl fmt::Display for Source {
 
 impl Folder {
     fn new(path: PathBuf) -> Self {
-        let paths = [CA, CERTIFICATE, KEY, REGISTRY].map(|name| path.join(name));
+        let paths = [CA, CERTIFICATE, KEY, REGISTRY, SERVICES].map(|name| path.join(name));
         Self { poller: Poller::new(paths.into()), path, last: None }
     }
 
