@@ -1,7 +1,8 @@
 //! seedgate alone, at the size of a large seed. Arguments choose among `storm`, `scrape`,
-//! `services`, `gateway`, `tenants` and `files`. docs/performance.md has the method.
+//! `services`, `gateway`, `tenants`, `files` and `fleet`. docs/performance.md has the method.
 
 mod files;
+mod fleet;
 mod gateway;
 mod scrape;
 mod services;
@@ -18,7 +19,9 @@ fn main() {
             std::env::args().skip(1).filter(|word| word != "--bench").collect();
         let wants = |name: &str| chosen.is_empty() || chosen.contains(&name.into());
         assert!(
-            ["storm", "scrape", "services", "gateway", "tenants", "files"].into_iter().any(wants),
+            ["storm", "scrape", "services", "gateway", "tenants", "files", "fleet"]
+                .into_iter()
+                .any(wants),
             "no such benchmark"
         );
         if wants("storm") {
@@ -38,6 +41,9 @@ fn main() {
         }
         if wants("files") {
             files::run().await;
+        }
+        if wants("fleet") {
+            fleet::run().await;
         }
     });
 }

@@ -2,6 +2,7 @@
 
 mod facts;
 mod flags;
+mod fleet;
 mod proxy;
 mod release;
 mod resources;

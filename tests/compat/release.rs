@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use seedgate_harness::process::{self, Output};
+use seedgate_kube_harness::fleet::Release;
 use tokio::process::Command;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +42,11 @@ impl Version {
 /// The folder with the release's files.
 pub(crate) fn tree() -> PathBuf {
     from_script("SEEDGATE_TEST_RELEASE_TREE")
+}
+
+/// The release, for a seed to run.
+pub(crate) fn released() -> Release {
+    Release { binary: from_script("SEEDGATE_TEST_RELEASE_BIN"), chart: tree().join("deploy/chart") }
 }
 
 fn from_script(variable: &str) -> PathBuf {

@@ -1232,6 +1232,8 @@ spec:
         x-kubernetes-validations:
         - message: "the name becomes a Service's: at most 63 lower-case letters, digits and '-', starting with a letter"
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
+        - message: each of spec.tunnel.services becomes the Service <cluster>-<name>, of at most 63 characters
+          rule: "!has(self.spec.tunnel) || !has(self.spec.tunnel.services) || self.spec.tunnel.services.all(it, size(self.metadata.name) + size(it.name) < 63)"
     served: true
     storage: true
     subresources:
@@ -1335,6 +1337,12 @@ spec:
                       maximum: 65535.0
                       minimum: 1.0
                       type: integer
+                    tunnelService:
+                      description: "For members behind a tunnel: the named service, which must have this port. By default, the\none that is called like the Service."
+                      maxLength: 32
+                      nullable: true
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
                   required:
                   - port
                   type: object

@@ -202,6 +202,8 @@ fn claim<K: Kind + Default>(owner: &impl Kind, name: &str, stored: Option<&K>) -
 fn plan<K: Kind>(name: &str, stored: Option<Arc<K>>, mut object: K) -> Plan<K> {
     object.meta_mut().name = Some(name.into());
     object.labels_mut().insert(OWNED_LABEL.into(), "true".into());
+    // The API server stores no empty map, so one would never equal the stored object.
+    object.meta_mut().annotations.take_if(|annotations| annotations.is_empty());
     match stored {
         None => Plan::Create(object),
         Some(stored) if *stored == object => Plan::Keep(stored),

@@ -4,4 +4,5 @@
 //! Everything here panics on failure, with a message that says what was expected.
 
 pub mod cluster;
+pub mod fleet;
 pub mod node;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::profiles;
-use super::seed::{Seed, by_connect, by_sni, forward, get, resource, until};
+use seedgate_kube_harness::fleet::{Seed, by_connect, by_sni, forward, get, resource, until};
 
 const EDGE: &str = "RemoteCluster edge";
 
@@ -280,6 +280,7 @@ async fn a_service_of_the_same_name_is_left_alone(seed: &Seed, remote: &Cluster)
 }
 
 async fn the_api_refuses_what_cannot_work(seed: &Seed) {
+    let named = |name: &str| json!({ "tunnel": { "services": [{ "name": name, "port": 80 }] } });
     let hub = |hub| json!({ "hub": hub });
     for (object, spec, cause) in [
         ("RemoteCluster a", json!({}), "exactly one of"),
@@ -294,6 +295,8 @@ async fn the_api_refuses_what_cannot_work(seed: &Seed) {
             json!({ "tunnel": {}, "hostnames": ["https://a.test"] }),
             "spec.hostnames[0]",
         ),
+        ("RemoteCluster a", named("apiserver"), "always carries"),
+        ("RemoteCluster a-name-of-thirty-one-characters", named(&"s".repeat(32)), "at most 63"),
         ("RemoteCluster a", json!({ "tunnel": {}, "allowFrom": ["office"] }), "must be a CIDR"),
         (
             "GlobalService a",

@@ -5,10 +5,9 @@ use std::fs;
 use rustix::process::Signal;
 use seedgate_harness::tunnel::Tunnel;
 use seedgate_harness::{process, proxy, wait};
+use seedgate_kube_harness::fleet::Release;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-
-use super::seed::seedgate;
 
 #[tokio::test]
 async fn both_ends_finish_their_connections_after_sigterm() {
@@ -103,4 +102,8 @@ async fn a_bad_start_names_its_cause() {
             "{done:?}"
         );
     }
+}
+
+fn seedgate() -> tokio::process::Command {
+    Release::current().command()
 }

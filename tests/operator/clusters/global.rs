@@ -11,15 +11,15 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use super::seed::{Seed, until};
+use seedgate_kube_harness::fleet::{Seed, until};
 
-const SHOP: &str = "GlobalService shop";
+pub(super) const SHOP: &str = "GlobalService shop";
 
 /// A cluster, and the load balancer of its Service, which answers with the cluster's name.
-struct Member {
-    cluster: Cluster,
+pub(super) struct Member {
+    pub(super) cluster: Cluster,
     balancer: JoinHandle<()>,
-    host: Host,
+    pub(super) host: Host,
 }
 
 #[test]
@@ -87,8 +87,7 @@ fn a_global_service_answers_from_both_members_and_fails_over() {
         answers_from(&["east", "west"]).await;
 
         // When it goes altogether, its endpoint is still published, and no connection fails.
-        west.balancer.abort();
-        west.balancer.await.unwrap_err();
+        west.stop_balancer().await;
         net::ip(&format!("link set {} down", west.host.link)).await;
         for _ in 0..30 {
             assert_eq!(ask().await.as_deref(), Some("east"));
@@ -101,22 +100,20 @@ fn a_global_service_answers_from_both_members_and_fails_over() {
 }
 
 impl Member {
-    async fn start(number: u8, name: &'static str) -> Self {
+    pub(super) async fn start(number: u8, name: &'static str) -> Self {
         let host = Host::start(number).await;
-        let listener = host.enter(|| TcpListener::bind((host.address, 80)).unwrap());
-        listener.set_nonblocking(true).unwrap();
-        let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-        let balancer = tokio::spawn(async move {
-            while let Ok((mut client, _)) = listener.accept().await {
-                _ = client.write_all(name.as_bytes()).await;
-            }
-        });
+        let balancer = answer_with(name, &host);
         let cluster =
             Cluster::start_with(Options { host: Some(&host), ..Options::default() }).await;
         Self { cluster, balancer, host }
     }
 
-    async fn announce(&self, ip: &str) {
+    pub(super) async fn stop_balancer(&mut self) {
+        self.balancer.abort();
+        (&mut self.balancer).await.unwrap_err();
+    }
+
+    pub(super) async fn announce(&self, ip: &str) {
         let status = json!({ "status": { "loadBalancer": { "ingress": [{ "ip": ip }] } } });
         self.cluster
             .kubectl(&format!("patch service front --subresource=status --type=merge -p {status}"))
@@ -124,7 +121,19 @@ impl Member {
     }
 }
 
-async fn members_are<const COUNT: usize>(seed: &Seed, reasons: [&str; COUNT]) -> Value {
+/// Answers each connection to port 80 of `host` with `name`.
+pub(super) fn answer_with(name: &'static str, host: &Host) -> JoinHandle<()> {
+    let listener = host.enter(|| TcpListener::bind((host.address, 80)).unwrap());
+    listener.set_nonblocking(true).unwrap();
+    let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            _ = client.write_all(name.as_bytes()).await;
+        }
+    })
+}
+
+pub(super) async fn members_are<const COUNT: usize>(seed: &Seed, reasons: [&str; COUNT]) -> Value {
     let holds = |shop: &Value| {
         shop["status"]["members"]
             .as_array()
@@ -139,7 +148,7 @@ async fn members_are<const COUNT: usize>(seed: &Seed, reasons: [&str; COUNT]) ->
 }
 
 /// Waits until 40 connections in a row succeed, and come from exactly these members.
-async fn answers_from(names: &[&str]) {
+pub(super) async fn answers_from(names: &[&str]) {
     let wanted: BTreeSet<_> = names.iter().map(|&name| Some(name.to_owned())).collect();
     wait::until(&format!("the answers come from {names:?}"), async || {
         let mut heard = BTreeSet::new();
@@ -152,7 +161,7 @@ async fn answers_from(names: &[&str]) {
 }
 
 /// Who answers one connection through the proxy.
-async fn ask() -> Option<String> {
+pub(super) async fn ask() -> Option<String> {
     let mut socket = TcpStream::connect((LOCAL, 8088)).await.ok()?;
     let mut reply = String::new();
     socket.write_all(b"CONNECT shop.default.svc.cluster.local:80 HTTP/1.1\r\n\r\n").await.ok()?;

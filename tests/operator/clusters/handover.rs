@@ -4,7 +4,7 @@ use seedgate_harness::{net, wait};
 use seedgate_kube_harness::cluster::Access;
 use serde_json::json;
 
-use super::seed::{Seed, forward};
+use seedgate_kube_harness::fleet::{Seed, forward};
 
 const EDGE: &str = "RemoteCluster edge";
 const SHOP: &str = "GlobalService shop";

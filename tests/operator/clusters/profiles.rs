@@ -7,7 +7,7 @@ use seedgate_harness::{process, tools, wait};
 use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 
-use super::seed::{Seed, get};
+use seedgate_kube_harness::fleet::{Seed, get};
 
 const PROFILES: &str = "/apis/multicluster.x-k8s.io/v1alpha1/namespaces/default/clusterprofiles";
 

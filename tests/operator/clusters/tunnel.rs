@@ -7,11 +7,11 @@ use std::time::Duration;
 use seedgate_harness::net::{self, LOCAL};
 use seedgate_harness::process::{self, Process};
 use seedgate_harness::{tools, wait};
+use seedgate_kube_harness::fleet::{
+    EDGE, HubPod, Nat, PROXY, by_connect, get, resource, secret_text, until,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use super::nat::{EDGE, HubPod, Nat, PROXY};
-use super::seed::{by_connect, get, resource, secret_text, seedgate, until};
 
 #[test]
 fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
@@ -28,17 +28,17 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
                 "{done:?}"
             );
         }
-        nat.set_hub(json!({})).await;
+        nat.seed.set_hub(json!({})).await;
         nat.seed.reports(PROXY, "CertificatesReady", "Issued").await;
         nat.seed.reports(PROXY, "HubReady", "Unavailable").await;
-        let mut first = nat.start_hub(1).await;
-        let second = nat.start_hub(2).await;
+        let mut first = nat.seed.start_hub(1).await;
+        let second = nat.seed.start_hub(2).await;
         nat.seed.reports(PROXY, "HubReady", "Available").await;
         nat.seed.reports(EDGE, "Ready", "NoAgent").await;
         the_hub_may_touch_only_its_own_two_objects(&nat).await;
 
-        nat.join().await;
-        let mut agents = [nat.start_agent().await, nat.start_agent().await];
+        let name = nat.join("edge").await;
+        let mut agents = [nat.start_agent(&name).await, nat.start_agent(&name).await];
         for hub in [&first, &second] {
             hub.until_metric(r#"seedgate_hub_agents{cluster="default/edge"} 2"#).await;
         }
@@ -46,7 +46,11 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
         nat.seed.kubectl_reaches(&by_connect(nat.remote.admin(), "edge"), "marker").await;
         sees_a_new_namespace(&nat, &watch(&nat).await, "watched").await;
-        until(&nat.seed, EDGE, |edge| edge["status"]["tunnel"]["agents"] == 2).await;
+        until(&nat.seed, EDGE, |edge| {
+            let status = &edge["status"];
+            status["tunnel"]["agents"] == 2 && status["version"].is_string()
+        })
+        .await;
         nat.seed.assert_a_restart_writes_nothing(&[]).await;
 
         // The hub's host vanishes without a word, and Kubernetes doesn't notice either.
@@ -63,7 +67,7 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         agents[0].kill().await;
         second.until_metric(r#"seedgate_hub_agents{cluster="default/edge"} 1"#).await;
         no_connection_fails(&nat).await;
-        let third = nat.start_hub(3).await;
+        let third = nat.seed.start_hub(3).await;
         assert_eq!(is_held_by(&nat, &[&second, &third]).await, port);
 
         // It is deleted and made again while the operator isn't looking.
@@ -79,7 +83,7 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         assert!(!nat.is_reachable().await);
 
         // The agent that is running takes the new key from its Secret.
-        nat.join().await;
+        assert_eq!(nat.join("edge").await, name);
         nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
 
         a_burst_of_clusters_takes_few_writes(&nat).await;
@@ -101,10 +105,10 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
 fn certificates_renew_under_traffic_also_with_a_new_ca() {
     net::isolated(async {
         let nat = Nat::start().await;
-        nat.set_hub(json!({ "additionalSANs": ["other.test", LOCAL] })).await;
+        nat.seed.set_hub(json!({ "additionalSANs": ["other.test", LOCAL] })).await;
         nat.seed.apply_resource(EDGE, json!({ "hostnames": ["edge.test"], "tunnel": {} })).await;
-        let (hub, ()) = tokio::join!(nat.start_hub(1), nat.join());
-        let mut agent = nat.start_agent().await;
+        let (hub, name) = tokio::join!(nat.seed.start_hub(1), nat.join("edge"));
+        let mut agent = nat.start_agent(&name).await;
         nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
         let watching = watch(&nat).await;
 
@@ -141,7 +145,7 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
         // A restarted agent has stored its renewals, and comes back. An expired one doesn't.
         agent.kill().await;
         nat.seed.reports(EDGE, "Ready", "NoAgent").await;
-        let mut command = seedgate();
+        let mut command = nat.seed.release.command();
         command.args([
             "agent",
             "--health-port=0",
@@ -151,7 +155,7 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
         let late = Process::start(
             command.arg(format!("--hub={LOCAL}:6443")).arg("--dir").arg(expired.path()),
         );
-        let _agent = nat.start_agent().await;
+        let _agent = nat.start_agent(&name).await;
         hub.until_metric("expired_certificate").await;
         late.until_output("expired").await;
         nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
@@ -161,6 +165,8 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
         nat.seed.kubectl("delete secret edge-agent").await;
         hub.until_metric("unknown_cluster").await;
         nat.seed.reports(EDGE, "Ready", "NoAgent").await;
+        // The CA has changed since the first join, and the agents still have their name.
+        assert_eq!(nat.join("edge").await, name);
     });
 }
 
@@ -173,7 +179,7 @@ async fn a_users_ca_takes_over(nat: &Nat) -> (TempDir, jiff::Timestamp) {
         "additionalSANs": ["other.test", LOCAL],
         "caSecretRef": { "name": "ours" },
     });
-    nat.set_hub(with_ca).await;
+    nat.seed.set_hub(with_ca).await;
     nat.seed.reports(PROXY, "CertificatesReady", "SecretNotFound").await;
     let key = openssl("genrsa -traditional 2048", "").await;
     let request = format!(
