@@ -3,7 +3,7 @@
 
 mod control;
 mod envoy;
-mod process;
+pub(crate) mod process;
 mod routes;
 mod traffic;
 
@@ -18,7 +18,8 @@ pub(crate) const FORMAT: Format = Format::Prometheus;
 /// The body of `/metrics`.
 pub(crate) fn native(state: Arc<ProxyState>) -> String {
     FORMAT.encode(move |out| {
-        process::write(out, &state)?;
+        process::write(out, state.started)?;
+        process::write_logs(out, &state)?;
         control::write(out, &state)?;
         traffic::write(out, &state.proxy)?;
         routes::write(out, &state.proxy.table())

@@ -1,6 +1,6 @@
 //! The series that every Prometheus client exports about its process, and the build.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, fs};
 
 use rustix::process::{Resource, getrlimit};
@@ -14,21 +14,12 @@ use crate::state::ProxyState;
 const STATM_SIZE: usize = 0;
 const STATM_RESIDENT: usize = 1;
 
-pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
+/// The series that every long-running command has.
+pub(crate) fn write(out: &mut Writer<'_>, started: SystemTime) -> fmt::Result {
     let build = [("version", env!("CARGO_PKG_VERSION"))];
     out.gauges("seedgate_build_info", "Always 1; the label names the build.", [(build, 1)])?;
-    out.counters(
-        "seedgate_log_lines_dropped",
-        "Lines lost because nothing read the log.",
-        [([("log", "access")], STDOUT.dropped()), ([("log", "process")], STDERR.dropped())],
-    )?;
-    out.counter(
-        "seedgate_log_lines_summarized",
-        "Connections that the access log counted in a summary.",
-        state.access_log.summarized(),
-    )?;
 
-    let started = state.started.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let started = started.duration_since(UNIX_EPOCH).unwrap_or_default();
     out.gauge("process_start_time_seconds", "The start, as Unix time.", started.as_secs_f64())?;
     let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
     out.counter("process_cpu_seconds", "User and system CPU time.", cpu.as_secs_f64())?;
@@ -44,6 +35,20 @@ pub(super) fn write(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
         }
     }
     Ok(())
+}
+
+/// The series of the proxy's logs.
+pub(super) fn write_logs(out: &mut Writer<'_>, state: &ProxyState) -> fmt::Result {
+    out.counters(
+        "seedgate_log_lines_dropped",
+        "Lines lost because nothing read the log.",
+        [([("log", "access")], STDOUT.dropped()), ([("log", "process")], STDERR.dropped())],
+    )?;
+    out.counter(
+        "seedgate_log_lines_summarized",
+        "Connections that the access log counted in a summary.",
+        state.access_log.summarized(),
+    )
 }
 
 /// A column of `statm`, in bytes.
