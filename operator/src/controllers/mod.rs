@@ -10,6 +10,9 @@ mod context;
 pub mod gateway;
 mod global_service;
 mod hub;
+// The command uses this one. It is not a stable interface.
+#[doc(hidden)]
+pub mod metrics;
 mod monitor;
 pub mod proxy;
 mod publish;

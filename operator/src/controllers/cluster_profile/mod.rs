@@ -41,6 +41,7 @@ use access_provider::Listeners;
 const REREAD_KUBECONFIG: Duration = Duration::from_secs(60);
 
 const QUEUE: reconcile::Config = reconcile::Config {
+    controller: "cluster_profile",
     debounce: Duration::from_millis(250),
     first_retry: Duration::from_millis(500),
     longest_retry: Duration::from_secs(60),
@@ -187,7 +188,7 @@ impl Controller {
                 self.reported.lock().unwrap().remove(&key);
                 requeue
             }
-            Err(cause) if cause.reason == Reason::Stale => Requeue::WithBackoff,
+            Err(cause) if cause.reason == Reason::Stale => Requeue::Stale,
             Err(cause) => {
                 self.log_if_new(&key, &cause);
                 Requeue::WithBackoff

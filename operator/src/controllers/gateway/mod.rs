@@ -39,6 +39,7 @@ use view::{Objects, View};
 const RESYNC: Duration = Duration::from_secs(60);
 
 const QUEUE: reconcile::Config = reconcile::Config {
+    controller: "gateway",
     debounce: Duration::from_millis(250),
     first_retry: Duration::from_secs(1),
     longest_retry: Duration::from_secs(30),

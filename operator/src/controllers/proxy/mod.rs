@@ -36,6 +36,7 @@ const RESYNC: Duration = Duration::from_secs(300);
 const REMEDY: &str = "Make the change in the Proxy.";
 
 const QUEUE: reconcile::Config = reconcile::Config {
+    controller: "proxy",
     // It gathers the bursts of a rollout, and slows a fight with another controller.
     debounce: Duration::from_millis(250),
     // No watch shows the end of some failures, such as a namespace that doesn't exist yet.
@@ -44,11 +45,13 @@ const QUEUE: reconcile::Config = reconcile::Config {
     concurrency: 8,
 };
 
+const CLEANUP_QUEUE: reconcile::Config = reconcile::Config { controller: "proxy_cleanup", ..QUEUE };
+
 /// Reconciles all Proxies until it is dropped. Those that name no image get `default_image`.
 pub async fn run(client: Client, default_image: String) {
     let controller = Controller { client: &client, default_image: &default_image };
     let queue = Queue::new(QUEUE);
-    let cleanup = Cleanup::new(&client, QUEUE, RESYNC);
+    let cleanup = Cleanup::new(&client, CLEANUP_QUEUE, RESYNC);
     tokio::select! {
         never = watches::run(&client, &queue, &cleanup) => match never {},
         never = queue.run(|key| controller.reconcile(key)) => match never {},

@@ -23,6 +23,8 @@ const SLOW_AFTER: Duration = Duration::from_millis(500);
 const NAME_RETRY: Duration = Duration::from_secs(10);
 
 const QUEUE: reconcile::Config = reconcile::Config {
+    // Each controller puts its own name here.
+    controller: "",
     debounce: Duration::from_millis(50),
     first_retry: Duration::from_millis(500),
     // The shortest certificates are renewed five seconds before they expire.
@@ -42,9 +44,10 @@ pub(super) struct Controller {
 }
 
 impl Controller {
-    pub(super) fn new() -> Self {
+    /// The metrics count its passes under the name `controller`.
+    pub(super) fn new(controller: &'static str) -> Self {
         Self {
-            queue: Queue::new(QUEUE),
+            queue: Queue::new(reconcile::Config { controller, ..QUEUE }),
             permits: Semaphore::new(CONCURRENCY),
             logged: Mutex::default(),
         }
@@ -85,7 +88,7 @@ impl Controller {
                 logged.remove(&key);
                 again.map_or(Requeue::Never, Requeue::After)
             }
-            Err(Cause { reason: Reason::Stale, .. }) => Requeue::WithBackoff,
+            Err(Cause { reason: Reason::Stale, .. }) => Requeue::Stale,
             // This shows in the resource's status.
             Err(Cause { reason: Reason::NameTaken, .. }) => Requeue::After(NAME_RETRY),
             Err(Cause { message, .. }) => {
@@ -109,7 +112,7 @@ mod tests {
 
     /// The time until a pass runs that is due after `hanging` others, which never end.
     async fn wait_behind(hanging: usize) -> Duration {
-        let controller = Controller::new();
+        let controller = Controller::new("test");
         for number in 0..hanging {
             controller.push(Key::new("hanging", &number.to_string()));
         }

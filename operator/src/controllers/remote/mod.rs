@@ -15,13 +15,14 @@ use super::context::Context;
 pub use super::context::Settings;
 use super::hub::Hubs;
 use super::monitor::Monitors;
-use super::{global_service, remote_cluster};
+use super::{global_service, metrics, remote_cluster};
 use controller::Controller;
 use dispatch::Dispatcher;
 
 /// Reconciles RemoteClusters, GlobalServices and hubs until it is dropped. Only the leader may.
 pub async fn run(client: kube::Client, settings: Settings) {
     let context = &Arc::new(Context::new(client, settings));
+    metrics::report_on(context);
     // On a partial view, a pass would delete the objects whose owners it can't see.
     while !context.is_synced() {
         context.changed.notified().await;
@@ -34,10 +35,10 @@ pub async fn run(client: kube::Client, settings: Settings) {
         context,
         hubs,
         members,
-        registries: Controller::new(),
-        hub_statuses: Controller::new(),
-        clusters: Controller::new(),
-        global_services: Controller::new(),
+        registries: Controller::new("hub"),
+        hub_statuses: Controller::new("hub_status"),
+        clusters: Controller::new("remote_cluster"),
+        global_services: Controller::new("global_service"),
     };
     let registries =
         dispatcher.registries.run(|key| async move { hubs.update_registry(context, &key).await });

@@ -4,6 +4,7 @@
 //! failed pass is repeated after a back-off. kube's `Controller` does the same, but only on top of
 //! kube's own watcher.
 
+pub(crate) mod passes;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,8 @@ use seedgate_core::backoff::Backoff;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use passes::Outcome;
+
 /// The keys that are to be reconciled. A controller that does all in one pass has the key `()`.
 pub(crate) struct Queue<K> {
     config: Config,
@@ -27,6 +30,8 @@ pub(crate) struct Queue<K> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Config {
+    /// The name under which the metrics count the passes.
+    pub(crate) controller: &'static str,
     /// How long after a change its pass starts. For a change that comes during a pass, the time
     /// counts from the end of that pass.
     pub(crate) debounce: Duration,
@@ -44,6 +49,8 @@ pub(crate) enum Requeue {
     After(Duration),
     /// The pass has failed.
     WithBackoff,
+    /// The pass has only met a cache that was behind. It backs off too, but counts as no failure.
+    Stale,
 }
 
 impl<K: Clone + Ord> Queue<K> {
@@ -63,6 +70,7 @@ impl<K: Clone + Ord> Queue<K> {
         reconcile: impl Fn(K) -> F,
     ) -> Infallible {
         let mut schedule = Schedule { config: self.config, entries: BTreeMap::new() };
+        passes::declare(self.config.controller);
         let mut running = FuturesUnordered::new();
         loop {
             let pushed = std::mem::take(&mut *self.pushed.lock().unwrap());
@@ -74,12 +82,25 @@ impl<K: Clone + Ord> Queue<K> {
                 // A change that came during a pass must be noted before that pass ends.
                 biased;
                 () = self.has_pushed.notified() => {}
-                Some((key, requeue)) = running.next() => schedule.finish(key, requeue),
+                Some((key, requeue)) = running.next() => {
+                    passes::count(self.config.controller, Requeue::outcome(requeue));
+                    schedule.finish(key, requeue);
+                }
                 key = schedule.start_next(), if has_room => {
                     let pass = reconcile(key.clone());
                     running.push(async move { (key, pass.await) });
                 }
             }
+        }
+    }
+}
+
+impl Requeue {
+    fn outcome(self) -> Outcome {
+        match self {
+            Self::Never | Self::After(_) => Outcome::Ok,
+            Self::WithBackoff => Outcome::Failed,
+            Self::Stale => Outcome::Stale,
         }
     }
 }
@@ -136,7 +157,7 @@ impl<K: Clone + Ord> Schedule<K> {
                 entry.backoff.reset();
                 Some(delay)
             }
-            Requeue::WithBackoff => Some(entry.backoff.next_delay()),
+            Requeue::WithBackoff | Requeue::Stale => Some(entry.backoff.next_delay()),
         };
         if let Some(delay) = delay {
             entry.state = State::Waiting { until: Instant::now() + delay };

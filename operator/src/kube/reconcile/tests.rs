@@ -4,6 +4,7 @@ use super::*;
 use crate::kube::fake_api::secs;
 
 const CONFIG: Config = Config {
+    controller: "test",
     debounce: Duration::from_secs(10),
     first_retry: Duration::from_secs(20),
     longest_retry: Duration::from_secs(160),
@@ -68,6 +69,7 @@ async fn a_requeue_comes_on_time_unless_a_change_comes_first() {
 #[tokio::test(start_paused = true)]
 async fn failures_back_off_until_a_pass_succeeds() {
     let mut outcomes = vec![Requeue::WithBackoff; 5];
+    outcomes[2] = Requeue::Stale;
     outcomes.extend([Requeue::After(secs(7)), Requeue::WithBackoff]);
     let passes = passes(&[(0, 'a')], 0, &outcomes).await;
 
@@ -82,4 +84,26 @@ async fn failures_back_off_until_a_pass_succeeds() {
 async fn keys_beyond_the_concurrency_wait_in_the_order_of_their_changes() {
     let pushes = [(0, 'd'), (1, 'c'), (2, 'b'), (3, 'a')];
     assert_eq!(passes(&pushes, 100, &[]).await, [(10, 'd'), (11, 'c'), (110, 'b'), (111, 'a')]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn passes_are_counted_by_their_outcome_from_zero_and_across_queues() {
+    let counts = || {
+        let counts = super::passes::counts().into_iter();
+        let own = counts.filter(|((controller, _), _)| *controller == "counted");
+        Vec::from_iter(own.map(|((_, outcome), count)| (outcome.as_str(), count)))
+    };
+    let run = async |outcomes: &[Requeue]| {
+        let queue = Queue::new(Config { controller: "counted", ..CONFIG });
+        let outcomes = Mutex::new(outcomes.iter());
+        let reconcile = |()| async { *outcomes.lock().unwrap().next().unwrap() };
+        queue.push(());
+        tokio::time::timeout(secs(1000), queue.run(reconcile)).await.unwrap_err();
+    };
+
+    run(&[Requeue::Never]).await;
+    assert_eq!(counts(), [("ok", 1), ("stale", 0), ("failed", 0)]);
+    let after = Requeue::After(secs(1));
+    run(&[Requeue::Stale, Requeue::WithBackoff, Requeue::Stale, after, Requeue::Never]).await;
+    assert_eq!(counts(), [("ok", 3), ("stale", 2), ("failed", 1)]);
 }
