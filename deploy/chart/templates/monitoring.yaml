@@ -1,23 +1,30 @@
 {{- if (.Values.podMonitor).enabled }}
 {{- $ports := include "seedgate.ports" . | fromYaml }}
+{{- $proxyPort := eq $ports.metrics $ports.health | ternary "health" "metrics" }}
+{{- range $component, $port := dict "proxy" $proxyPort "hub" "health" "operator" "health" }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: {{ .Release.Name | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "seedgate.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
+  name: {{ eq $component "proxy" | ternary $.Release.Name (printf "%s-%s" $.Release.Name $component) | quote }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "seedgate.labelsWith" (list $ $.Values.podMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
+      {{- if eq $component "operator" }}
+      {{- include "seedgate.selector" $ | nindent 6 }}
+      {{- else }}
       app.kubernetes.io/name: seedgate
-      app.kubernetes.io/component: proxy
+      app.kubernetes.io/component: {{ $component }}
+      {{- end }}
   podMetricsEndpoints:
-    - port: {{ eq $ports.metrics $ports.health | ternary "health" "metrics" }}
+    - port: {{ $port }}
       path: /metrics
-      {{- with .Values.podMonitor.interval }}
+      {{- with $.Values.podMonitor.interval }}
       interval: {{ quote . }}
       {{- end }}
+{{- end }}
 {{- end }}
 {{- if (.Values.prometheusRule).enabled }}
 ---

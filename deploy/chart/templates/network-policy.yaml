@@ -3,7 +3,7 @@
 {{- /* After `helm upgrade --reuse-values` from an older chart, the default of values.yaml is missing. */}}
 {{- $monitoring := dict "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" "monitoring")) }}
 {{- $scrapers := dig "metricsFrom" (list $monitoring) .Values.networkPolicy }}
-{{- /* Routes and clusters get ports at any time, so all but the metrics port are open. */}}
+{{- /* Routes, clusters and named services get ports at any time, so all but the metrics port are open. */}}
 {{- $guarded := dict "proxy" (eq $ports.metrics $ports.health | ternary 0 $ports.metrics | int) "hub" 8002 }}
 {{- range $component, $metrics := $guarded }}
 ---
@@ -44,7 +44,13 @@ metadata:
 spec:
   podSelector:
     matchLabels: {{- include "seedgate.selector" . | nindent 6 }}
-  # Only the kubelet connects to the operator, and no policy holds for the kubelet.
   policyTypes: [Ingress, Egress]
+  {{- /* The kubelet's probes need no rule, because no policy holds for the kubelet. */}}
+  {{- with $scrapers }}
+  ingress:
+    - ports:
+        - { protocol: TCP, port: 8002 }
+      from: {{- toYaml . | nindent 8 }}
+  {{- end }}
   egress: [{}]
 {{- end }}

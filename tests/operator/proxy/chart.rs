@@ -46,11 +46,23 @@ fn everything() -> Value {
     })
 }
 
-/// The Proxy's pod template, as the operator would write it.
-async fn pod_of(objects: &[Value]) -> Value {
+/// The pod template of one of the Proxy's Deployments, as the operator would write it.
+async fn pod_of(objects: &[Value], deployment: &str) -> Value {
     let printed = manifests("-f -", &find(objects, "Proxy", "one").to_string()).await;
     let installed: Vec<Value> = serde_saphyr::from_multiple(&printed.stdout).unwrap();
-    find(&installed, "Deployment", "one")["spec"]["template"].clone()
+    find(&installed, "Deployment", deployment)["spec"]["template"].clone()
+}
+
+fn selects(selector: &Value, pod: &Value) -> bool {
+    let mut labels = selector["matchLabels"].as_object().unwrap().iter();
+    labels.all(|(key, value)| pod["metadata"]["labels"][key] == *value)
+}
+
+/// The number of the pod's port that the PodMonitor with this spec names.
+fn scraped_port<'a>(monitor: &Value, pod: &'a Value) -> &'a Value {
+    let mut ports = pod["spec"]["containers"][0]["ports"].as_array().unwrap().iter();
+    let scraped = ports.find(|port| port["name"] == monitor["podMetricsEndpoints"][0]["port"]);
+    &scraped.unwrap()["containerPort"]
 }
 
 #[tokio::test]
@@ -78,7 +90,7 @@ async fn the_chart_passes_lint_and_refuses_unknown_values() {
 async fn labels_the_digest_and_the_placement_reach_their_objects() {
     let values = everything();
     let objects = render(values.clone()).await;
-    for object in objects.iter().chain([&pod_of(&objects).await]) {
+    for object in objects.iter().chain([&pod_of(&objects, "one").await]) {
         assert_eq!(object["metadata"]["labels"]["team"], "platform", "{object}");
     }
     let operator = &find(&objects, "Deployment", "one-operator")["spec"];
@@ -122,16 +134,11 @@ async fn the_monitor_and_the_policy_follow_the_metrics_port() {
         let mut values = everything();
         values["proxy"] = json!({ "spec": { "serve": serve } });
         let objects = render(values).await;
-        let pod = pod_of(&objects).await;
+        let pod = pod_of(&objects, "one").await;
         let monitor = &find(&objects, "PodMonitor", "one")["spec"];
         let policy = &find(&objects, "NetworkPolicy", "one-proxy")["spec"];
-        for selector in [&monitor["selector"], &policy["podSelector"]] {
-            let mut labels = selector["matchLabels"].as_object().unwrap().iter();
-            assert!(labels.all(|(key, value)| pod["metadata"]["labels"][key] == *value));
-        }
-        let mut ports = pod["spec"]["containers"][0]["ports"].as_array().unwrap().iter();
-        let scraped = ports.find(|port| port["name"] == monitor["podMetricsEndpoints"][0]["port"]);
-        assert_eq!(scraped.unwrap()["containerPort"], metrics);
+        assert!(selects(&monitor["selector"], &pod) && selects(&policy["podSelector"], &pod));
+        assert_eq!(scraped_port(monitor, &pod), metrics);
         assert_eq!(policy["ingress"][0], json!({ "ports": open }));
         let guarded = &policy["ingress"][1];
         assert_eq!(
@@ -143,6 +150,40 @@ async fn the_monitor_and_the_policy_follow_the_metrics_port() {
     // An empty `from` would admit everyone.
     let closed = render(json!({ "networkPolicy": { "enabled": true, "metricsFrom": [] } })).await;
     assert_eq!(find(&closed, "NetworkPolicy", "one-proxy")["spec"]["ingress"][1], Value::Null);
+    assert_eq!(find(&closed, "NetworkPolicy", "one-hub")["spec"]["ingress"][1], Value::Null);
+    assert_eq!(find(&closed, "NetworkPolicy", "one-operator")["spec"]["ingress"], Value::Null);
+}
+
+#[tokio::test]
+async fn scrapers_reach_the_hub_and_the_operator_and_anyone_reaches_the_clusters_ports() {
+    let scrapers = json!([{ "podSelector": { "matchLabels": { "app": "prometheus" } } }]);
+    let mut values = everything();
+    values["networkPolicy"]["metricsFrom"] = scrapers.clone();
+    values["proxy"] = json!({ "spec": { "hub": { "hostname": "hub.test" } } });
+    let objects = render(values).await;
+    let proxy = pod_of(&objects, "one").await;
+    let hub = pod_of(&objects, "one-hub").await;
+    let operator = &find(&objects, "Deployment", "one-operator")["spec"]["template"];
+
+    for (name, pod) in [("one-hub", &hub), ("one-operator", operator)] {
+        let monitor = find(&objects, "PodMonitor", name);
+        assert_eq!(monitor["metadata"]["labels"]["release"], "stack");
+        let monitor = &monitor["spec"];
+        assert_eq!(monitor["podMetricsEndpoints"][0]["interval"], "15s");
+        let selected = [&proxy, &hub, operator].map(|it| selects(&monitor["selector"], it));
+        assert_eq!(selected, [false, *pod == hub, pod == operator], "{name}");
+
+        let policy = &find(&objects, "NetworkPolicy", name)["spec"];
+        assert!(selects(&policy["podSelector"], pod));
+        let port = json!({ "protocol": "TCP", "port": scraped_port(monitor, pod) });
+        let last_rule = policy["ingress"].as_array().unwrap().last().unwrap();
+        assert_eq!(*last_rule, json!({ "ports": [port], "from": scrapers }));
+    }
+
+    // These hold the agents' port, and 10000 to 29999 for clusters and named services.
+    let range = |port, end| json!({ "protocol": "TCP", "port": port, "endPort": end });
+    let open = &find(&objects, "NetworkPolicy", "one-hub")["spec"]["ingress"][0];
+    assert_eq!(*open, json!({ "ports": [range(1, 8001), range(8003, 65535)] }));
 }
 
 /// `helm upgrade --reuse-values` takes the older chart's defaults. A null takes a default away too.
