@@ -1,5 +1,5 @@
 # Prometheus alert rules for seedgate. docs/troubleshooting.md has the remedy for each.
-# The replicas in one namespace count as one proxy.
+# The replicas in one namespace count as one proxy, one operator or one hub.
 groups:
   - name: seedgate-proxy
     rules:
@@ -119,3 +119,211 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.subject }} is not served as asked: {{ $labels.reason }}."
+
+  - name: seedgate-operator
+    rules:
+      # A proxy needs no operator, so only one that has been scraped in the last day is missed.
+      - alert: SeedgateOperatorAbsent
+        expr: |
+          max by (namespace) (present_over_time(seedgate_operator_leader[1d]))
+            unless max by (namespace) (seedgate_operator_leader)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No operator in {{ $labels.namespace }} is being scraped.
+
+      - alert: SeedgateOperatorHasNoLeader
+        expr: max by (namespace) (seedgate_operator_leader) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No operator in {{ $labels.namespace }} holds the Lease, so nothing is reconciled.
+
+      - alert: SeedgateOperatorCannotWatch
+        expr: |
+          max by (namespace) (seedgate_operator_watch_failing) == 1
+            or min by (namespace) (seedgate_operator_synced) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The operator in {{ $labels.namespace }} cannot read its resources.
+
+      # A failure that lasts is retried many times in five minutes. A single conflict is not.
+      - alert: SeedgateOperatorFailing
+        expr: sum by (namespace, controller) (increase(seedgate_operator_passes_total{outcome="failed"}[5m])) > 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Passes of the controller {{ $labels.controller }} keep failing.
+
+  - name: seedgate-hubs
+    rules:
+      - alert: SeedgateHubNotReady
+        expr: max by (namespace, proxy) (seedgate_proxy_condition{condition="HubReady"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No hub pod of {{ $labels.proxy }} is ready, so none of its clusters can be reached.
+
+      # An agent that is refused dials again every few seconds.
+      - alert: SeedgateHubRefusingAgents
+        expr: |
+          sum by (namespace, outcome) (
+            increase(seedgate_hub_handshakes_total{outcome=~"unknown_cluster|expired_certificate|bad_certificate|too_many_agents"}[5m])
+          ) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The hub in {{ $labels.namespace }} refuses agents: {{ $labels.outcome }}."
+
+      # As in SeedgateRouteRefusing, a new series on a pod that is not new counts with its whole value.
+      - alert: SeedgateHubFull
+        expr: |
+          sum by (namespace, instance) (
+            (
+              seedgate_hub_connections_total{outcome="hub_full"}
+                unless seedgate_hub_connections_total offset 5m
+                and ignoring (cluster, outcome) seedgate_hub_max_buffer_memory_bytes offset 5m
+            )
+            or increase(seedgate_hub_connections_total{outcome="hub_full"}[5m])
+            or increase(seedgate_hub_handshakes_total{outcome="hub_full"}[5m])
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The hub {{ $labels.instance }} turns connections away for lack of room.
+
+      - alert: SeedgateHubOutOfBufferMemory
+        expr: sum by (namespace, instance) (increase(seedgate_hub_buffer_memory_actions_total{action="reset"}[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The hub {{ $labels.instance }} resets stalled connections to keep its memory budget.
+
+  # A cluster has the series unready_since only if it has been ready before.
+  - name: seedgate-remote-clusters
+    rules:
+      # It is silent while SeedgateHubNotReady or the next alert reports the common cause.
+      - alert: SeedgateRemoteClusterNotReady
+        expr: |
+          max by (namespace, proxy, cluster, reason) (seedgate_remote_cluster_ready) == 0
+            and on (namespace, cluster) seedgate_remote_cluster_unready_since_timestamp_seconds
+            unless on (namespace, proxy) seedgate_proxy_condition{condition="HubReady"} == 0
+            unless on (namespace, proxy) (
+              count by (namespace, proxy) (seedgate_remote_cluster_unready_since_timestamp_seconds) >= 5
+                > sum by (namespace, proxy) (seedgate_remote_cluster_ready)
+            )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} is no longer ready: {{ $labels.reason }}."
+
+      - alert: SeedgateMostRemoteClustersNotReady
+        expr: |
+          count by (namespace, proxy) (seedgate_remote_cluster_unready_since_timestamp_seconds) >= 5
+            > sum by (namespace, proxy) (seedgate_remote_cluster_ready)
+            unless on (namespace, proxy) seedgate_proxy_condition{condition="HubReady"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $value }} clusters {{ with $labels.proxy }}on the hub of {{ . }}{{ else }}with a kubeconfig{{ end }}
+            are no longer ready.
+
+      # A cluster may be registered long before it joins, so this should page nobody.
+      - alert: SeedgateRemoteClustersNeverReady
+        expr: |
+          count by (namespace, reason) (
+            seedgate_remote_cluster_ready == 0
+              unless on (namespace, cluster) seedgate_remote_cluster_unready_since_timestamp_seconds
+          )
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Clusters that have never been ready, with the reason {{ $labels.reason }}: {{ $value }}."
+
+      # Agents that lose their tunnel hold a certificate with at least half of the lifetime left.
+      - alert: SeedgateRemoteClusterMayHaveToRejoin
+        expr: |
+          time() - max by (namespace, proxy, cluster) (seedgate_remote_cluster_unready_since_timestamp_seconds)
+            > on (namespace, proxy) group_left max by (namespace, proxy) (seedgate_proxy_certificate_lifetime_seconds) / 3
+            and on (namespace, cluster) seedgate_remote_cluster_agents == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} has had no tunnel for {{ $value | humanizeDuration }}, and its agents get no new certificate."
+
+      - alert: SeedgateNamedServiceNotReady
+        expr: |
+          max by (namespace, cluster, service, reason) (seedgate_remote_cluster_service_ready) == 0
+            and on (namespace, cluster) seedgate_remote_cluster_ready == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The service {{ $labels.service }} of {{ $labels.cluster }} is not ready: {{ $labels.reason }}."
+
+      - alert: SeedgateGlobalServiceNotReady
+        expr: max by (namespace, global_service, reason) (seedgate_global_service_ready) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The GlobalService {{ $labels.global_service }} is not ready: {{ $labels.reason }}."
+
+  # What is left of a certificate counts from the scrape, because a lifetime may be shorter than
+  # the scrape interval.
+  - name: seedgate-certificates
+    rules:
+      - alert: SeedgateCertificatesNotRenewed
+        expr: max by (namespace, proxy, reason) (seedgate_proxy_condition{condition="CertificatesReady"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No certificate of {{ $labels.proxy }} is issued or renewed: {{ $labels.reason }}."
+
+      # After a change of CA, the hub keeps its certificate until a quarter is left. The operator's
+      # last known lifetime is used, so that this fires while the operator is down.
+      - alert: SeedgateHubCertificateExpiring
+        expr: |
+          min by (namespace) (
+            seedgate_hub_certificate_expiry_timestamp_seconds
+              - timestamp(seedgate_hub_certificate_expiry_timestamp_seconds)
+          )
+          < min by (namespace) (
+            label_replace(last_over_time(seedgate_proxy_certificate_lifetime_seconds[6w]), "namespace", "$1", "proxy", "(.*)/.*")
+          ) / 6
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The certificate of a hub in {{ $labels.namespace }} has {{ $value | humanizeDuration }} left.
+
+      - alert: SeedgateAgentCertificatesExpiring
+        expr: |
+          min by (namespace, proxy) (
+            seedgate_remote_cluster_certificate_expiry_timestamp_seconds
+              - timestamp(seedgate_remote_cluster_certificate_expiry_timestamp_seconds)
+          )
+          < max by (namespace, proxy) (seedgate_proxy_certificate_lifetime_seconds) / 4
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The certificate of a cluster on the hub of {{ $labels.proxy }} has {{ $value | humanizeDuration }} left.
+
+      # cert-manager renews a CA when a third is left. No CA needs more notice than 90 days.
+      - alert: SeedgateCAExpiring
+        expr: |
+          min by (namespace, proxy) (
+            seedgate_proxy_ca_expiry_timestamp_seconds - timestamp(seedgate_proxy_ca_expiry_timestamp_seconds)
+              < clamp_max(seedgate_proxy_ca_lifetime_seconds / 4, 90 * 86400)
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The CA of {{ $labels.proxy }} has {{ $value | humanizeDuration }} left.
+
+  # A Prometheus in a remote cluster needs only this group.
+  - name: seedgate-agents
+    rules:
+      - alert: SeedgateAgentHasNoTunnel
+        expr: max by (namespace, instance) (seedgate_agent_hubs) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent {{ $labels.instance }} has no tunnel to a hub.

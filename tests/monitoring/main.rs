@@ -1,9 +1,12 @@
 //! The monitoring files and the status page, against real Prometheus, promtool and Chromium.
 
+mod dashboard;
+mod fleet;
 mod page;
 mod page_checks;
 mod prometheus;
 mod promtool;
+mod server;
 
 use std::path::{Path, PathBuf};
 

@@ -7,18 +7,14 @@ use std::time::Duration;
 use seedgate_harness::process::Process;
 use seedgate_harness::proxy::{self, Proxy};
 use seedgate_harness::traffic::{Backend, Client, Route, WAYS};
-use seedgate_harness::{net, ports, tools, wait};
+use seedgate_harness::{net, ports};
 use seedgate_kube_harness::cluster::Cluster;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{curl, list, read_yaml, repository};
-
-struct Prometheus {
-    port: u16,
-    _process: Process,
-    _folder: TempDir,
-}
+use crate::dashboard::Dashboard;
+use crate::repository;
+use crate::server::{Prometheus, discovered, pod_template};
 
 #[test]
 fn the_jobs_feed_both_dashboards_and_the_rules() {
@@ -35,7 +31,7 @@ fn the_jobs_feed_both_dashboards_and_the_rules() {
         let typo = json!({ "seedgate.io/max-connections": "many" });
         let broken = tenant(&cluster, "cluster-b", 30_002, dead, typo).await;
         let proxy = serve(&cluster).await;
-        let prometheus = Prometheus::start().await;
+        let prometheus = Prometheus::start(&pods()).await;
 
         let checks = async {
             prometheus.until("sum(up)", 2.0).await;
@@ -74,24 +70,15 @@ fn the_jobs_feed_both_dashboards_and_the_rules() {
 }
 
 async fn own_dashboard_has_data(prometheus: &Prometheus) {
-    let dashboard = std::fs::read(repository("deploy/monitoring/dashboard.json")).unwrap();
-    let dashboard: Value = serde_json::from_slice(&dashboard).unwrap();
-    let panels = list(&dashboard["panels"]).iter().filter(|panel| panel["type"] != "row");
-    let queries: Vec<_> = panels.flat_map(|panel| panel["targets"].as_array().unwrap()).collect();
-    assert!(queries.len() > 20);
-    for query in queries.iter().map(|target| target["expr"].as_str().unwrap()) {
-        for (namespace, route) in [(".*", ""), ("seedgate", "cluster-")] {
-            let query = query.replace("$namespace", namespace).replace("$route", route);
-            let query = query.replace("$__rate_interval", "1m");
-            wait::until(&format!("{query} has data"), async || {
-                prometheus.values(&query).await.iter().any(|value| value.is_finite())
-            })
-            .await;
-        }
-        let elsewhere = query.replace("$namespace", "other").replace("$__rate_interval", "1m");
-        assert_eq!(prometheus.values(&elsewhere).await, [0.0; 0], "{elsewhere}");
+    let dashboard = Dashboard::read();
+    assert!(dashboard.proxy_queries.len() > 20);
+    for query in &dashboard.proxy_queries {
+        query.has_data_only_in(prometheus, "seedgate", "cluster-").await;
     }
-    let variable = &dashboard["templating"]["list"][1]["query"];
+    for query in &dashboard.fleet_queries {
+        query.has_no_data(prometheus).await;
+    }
+    let variable = dashboard.namespace_variable;
     assert_eq!(variable, "label_values(seedgate_build_info, namespace)");
     prometheus.until("seedgate_build_info{namespace='seedgate'}", 1.0).await;
 }
@@ -182,65 +169,11 @@ async fn load(proxy: &Proxy, working: &Route, broken: &Route) -> Infallible {
     }
 }
 
-/// What pod discovery gives for a pod of the shipped Deployment: a target for each of its ports.
-fn discovered(name: &str, component: Option<&str>) -> Value {
+/// The shipped Deployment's pod, and one that differs only in its component, which no job wants.
+fn pods() -> Vec<Value> {
     let manifests = std::fs::read_to_string(repository("deploy/deployment/seedgate.yaml")).unwrap();
-    let objects: Vec<Value> = serde_saphyr::from_multiple(&manifests).unwrap();
-    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
-    let pod = &deployment["spec"]["template"];
-
-    let mut labels =
-        json!({ "__meta_kubernetes_namespace": "seedgate", "__meta_kubernetes_pod_name": name });
-    for kind in ["label", "annotation"] {
-        for (key, value) in pod["metadata"][format!("{kind}s")].as_object().unwrap() {
-            let key = key.replace(|character: char| !character.is_alphanumeric(), "_");
-            labels[format!("__meta_kubernetes_pod_{kind}_{key}")] = value.clone();
-        }
-    }
-    if let Some(component) = component {
-        labels["__meta_kubernetes_pod_label_app_kubernetes_io_component"] = component.into();
-    }
-    let ports = list(&pod["spec"]["containers"][0]["ports"]).iter();
-    let targets = ports.map(|port| format!("{}:{}", net::LOCAL, port["containerPort"]));
-    json!({ "targets": targets.collect::<Value>(), "labels": labels })
-}
-
-impl Prometheus {
-    async fn start() -> Self {
-        // Debian builds Prometheus without Kubernetes discovery. All after that step is as shipped.
-        let mut config = read_yaml("deploy/monitoring/scrape.yaml");
-        for job in config["scrape_configs"].as_array_mut().unwrap() {
-            let discovery = job.as_object_mut().unwrap().remove("kubernetes_sd_configs");
-            assert_eq!(discovery, Some(json!([{ "role": "pod" }])));
-            job["static_configs"] =
-                json!([discovered("proxy", None), discovered("hub", Some("hub"))]);
-        }
-        config["global"] = json!({ "scrape_interval": "1s", "evaluation_interval": "1s" });
-        config["rule_files"] = json!([repository("deploy/monitoring/alerts.yaml")]);
-        let folder = TempDir::new().unwrap();
-        let port = ports::free();
-        std::fs::write(folder.path().join("config.yaml"), config.to_string()).unwrap();
-
-        let mut command = tools::command("prometheus");
-        command
-            .current_dir(&folder)
-            .args(["--config.file=config.yaml", "--storage.tsdb.path=data"]);
-        let process = Process::start(command.arg(format!("--web.listen-address=127.0.0.1:{port}")));
-        let ready = async || matches!(proxy::get(port, "/-/ready").await, Some((200, _)));
-        wait::until("Prometheus is ready", ready).await;
-        Self { port, _process: process, _folder: folder }
-    }
-
-    async fn values(&self, query: &str) -> Vec<f64> {
-        let url = format!("http://127.0.0.1:{}/api/v1/query", self.port);
-        let reply = curl(&[&url, "--data-urlencode", &format!("query={query}")]).await;
-        assert_eq!(reply["status"], "success", "{query}: {reply}");
-        let samples = list(&reply["data"]["result"]).iter();
-        samples.map(|sample| sample["value"][1].as_str().unwrap().parse().unwrap()).collect()
-    }
-
-    async fn until(&self, query: &str, value: f64) {
-        wait::until(&format!("{query} is {value}"), async || self.values(query).await == [value])
-            .await;
-    }
+    let mut pod = pod_template(&manifests);
+    let proxy = discovered("seedgate", "proxy", &pod);
+    pod["metadata"]["labels"]["app.kubernetes.io/component"] = "other".into();
+    [proxy, discovered("seedgate", "other", &pod)].concat()
 }

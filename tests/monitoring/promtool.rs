@@ -9,7 +9,8 @@ use crate::{list, read_yaml, repository};
 
 const JOBS: &str = "deploy/monitoring/scrape.yaml";
 const RULES: &str = "deploy/monitoring/alerts.yaml";
-const TESTS: &str = "tests/monitoring/alerts.test.yaml";
+const PROXY_TESTS: &str = "tests/monitoring/alerts.test.yaml";
+const FLEET_TESTS: &str = "tests/monitoring/fleet.test.yaml";
 
 #[tokio::test]
 async fn the_native_metrics_pass_the_lint_whatever_a_route_is_called() {
@@ -31,7 +32,7 @@ async fn the_native_metrics_pass_the_lint_whatever_a_route_is_called() {
 }
 
 #[test]
-fn each_scrape_job_reads_the_same_with_the_other_left_out() {
+fn each_scrape_job_reads_the_same_with_the_others_left_out() {
     let text = std::fs::read_to_string(repository(JOBS)).unwrap();
     let (head, jobs) = text.split_once("scrape_configs:\n").unwrap();
     let alone = jobs.split("\n\n").map(|job| {
@@ -45,19 +46,28 @@ fn each_scrape_job_reads_the_same_with_the_other_left_out() {
 
 #[tokio::test]
 async fn each_alert_fires_in_a_unit_test_and_those_pass() {
-    for (words, file) in [(["check", "rules"], RULES), (["test", "rules"], TESTS)] {
+    for (verb, file) in [("check", RULES), ("test", PROXY_TESTS), ("test", FLEET_TESTS)] {
         let mut promtool = tools::command("promtool");
-        let done = process::output(promtool.args(words).arg(repository(file)), b"").await;
+        let done = process::output(promtool.args([verb, "rules"]).arg(repository(file)), b"").await;
         assert_eq!(done.code, Some(0), "{}{}", done.stdout, done.stderr);
     }
 
+    let fired = [tested(PROXY_TESTS, true), tested(FLEET_TESTS, true)].concat();
     let rules = read_yaml(RULES);
-    let tests = read_yaml(TESTS);
-    let cases = list(&tests["tests"]).iter().flat_map(|test| list(&test["alert_rule_test"]));
-    let firing = cases.filter(|case| !list(&case["exp_alerts"]).is_empty());
-    let fired: Vec<_> = firing.map(|case| &case["alertname"]).collect();
     assert!(!fired.is_empty());
     for rule in list(&rules["groups"]).iter().flat_map(|group| list(&group["rules"])) {
-        assert!(fired.contains(&&rule["alert"]), "no test makes {} fire", rule["alert"]);
+        assert!(fired.contains(&rule["alert"]), "no test makes {} fire", rule["alert"]);
     }
+    let silent = tested(FLEET_TESTS, false);
+    for alert in tested(FLEET_TESTS, true) {
+        assert!(silent.contains(&alert), "no test keeps {alert} silent");
+    }
+}
+
+/// The alerts that the tests in `file` expect to fire, or else to be silent.
+fn tested(file: &str, fires: bool) -> Vec<Value> {
+    let tests = read_yaml(file);
+    let cases = list(&tests["tests"]).iter().flat_map(|test| list(&test["alert_rule_test"]));
+    let chosen = cases.filter(|case| list(&case["exp_alerts"]).is_empty() != fires);
+    chosen.map(|case| case["alertname"].clone()).collect()
 }
