@@ -218,7 +218,8 @@ async fn start_hub(cluster: &Cluster) -> Pod {
 
 /// The seed joins itself, which saves a second apiserver.
 async fn start_agent(cluster: &Cluster) -> Pod {
-    let manifests = process::run(seedgate(cluster, "fleet").args(["join", "edge"])).await;
+    let service = format!("--service=db={}", cluster.address);
+    let manifests = process::run(seedgate(cluster, "fleet").args(["join", "edge", &service])).await;
     cluster.apply(&manifests).await;
     let template = pod_template(&manifests);
     let monitor = &read_yaml("deploy/monitoring/agent-pod-monitor.yaml")["spec"];
@@ -244,10 +245,14 @@ fn seedgate(cluster: &Cluster, namespace: &str) -> tokio::process::Command {
 
 /// Opens connections through the tunnel, since an outcome's series appears with its first use.
 async fn load(cluster: &Cluster) -> Infallible {
-    let edge = cluster.read(&object_path("RemoteCluster", "fleet", "edge")).await;
-    let port: u16 = serde_json::from_value(edge["status"]["tunnel"]["port"].clone()).unwrap();
+    let is_ready = |edge: &Value| edge["status"]["tunnel"]["services"][0]["ready"] == true;
+    let edge = cluster.until_object(&object_path("RemoteCluster", "fleet", "edge"), is_ready).await;
+    let tunnel = &edge["status"]["tunnel"];
+    let ports = [&tunnel["port"], &tunnel["services"][0]["port"]];
+    let [apiserver, service] = ports.map(|port| u16::try_from(port.as_u64().unwrap()).unwrap());
     loop {
-        let _open = TcpStream::connect((LOCAL, port)).await.unwrap();
+        let _to_apiserver = TcpStream::connect((LOCAL, apiserver)).await.unwrap();
+        let _to_service = TcpStream::connect((LOCAL, service)).await.unwrap();
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }

@@ -105,7 +105,11 @@ tests:
       - series: seedgate_hub_connections_total{namespace="ns", instance="a", cluster="f/a", outcome="no_agent"}
         values: 0+10x30
       - series: seedgate_hub_handshakes_total{namespace="ns", instance="b", outcome="hub_full"}
-        values: _x20 1+10x10
+        values: _x20 1+10x5
+      - series: seedgate_hub_service_connections_total{namespace="ns", instance="c", service="db", outcome="hub_full"}
+        values: _x33 1+10x5
+      - series: seedgate_hub_service_connections_total{namespace="ns", instance="c", service="db", outcome="not_listed"}
+        values: 0+10x40
       - series: seedgate_hub_buffer_memory_actions_total{namespace="ns", instance="a", action="slowed"}
         values: 0+10x30
       - series: seedgate_hub_buffer_memory_actions_total{namespace="ns", instance="a", action="reset"}
@@ -122,6 +126,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, namespace: ns, instance: b}
             exp_annotations: {summary: "The hub b turns connections away for lack of room."}
+      - eval_time: 35m
+        alertname: SeedgateHubFull
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: ns, instance: c}
+            exp_annotations: {summary: "The hub c turns connections away for lack of room."}
       - {eval_time: 9m, alertname: SeedgateHubOutOfBufferMemory, exp_alerts: []}
       - eval_time: 11m
         alertname: SeedgateHubOutOfBufferMemory

@@ -186,6 +186,7 @@ groups:
                 and ignoring (cluster, outcome) seedgate_hub_max_buffer_memory_bytes offset 5m
             )
             or increase(seedgate_hub_connections_total{outcome="hub_full"}[5m])
+            or increase(seedgate_hub_service_connections_total{outcome="hub_full"}[5m])
             or increase(seedgate_hub_handshakes_total{outcome="hub_full"}[5m])
           ) > 0
         labels: {severity: critical}
