@@ -76,7 +76,9 @@ impl Pool {
                 Some(answer) = answers.next() => match answer {
                     Ok(stream) => return Ok(stream),
                     Err(OpenError::TargetUnreachable) => refusal = Some(ClientOutcome::TargetUnreachable),
-                    Err(OpenError::NotListed) => refusal = refusal.or(Some(ClientOutcome::NotListed)),
+                    Err(OpenError::TooManyServiceStreams) => refusal = Some(ClientOutcome::TooManyConnections),
+                    // Any other refusal says more, since it may be from an agent that lists the name.
+                    Err(OpenError::NotListed) => _ = refusal.get_or_insert(ClientOutcome::NotListed),
                     Err(OpenError::TooManyStreams | OpenError::Http2(_)) => {}
                 },
                 () = sleep(HEDGE_DELAY) => {}
@@ -146,6 +148,21 @@ mod tests {
         assert_eq!(open_among(&[FORBIDS, REFUSES]).await, (ClientOutcome::TargetUnreachable, 0));
         assert_eq!(open_among(&[REFUSES, FORBIDS]).await, (ClientOutcome::TargetUnreachable, 0));
         assert_eq!(open_among(&[FORBIDS, SILENT]).await, (ClientOutcome::NoAgent, 10));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_tunnel_takes_192_streams_to_named_services_and_more_to_the_apiserver() {
+        let pool = Pool::default();
+        let tunnels = [Tunnel::to_agent(ACCEPTS).await, Tunnel::to_agent(ACCEPTS).await];
+        let _guards = tunnels.each_ref().map(|tunnel| pool.add(tunnel));
+        let mut streams = Vec::new();
+        for _ in 0..2 * 192 {
+            streams.push(pool.open_stream("web").await.unwrap());
+        }
+        assert_eq!(open(&pool).await, (ClientOutcome::TooManyConnections, 0));
+        let _apiserver = pool.open_stream("apiserver").await.unwrap();
+        streams.pop();
+        assert_eq!(open(&pool).await, (ClientOutcome::Opened, 0));
     }
 
     #[tokio::test(start_paused = true)]

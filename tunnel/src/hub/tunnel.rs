@@ -25,12 +25,18 @@ use crate::services::APISERVER;
 /// How long an agent has to answer the first notice.
 const FIRST_NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The most streams to named services on one tunnel. A stalled stream holds 128 KiB of the
+/// connection's window of 32 MiB, so a quarter of that always stays open for the apiserver.
+const MAX_SERVICE_STREAMS: usize = 192;
+
 pub(super) struct Tunnel {
     requests: SendRequest<Chunk>,
     http2_session: http2::Session,
     pub(super) activity: Activity,
     /// The streams that are open or being opened.
     pub(super) streams: ConnectionCount,
+    /// Those of them that lead to named services.
+    service_streams: ConnectionCount,
     /// The notices and requests for a report that have no answer yet.
     unanswered: ConnectionCount,
     pub(super) report: Mutex<Arc<Report>>,
@@ -44,6 +50,7 @@ pub(super) struct Stream {
     recv: RecvStream,
     http2_session: http2::Session,
     _guard: CountGuard,
+    _service_guard: Option<CountGuard>,
 }
 
 /// Why no stream was opened.
@@ -53,6 +60,8 @@ pub(super) enum OpenError {
     TargetUnreachable,
     #[error("the agent does not list the service")]
     NotListed,
+    #[error("the tunnel has no room for another stream to a named service")]
+    TooManyServiceStreams,
     #[error("the agent allows no more streams")]
     TooManyStreams,
     #[error(transparent)]
@@ -79,6 +88,7 @@ impl Tunnel {
             http2_session,
             activity,
             streams: ConnectionCount::default(),
+            service_streams: ConnectionCount::default(),
             unanswered: ConnectionCount::default(),
             report: Mutex::default(),
             going_away: CancellationToken::new(),
@@ -86,6 +96,11 @@ impl Tunnel {
     }
 
     pub(super) async fn open_stream(self: Arc<Self>, name: &str) -> Result<Stream, OpenError> {
+        let is_named = name != APISERVER;
+        let service_guard = is_named.then(|| self.service_streams.guard());
+        if is_named && self.service_streams.get() > MAX_SERVICE_STREAMS {
+            return Err(OpenError::TooManyServiceStreams);
+        }
         let guard = self.streams.guard();
         // `h2` would queue a stream beyond the agent's limit, and keep it even once it is cancelled.
         if self.streams.get() + self.unanswered.get() > self.requests.current_max_send_streams() {
@@ -97,7 +112,7 @@ impl Tunnel {
         let reply = reply.await?;
         match reply.status() {
             StatusCode::OK => {}
-            StatusCode::FORBIDDEN if name != APISERVER => return Err(OpenError::NotListed),
+            StatusCode::FORBIDDEN if is_named => return Err(OpenError::NotListed),
             _ => return Err(OpenError::TargetUnreachable),
         }
         Ok(Stream {
@@ -105,6 +120,7 @@ impl Tunnel {
             recv: reply.into_body(),
             http2_session: self.http2_session.clone(),
             _guard: guard,
+            _service_guard: service_guard,
         })
     }
 
