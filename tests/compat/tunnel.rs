@@ -1,12 +1,15 @@
 //! Hubs and agents of both versions, in every pairing.
 
 use std::fs;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
 
 use rustix::process::Signal;
 use seedgate_harness::pki::Ca;
-use seedgate_harness::traffic::{Backend, Peer};
-use seedgate_harness::tunnel::Tunnel;
+use seedgate_harness::traffic::{Backend, Echo, Peer};
+use seedgate_harness::tunnel::{Hub, Tunnel};
 use seedgate_harness::{proxy, wait};
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 use crate::facts::Facts;
@@ -35,6 +38,49 @@ async fn hub_and_agent_keep_their_metrics_and_log_fields() {
         "agent INFO [a tunnel is open].hub is a string",
     ]);
     released.assert_kept_in(&exercise(Current, Current).await);
+}
+
+#[tokio::test]
+async fn the_released_agent_refuses_a_named_service_and_serves_its_apiserver() {
+    let apiserver = Echo::start("a");
+    let hub = Hub::start(Current.command(), &["cluster"], "").await;
+    let [db] = hub.set_services(["db"]);
+    let agent = hub.agent(Released.command(), 0, apiserver.address).await;
+
+    let is_reset = async || {
+        let read = async { TcpStream::connect(db).await?.read_u8().await };
+        read.await.unwrap_err().kind() == ErrorKind::ConnectionReset
+    };
+    wait::until("the service's port is open, and resets its client", is_reset).await;
+    let refused = r#"seedgate_hub_service_connections_total{service="db",outcome="not_listed"}"#;
+    assert_eq!(hub.metric(refused).await, 1);
+    let forbidden = r#"seedgate_agent_connections_total{outcome="forbidden"} 1"#;
+    assert!(agent.metrics().await.contains(forbidden));
+    assert_reaches_apiserver(hub.clusters[0].address).await;
+    assert_eq!(hub.metric("seedgate_hub_handshakes_total").await, 1);
+}
+
+#[tokio::test]
+async fn the_released_hub_ignores_the_list_of_services() {
+    let apiserver = Echo::start("a");
+    let hub = Hub::start(Released.command(), &["cluster"], "").await;
+    let flags = format!("--hub={} --target={1} --service=db={1}", hub.address, apiserver.address);
+    let agent = hub.agent_with(Current.command(), 0, &flags).await;
+    let [db] = hub.set_services(["db"]);
+
+    // A new CA at the agent shows that the hub has read its folder since, and accepted it.
+    let trust = hub.ca.pem() + &Ca::new("next").pem();
+    hub.replace_file("ca.crt", &trust);
+    agent.process.until_output("the hub has sent a new certificate or CA").await;
+    assert!(!hub.process.stderr().contains("services.json"));
+    assert_eq!(TcpStream::connect(db).await.unwrap_err().kind(), ErrorKind::ConnectionRefused);
+    assert_reaches_apiserver(hub.clusters[0].address).await;
+}
+
+async fn assert_reaches_apiserver(address: SocketAddr) {
+    let mut client = Peer::tcp(TcpStream::connect(address).await.unwrap());
+    assert_eq!(client.rx.exact(2).await.unwrap(), b"a\n");
+    client.echoes(100_000).await.unwrap();
 }
 
 /// Takes a tunnel through all that its protocol does, and returns what its ends have shown.

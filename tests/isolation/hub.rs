@@ -137,3 +137,73 @@ async fn one_cluster_cannot_take_all_of_the_hubs_descriptors() {
     let _light = hub.agent(seedgate(""), 1, echo.address).await;
     assert_b_is_served(&hub).await;
 }
+
+#[tokio::test]
+async fn a_flood_on_a_named_service_leaves_descriptors_for_its_clusters_apiserver() {
+    let _turn = take_turn().await;
+    let hub = start("prlimit --nofile=250", "").await;
+    let sink = Sink::not_reading();
+    let echo = Echo::start("a");
+    let flags = format!(
+        "--hub={} --target={} --service=db={},web={1}",
+        hub.address, echo.address, sink.address
+    );
+    let agent = hub.agent_with(seedgate(""), 0, &flags).await;
+    let [db, web] = hub.set_services(["db", "web"]);
+    for address in [db, web] {
+        wait::until("the port is open", async || TcpStream::connect(address).await.is_ok()).await;
+    }
+    let mut client = Peer::tcp(TcpStream::connect(web).await.unwrap());
+    assert_eq!(client.rx.exact(2).await.unwrap(), b"a\n");
+
+    let _flood = hostile::stalled(db, &[], 400, false);
+    let full = r#"seedgate_hub_service_connections_total{service="db",outcome="hub_full"}"#;
+    wait::until("the rest are refused", async || hub.metric(full).await > 270).await;
+    let mut clients = Vec::new();
+    for _ in 0..50 {
+        let client = clients.push_mut(connect(&hub, 0).await);
+        assert_eq!(client.rx.exact(2).await.unwrap(), b"a\n");
+    }
+
+    assert_eq!(hub.metric("seedgate_build_info").await, 1);
+    let build = concat!("seedgate_build_info{version=\"", env!("CARGO_PKG_VERSION"), "\"} 1");
+    assert!(agent.metrics().await.contains(build));
+}
+
+#[tokio::test]
+#[ignore = "slow: scripts/test runs it"]
+async fn stalled_uploads_to_a_named_service_never_close_the_tunnels_window() {
+    let _turn = take_turn().await;
+    let hub = start("", "--max-buffer-memory=8Gi").await;
+    let sink = Sink::not_reading();
+    let echo = Echo::start("a");
+    let flags = format!(
+        "--hub={} --target={} --service=db={} --max-buffer-memory=8Gi",
+        hub.address, echo.address, sink.address
+    );
+    let agent = hub.agent_with(seedgate(""), 0, &flags).await;
+    let [db] = hub.set_services(["db"]);
+    wait::until("the port is open", async || TcpStream::connect(db).await.is_ok()).await;
+
+    let _flood = hostile::stalled(db, &[], 400, true);
+    let refused = r#"seedgate_hub_service_connections_total{outcome="too_many_connections"}"#;
+    wait::until("the rest are refused", async || hub.metric(refused).await >= 400 - 192).await;
+    hub.process.usage().until_idle().await;
+
+    // With the window closed, these bytes would pass only after a stalled stream had been reset.
+    let mut client = connect(&hub, 0).await;
+    assert_eq!(client.rx.exact(2).await.unwrap(), b"a\n");
+    client.echoes(1 << 20).await.unwrap();
+    assert!(!agent.metrics().await.contains("stalled"));
+}
+
+#[tokio::test]
+async fn an_agent_with_too_many_services_does_not_start() {
+    let list = Vec::from_iter((0..17).map(|number| format!("--service=s{number}=127.0.0.1:1")));
+    let mut agent = seedgate("");
+    agent.args(["agent", "--dir=.", "--hub=127.0.0.1:1", "--target=127.0.0.1:1"]).args(list);
+    let output = agent.output().await.unwrap();
+    assert!(!output.status.success());
+    let message = "cannot use --service: an agent can list at most 16 services, and these are 17";
+    assert!(String::from_utf8_lossy(&output.stderr).contains(message), "{output:?}");
+}

@@ -24,7 +24,8 @@ pub struct Hub {
     pub health: u16,
     /// Its clusters, in the order in which they were named.
     pub clusters: Vec<Cluster>,
-    ca: Ca,
+    /// Has signed all certificates.
+    pub ca: Ca,
     folder: TempDir,
 }
 
@@ -87,6 +88,26 @@ impl Hub {
         Self { process, address, health, clusters, ca, folder }
     }
 
+    /// Gives the first cluster services of these `names` in place of any others, and returns their
+    /// ports. The hub reads them a moment later.
+    pub fn set_services<const N: usize>(&self, names: [&str; N]) -> [SocketAddr; N] {
+        let addresses = names.map(|_| ports::free_address());
+        let entries = names
+            .iter()
+            .zip(addresses)
+            .map(|(name, address)| json!({ "cluster": "1", "name": name, "port": address.port() }));
+        let registry = json!({ "version": 1, "services": entries.collect::<Vec<_>>() });
+        self.replace_file("services.json", &registry.to_string());
+        addresses
+    }
+
+    /// Replaces a file by a rename, so that the hub never reads half of it.
+    pub fn replace_file(&self, name: &str, text: &str) {
+        let draft = self.folder.path().join("draft");
+        fs::write(&draft, text).unwrap();
+        fs::rename(draft, self.folder.path().join(name)).unwrap();
+    }
+
     /// Starts an agent of one of its clusters, and waits until that cluster's port is open.
     pub async fn agent(&self, seedgate: Command, cluster: usize, target: SocketAddr) -> Agent {
         self.agent_with(seedgate, cluster, &format!("--hub={} --target={target}", self.address))
@@ -119,6 +140,13 @@ impl Hub {
     pub async fn until_metric(&self, selector: &str, value: u64) {
         let what = format!("{selector} is {value}");
         wait::until(&what, async || self.metric(selector).await == value).await;
+    }
+}
+
+impl Agent {
+    /// The body of its `/metrics`.
+    pub async fn metrics(&self) -> String {
+        get(self.health, "/metrics").await.expect("the agent answers").1
     }
 }
 

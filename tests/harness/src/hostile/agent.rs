@@ -15,10 +15,14 @@ use super::{Flood, connect};
 
 /// `:status: 200`, from HPACK's static table.
 const OK: &[u8] = &[0x88];
+/// `:status: 400`.
+const BAD_REQUEST: &[u8] = &[0x8c];
 /// `GET https://a/`.
 const GET: &[u8] = &[0x82, 0x87, 0x84, 0x01, 1, b'a'];
 const END_STREAM: u8 = 1;
 const ACK: u8 = 1;
+/// The stream of the hub's first request.
+const FIRST_NOTICE: u32 = 1;
 
 /// One tunnel that the hub has accepted.
 pub struct Agent(TlsStream<TcpStream>);
@@ -45,7 +49,8 @@ impl Agent {
         self.0.flush().await
     }
 
-    /// Reads up to the next frame of this type, and returns its stream. It answers pings.
+    /// Reads up to the next frame of this type, and returns its stream. It answers pings, and
+    /// refuses to make a report.
     pub async fn next(&mut self, wanted: u8) -> io::Result<u32> {
         loop {
             let mut header = [0; 9];
@@ -53,8 +58,15 @@ impl Agent {
             let [high, middle, low, kind, flags, stream @ ..] = header;
             let mut payload = vec![0; u32::from_be_bytes([0, high, middle, low]) as usize];
             self.0.read_exact(&mut payload).await?;
+            let stream = u32::from_be_bytes(stream);
+            // Only a CONNECT leaves its stream open.
+            let asks_for_report =
+                kind == kind::HEADERS && flags & END_STREAM != 0 && stream != FIRST_NOTICE;
             match (kind, flags) {
-                _ if kind == wanted => return Ok(u32::from_be_bytes(stream)),
+                _ if asks_for_report => {
+                    self.send(&frame(kind, END_HEADERS | END_STREAM, stream, BAD_REQUEST)).await?;
+                }
+                _ if kind == wanted => return Ok(stream),
                 (kind::PING, 0) => self.send(&frame(kind, ACK, 0, &payload)).await?,
                 (kind::SETTINGS, 0) => self.send(&frame(kind, ACK, 0, &[])).await?,
                 _ => {}
