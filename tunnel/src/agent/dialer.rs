@@ -246,7 +246,7 @@ pub(super) mod tests {
             Err(io::Error::other(fails_after.to_string()))
         };
         let mut slow = Vec::new();
-        let raced = race(vec![2000, 10, 900], |it| attempt(it), |it| slow.push(it)).await;
+        let raced = race(vec![2000, 10, 900], attempt, |it| slow.push(it)).await;
         assert_eq!(raced.unwrap_err().to_string(), "2000");
         assert_eq!(*started.lock().unwrap(), [0, 250, 260]);
         assert_eq!(slow, [2000, 900]);
