@@ -76,4 +76,6 @@ fn targets(level: LevelFilter) -> Targets {
         .with_target("seedgate", level)
         // This module logs every failed request, and its callers already log each cause once.
         .with_target("kube_client::client::builder", LevelFilter::OFF)
+        // This one warns at each handshake for a kubeconfig with insecure-skip-tls-verify.
+        .with_target("kube_client::client::tls", level.min(LevelFilter::ERROR))
 }

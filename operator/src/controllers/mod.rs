@@ -2,11 +2,12 @@
 //!
 //! [`proxy`] installs each Proxy, and [`gateway`] creates one for each Gateway. [`remote`] runs
 //! the controllers for clusters that are hosted elsewhere: `hub`, `remote_cluster` and
-//! `global_service`. The other modules serve those three.
+//! `global_service`. [`cluster_profile`] publishes those clusters for other tools.
 
 mod access;
 pub mod cluster_profile;
 mod context;
+mod controller;
 pub mod gateway;
 mod global_service;
 mod hub;

@@ -8,7 +8,7 @@ use kube::api::DynamicObject;
 use super::component::NAME_LABEL;
 
 /// These annotations list the keys that came from the Proxy.
-const MANAGED_LABELS: &str = "seedgate.io/managed-labels";
+pub(crate) const MANAGED_LABELS: &str = "seedgate.io/managed-labels";
 const MANAGED_ANNOTATIONS: &str = "seedgate.io/managed-annotations";
 
 type Map = BTreeMap<String, String>;

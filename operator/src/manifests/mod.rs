@@ -26,7 +26,7 @@ use crate::api::proxy::{InvalidProxy, Proxy};
 use crate::api::{GlobalService, RemoteCluster};
 pub(crate) use component::{Component, INSTANCE_LABEL, NAME_LABEL, PART_OF_LABEL};
 pub use forward::Forwarders;
-pub(crate) use labels::update_metadata;
+pub(crate) use labels::{MANAGED_LABELS, update_metadata};
 pub use rbac::operator_rules;
 pub(crate) use workload::excludes_its_like;
 

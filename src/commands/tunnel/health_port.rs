@@ -4,6 +4,7 @@
 
 use std::fmt::{self, Display};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use http::{Request, StatusCode};
 use hyper::body::Incoming;
@@ -14,9 +15,11 @@ use super::args::Args;
 use crate::http::health::{self, Health};
 use crate::http::reply::{self, Reply};
 use crate::http::server;
+use crate::metrics::process;
 use crate::process::descriptors::Descriptors;
 
 pub(crate) struct HealthPort {
+    opened: SystemTime,
     started: OnceLock<TunnelEnd>,
 }
 
@@ -30,7 +33,7 @@ pub(crate) enum TunnelEnd {
 impl HealthPort {
     /// Opens the port, unless it is off. It says "not ready" until [`Self::report_on`] is called.
     pub(crate) fn open(args: &Args, descriptors: &Descriptors) -> anyhow::Result<Arc<Self>> {
-        let port = Arc::new(Self { started: OnceLock::new() });
+        let port = Arc::new(Self { opened: SystemTime::now(), started: OnceLock::new() });
         if args.health_port != 0 {
             let served = Arc::clone(&port);
             let answer = move |request| Arc::clone(&served).answer(request);
@@ -56,15 +59,17 @@ impl HealthPort {
         let Some(end) = self.started.get().cloned() else {
             return reply::text(StatusCode::SERVICE_UNAVAILABLE, NotReady::NoCertificate);
         };
-        let text = Format::OpenMetrics.encode(move |out| end.write_metrics(out));
+        let opened = self.opened;
+        let text = Format::OpenMetrics.encode(move |out| {
+            process::write(out, opened)?;
+            end.write_metrics(out)
+        });
         reply::with(StatusCode::OK, Format::OpenMetrics.content_type(), text)
     }
 }
 
 impl TunnelEnd {
     fn write_metrics(&self, out: &mut Writer<'_>) -> fmt::Result {
-        let build = [("version", env!("CARGO_PKG_VERSION"))];
-        out.gauges("seedgate_build_info", "Always 1; the label names the build.", [(build, 1)])?;
         match self {
             Self::Hub(hub) => hub.write_metrics(out),
             Self::Agent(agent) => agent.write_metrics(out),

@@ -9,7 +9,7 @@ mod profile;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -23,15 +23,15 @@ use serde::Deserialize;
 use tokio::sync::Notify;
 
 use super::access::ServerIdentity;
+use super::controller::{Controller, Outcome};
+use crate::api::RemoteCluster;
 use crate::api::proxy::Proxy;
-use crate::api::{Reason, RemoteCluster};
 use crate::kube::apply::Writer;
 use crate::kube::cache::Cache;
 use crate::kube::client::send;
 use crate::kube::conditions::Cause;
 use crate::kube::event;
 use crate::kube::object::Key;
-use crate::kube::reconcile::{self, Queue, Requeue};
 use crate::kube::watch::{Query, Update, follow};
 use crate::routes::digest::short_digest;
 use access_provider::Listeners;
@@ -39,14 +39,6 @@ use access_provider::Listeners;
 /// How often a kubeconfig is read again for its CA. A second watch of each Secret would hold a
 /// further connection for each cluster.
 const REREAD_KUBECONFIG: Duration = Duration::from_secs(60);
-
-const QUEUE: reconcile::Config = reconcile::Config {
-    controller: "cluster_profile",
-    debounce: Duration::from_millis(250),
-    first_retry: Duration::from_millis(500),
-    longest_retry: Duration::from_secs(60),
-    concurrency: 16,
-};
 
 /// Keeps a ClusterProfile for each RemoteCluster until it is dropped. Only the leader may.
 ///
@@ -59,38 +51,35 @@ pub async fn run(client: Client, expose_annotation_key: &str) {
         changed.notified().await;
     }
     let current_listeners = || Listeners::of_all(proxies.list(), expose_annotation_key);
-    let controller = Controller {
+    let profiles = Profiles {
         client,
-        queue: Queue::new(QUEUE),
+        controller: Controller::new("cluster_profile"),
         listeners: Mutex::new(current_listeners()),
         clusters: Mutex::default(),
         kind_is_served: AtomicBool::new(false),
-        reported: Mutex::default(),
     };
     let follow_proxies = async {
         loop {
             changed.notified().await;
-            controller.set_listeners(current_listeners());
+            profiles.set_listeners(current_listeners());
         }
     };
     tokio::select! {
         () = follow_proxies => {}
-        never = controller.follow_clusters() => match never {},
-        never = controller.follow_profiles() => match never {},
-        never = controller.queue.run(|key| controller.reconcile(key)) => match never {},
+        never = profiles.follow_clusters() => match never {},
+        never = profiles.follow_profiles() => match never {},
+        never = profiles.controller.run(|key| profiles.pass(key)) => match never {},
     }
 }
 
-struct Controller {
+struct Profiles {
     client: Client,
     /// A RemoteCluster and its profile have the same key.
-    queue: Queue<Key>,
+    controller: Controller,
     listeners: Mutex<Vec<Listeners>>,
     clusters: Mutex<BTreeSet<Key>>,
     /// Whether the profiles have been listed, and their definition has not been deleted since.
     kind_is_served: AtomicBool,
-    /// The failure of each key that was reported last, while it lasts.
-    reported: Mutex<BTreeMap<Key, Cause>>,
 }
 
 /// All that the watches read of an object.
@@ -113,7 +102,7 @@ impl Watched {
     }
 }
 
-impl Controller {
+impl Profiles {
     async fn follow_clusters(&self) -> Infallible {
         let apply = |update| match update {
             Update::Listed(keys, _) => {
@@ -124,11 +113,11 @@ impl Controller {
             }
             Update::Changed(key, Some(_), _) => {
                 self.clusters.lock().unwrap().insert(key.clone());
-                self.queue.push(key);
+                self.controller.push(key);
             }
             Update::Changed(key, None, _) => {
                 self.clusters.lock().unwrap().remove(&key);
-                self.queue.push(key);
+                self.controller.push(key);
             }
             _ => {}
         };
@@ -148,13 +137,13 @@ impl Controller {
                 }
                 self.push_clusters();
                 for key in owned {
-                    self.queue.push(key);
+                    self.controller.push(key);
                 }
             }
             Update::Changed(key, owned, _)
                 if owned.is_some() || self.clusters.lock().unwrap().contains(&key) =>
             {
-                self.queue.push(key);
+                self.controller.push(key);
             }
             Update::Failed(error) if error.code() == Some(404) => {
                 self.kind_is_served.store(false, Relaxed);
@@ -175,28 +164,14 @@ impl Controller {
 
     fn push_clusters(&self) {
         for key in &*self.clusters.lock().unwrap() {
-            self.queue.push(key.clone());
+            self.controller.push(key.clone());
         }
     }
 
-    async fn reconcile(&self, key: Key) -> Requeue {
+    async fn pass(&self, key: Key) -> Outcome {
         if !self.kind_is_served.load(Relaxed) {
-            return Requeue::Never;
+            return Ok(None);
         }
-        match self.pass(&key).await {
-            Ok(requeue) => {
-                self.reported.lock().unwrap().remove(&key);
-                requeue
-            }
-            Err(cause) if cause.reason == Reason::Stale => Requeue::Stale,
-            Err(cause) => {
-                self.log_if_new(&key, &cause);
-                Requeue::WithBackoff
-            }
-        }
-    }
-
-    async fn pass(&self, key: &Key) -> Result<Requeue, Cause> {
         let (namespace, name) = key.parts();
         let kind = profile::kind();
         let api = Api::namespaced_with(self.client.clone(), namespace, &kind);
@@ -211,17 +186,18 @@ impl Controller {
                 writer.delete(Preconditions { uid: stored.uid(), resource_version }).await?;
                 tracing::info!(kind = kind.kind, namespace, name, "deleted");
             }
-            return Ok(Requeue::Never);
+            return Ok(None);
         };
         if cluster.metadata.deletion_timestamp.is_some() {
-            return Ok(Requeue::Never);
+            return Ok(None);
         }
 
         let plan = match profile::plan(&cluster, stored) {
             Ok(plan) => plan,
             Err(taken) => {
+                // The watch shows when the name has become free.
                 self.report_taken(&cluster, &taken).await;
-                return Err(taken);
+                return Ok(None);
             }
         };
         let identity = self.server_identity(&cluster).await?;
@@ -234,10 +210,7 @@ impl Controller {
         if edited != *stored {
             writer.update_status(edited).await?;
         }
-        if cluster.spec.kubeconfig_secret_ref.is_some() {
-            return Ok(Requeue::After(REREAD_KUBECONFIG));
-        }
-        Ok(Requeue::Never)
+        Ok(cluster.spec.kubeconfig_secret_ref.is_some().then_some(REREAD_KUBECONFIG))
     }
 
     /// `None` if the kubeconfig is missing or broken, which the RemoteCluster's status reports.
@@ -255,9 +228,6 @@ impl Controller {
 
     async fn report_taken(&self, cluster: &RemoteCluster, cause: &Cause) {
         let key = Key::of(cluster);
-        if !self.log_if_new(&key, cause) {
-            return;
-        }
         let reason = cause.reason.to_string();
         let digest = short_digest(&[&cluster.uid().unwrap_or_default(), &cause.message]);
         let event = event::warning(cluster.object_ref(&()), &reason, &cause.message, &digest);
@@ -267,15 +237,5 @@ impl Controller {
         {
             tracing::warn!(cluster = key.as_str(), "cannot create an Event: {error}");
         }
-    }
-
-    /// Logs a failure once for as long as it lasts, and returns whether it has logged it now.
-    fn log_if_new(&self, key: &Key, cause: &Cause) -> bool {
-        let last = self.reported.lock().unwrap().insert(key.clone(), cause.clone());
-        let is_new = last.as_ref() != Some(cause);
-        if is_new {
-            tracing::warn!(cluster = key.as_str(), "{cause}");
-        }
-        is_new
     }
 }

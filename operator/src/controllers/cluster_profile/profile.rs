@@ -14,15 +14,13 @@ use crate::api::json::items;
 use crate::api::{ConditionType, Reason, RemoteCluster};
 use crate::kube::apply::Plan;
 use crate::kube::conditions::{self, Cause};
-use crate::manifests::{INSTANCE_LABEL, update_metadata};
+use crate::kube::owned::set_controller;
+use crate::manifests::{INSTANCE_LABEL, MANAGED_LABELS, update_metadata};
 
 /// The name of the cluster manager, and of its access provider.
 pub(super) const MANAGER: &str = "seedgate";
 
 const MANAGER_LABEL: &str = "x-k8s.io/cluster-manager";
-
-/// From this annotation, [`update_metadata`] learns which labels to remove.
-const MANAGED_LABELS: &str = "seedgate.io/managed-labels";
 
 const HEALTHY: &str = "ControlPlaneHealthy";
 
@@ -62,11 +60,7 @@ pub(super) fn plan(
     // The API server stores no empty map.
     edited.metadata.annotations.take_if(|annotations| annotations.is_empty());
     edited.data["spec"]["displayName"] = json!(name);
-    let owners = edited.owner_references_mut();
-    if !desired.owner_references().iter().all(|owner| owners.contains(owner)) {
-        owners.retain(|owner| !is_controller(owner));
-        owners.extend_from_slice(desired.owner_references());
-    }
+    set_controller(&mut edited, cluster);
     Ok(if edited == *stored { Plan::Keep(stored) } else { Plan::Update(edited) })
 }
 
@@ -119,11 +113,7 @@ fn describe(cluster: &RemoteCluster) -> DynamicObject {
     labels.insert(MANAGER_LABEL.into(), MANAGER.into());
     profile.metadata.labels = Some(labels);
 
-    if let Some(mut owner) = cluster.controller_owner_ref(&()) {
-        // Blocking the owner's deletion would take a further permission, for no gain.
-        owner.block_owner_deletion = None;
-        profile.owner_references_mut().push(owner);
-    }
+    set_controller(&mut profile, cluster);
     profile
 }
 

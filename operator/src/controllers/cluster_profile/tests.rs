@@ -3,6 +3,7 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::api::Reason;
 use crate::kube::apply::Plan;
 use crate::kube::fake_api::{FakeApi, Reply, secs};
 use crate::routes::annotations::DEFAULT_EXPOSE_KEY;

@@ -6,10 +6,10 @@ use std::convert::Infallible;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
 
-use super::controller::Controller;
 use crate::api::proxy::Proxy;
 use crate::api::{GlobalService, RemoteCluster};
 use crate::controllers::context::{Context, is_live};
+use crate::controllers::controller::Controller;
 use crate::controllers::global_service::Members;
 use crate::controllers::hub::{self, Hubs};
 use crate::controllers::publish;

@@ -6,18 +6,21 @@
 //! Each resource has passes of its own, and reads what it needs of the others from memory. So no
 //! pass waits for the write of another, and a revocation waits only for the hub's own Secret.
 
-mod controller;
 mod dispatch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::context::Context;
 pub use super::context::Settings;
+use super::controller::Controller;
 use super::hub::Hubs;
 use super::monitor::Monitors;
 use super::{global_service, metrics, remote_cluster};
-use controller::Controller;
 use dispatch::Dispatcher;
+
+/// A revocation may be waiting, and the shortest certificates last ten seconds.
+const LONGEST_REGISTRY_RETRY: Duration = Duration::from_secs(1);
 
 /// Reconciles RemoteClusters, GlobalServices and hubs until it is dropped. Only the leader may.
 pub async fn run(client: kube::Client, settings: Settings) {
@@ -35,7 +38,7 @@ pub async fn run(client: kube::Client, settings: Settings) {
         context,
         hubs,
         members,
-        registries: Controller::new("hub"),
+        registries: Controller::retrying_within("hub", LONGEST_REGISTRY_RETRY),
         hub_statuses: Controller::new("hub_status"),
         clusters: Controller::new("remote_cluster"),
         global_services: Controller::new("global_service"),

@@ -22,16 +22,11 @@ const SLOW_AFTER: Duration = Duration::from_millis(500);
 /// No watch shows that a name has become free, so the pass is repeated this often.
 const NAME_RETRY: Duration = Duration::from_secs(10);
 
-const QUEUE: reconcile::Config = reconcile::Config {
-    // Each controller puts its own name here.
-    controller: "",
-    debounce: Duration::from_millis(50),
-    first_retry: Duration::from_millis(500),
-    // The shortest certificates are renewed five seconds before they expire.
-    longest_retry: Duration::from_secs(3),
-    // A resource has one pass at a time, which waits for a permit.
-    concurrency: usize::MAX,
-};
+const DEBOUNCE: Duration = Duration::from_millis(50);
+
+/// The bounds of the back-off after failed passes. A thousand resources may be failing at once.
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
 /// How a pass has ended. A successful one may ask to be repeated after some time.
 pub(super) type Outcome = Result<Option<Duration>, Cause>;
@@ -46,8 +41,20 @@ pub(super) struct Controller {
 impl Controller {
     /// The metrics count its passes under the name `controller`.
     pub(super) fn new(controller: &'static str) -> Self {
+        Self::retrying_within(controller, LONGEST_RETRY)
+    }
+
+    pub(super) fn retrying_within(controller: &'static str, longest_retry: Duration) -> Self {
+        let config = reconcile::Config {
+            controller,
+            debounce: DEBOUNCE,
+            first_retry: FIRST_RETRY,
+            longest_retry,
+            // A resource has one pass at a time, which waits for a permit.
+            concurrency: usize::MAX,
+        };
         Self {
-            queue: Queue::new(reconcile::Config { controller, ..QUEUE }),
+            queue: Queue::new(config),
             permits: Semaphore::new(CONCURRENCY),
             logged: Mutex::default(),
         }
@@ -127,7 +134,7 @@ mod tests {
         };
         tokio::select! {
             never = controller.run(pass) => match never {},
-            () = has_run.notified() => started.elapsed() - QUEUE.debounce,
+            () = has_run.notified() => started.elapsed() - DEBOUNCE,
         }
     }
 
