@@ -1090,9 +1090,9 @@ spec:
                       type: object
                     maxItems: 16
                     type: array
-                    x-kubernetes-list-map-keys:
-                    - name
-                    x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: two services have the same name
+                      rule: self.all(a, self.exists_one(b, a.name == b.name))
                 type: object
             type: object
             x-kubernetes-validations:

@@ -80,7 +80,11 @@ pub(crate) struct Tunnel {
     /// What the tunnel carries beside the apiserver. The agents must list each name too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    // If this were a map, a server-side apply of `services: []` would remove all of `tunnel`.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self.all(a, self.exists_one(b, a.name == b.name))",
+        "message": "two services have the same name",
+    }]))]
     pub(crate) services: Vec<TunnelService>,
     /// The CA of the cluster's apiserver, in base64 as in a kubeconfig. Only a ClusterProfile uses it.
     #[serde(skip_serializing_if = "Option::is_none")]

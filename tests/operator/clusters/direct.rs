@@ -280,7 +280,11 @@ async fn a_service_of_the_same_name_is_left_alone(seed: &Seed, remote: &Cluster)
 }
 
 async fn the_api_refuses_what_cannot_work(seed: &Seed) {
-    let named = |name: &str| json!({ "tunnel": { "services": [{ "name": name, "port": 80 }] } });
+    let named = |names: &[&str]| {
+        let services: Value =
+            names.iter().map(|name| json!({ "name": name, "port": 80 })).collect();
+        json!({ "tunnel": { "services": services } })
+    };
     let hub = |hub| json!({ "hub": hub });
     for (object, spec, cause) in [
         ("RemoteCluster a", json!({}), "exactly one of"),
@@ -295,8 +299,9 @@ async fn the_api_refuses_what_cannot_work(seed: &Seed) {
             json!({ "tunnel": {}, "hostnames": ["https://a.test"] }),
             "spec.hostnames[0]",
         ),
-        ("RemoteCluster a", named("apiserver"), "always carries"),
-        ("RemoteCluster a-name-of-thirty-one-characters", named(&"s".repeat(32)), "at most 63"),
+        ("RemoteCluster a", named(&["apiserver"]), "always carries"),
+        ("RemoteCluster a", named(&["b", "b"]), "the same name"),
+        ("RemoteCluster a-name-of-thirty-one-characters", named(&[&"s".repeat(32)]), "at most 63"),
         ("RemoteCluster a", json!({ "tunnel": {}, "allowFrom": ["office"] }), "must be a CIDR"),
         (
             "GlobalService a",

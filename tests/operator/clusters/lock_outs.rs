@@ -25,10 +25,15 @@ fn a_second_join_a_pruned_proxy_and_a_restore_lock_nobody_out() {
 
         let agents = a_second_join_leaves_the_first_agents_alone(&nat, &name).await;
         let hub = the_ca_outlives_its_proxy(&mut nat, hub).await;
-        let (mut nat, hub) = a_new_seed_is_restored_from_a_backup(nat, hub).await;
+        let backup = TempDir::new().unwrap();
+        let (mut nat, hub) = a_new_seed_is_restored_from_a_backup(nat, hub, &backup).await;
         hanging_writes_hold_up_no_revocation(&nat, &agents[1]).await;
         a_deletion_still_ends_access_after_a_restore(&mut nat, &hub).await;
         starting_over_is_explicit(&nat, &agents[0]).await;
+
+        // The seed now has a new CA and a new key, as after a restore in the wrong order.
+        follow_the_manual(&nat.seed, "Restoring", &backup).await;
+        kubectl_reaches_both(&nat).await;
     });
 }
 
@@ -72,9 +77,12 @@ async fn the_ca_outlives_its_proxy(nat: &mut Nat, hub: HubPod) -> HubPod {
 }
 
 /// The commands are those of the manual. The published objects come back too, without their owners.
-async fn a_new_seed_is_restored_from_a_backup(nat: Nat, hub: HubPod) -> (Nat, HubPod) {
-    let folder = TempDir::new().unwrap();
-    follow_the_manual(&nat.seed, "Making a backup", &folder).await;
+async fn a_new_seed_is_restored_from_a_backup(
+    nat: Nat,
+    hub: HubPod,
+    folder: &TempDir,
+) -> (Nat, HubPod) {
+    follow_the_manual(&nat.seed, "Making a backup", folder).await;
     let former_uid = get(&nat.seed, EDGE).await["metadata"]["uid"].take();
     let mut published = Vec::new();
     for object in ["Service edge", "EndpointSlice edge.api.ipv4"] {
@@ -90,7 +98,7 @@ async fn a_new_seed_is_restored_from_a_backup(nat: Nat, hub: HubPod) -> (Nat, Hu
     for object in &published {
         seed.apply_object(object).await;
     }
-    follow_the_manual(&seed, "Restoring", &folder).await;
+    follow_the_manual(&seed, "Restoring", folder).await;
     // The spare Proxy is the older one this time.
     seed.apply_resource("Proxy default/a-spare", json!({ "hub": { "hostname": "spare.test" } }))
         .await;
@@ -109,7 +117,7 @@ async fn a_new_seed_is_restored_from_a_backup(nat: Nat, hub: HubPod) -> (Nat, Hu
 async fn hanging_writes_hold_up_no_revocation(nat: &Nat, second_agent: &Process) {
     const SLOW: usize = 20;
     let seed = &nat.seed;
-    let _webhook = TcpListener::bind((LOCAL, 9443)).await.unwrap();
+    let webhook = TcpListener::bind((LOCAL, 9443)).await.unwrap();
     seed.create_namespace("slow").await;
     seed.apply(&format!(
         "
@@ -126,10 +134,15 @@ webhooks:
     timeoutSeconds: 30"
     ))
     .await;
-    let trial = format!("{}?dryRun=All&timeout=1s", collection_path("Secret", "slow"));
+    let trial = format!("{}?dryRun=All", collection_path("Secret", "slow"));
     let sample = json!({ "metadata": { "name": "sample" } });
-    let hangs = async || seed.request(Method::POST, &trial, sample.clone()).await.is_err();
-    wait::until("the webhook is in force", hangs).await;
+    let is_called = async || {
+        tokio::select! {
+            _ = seed.request(Method::POST, &trial, sample.clone()) => false,
+            _ = webhook.accept() => true,
+        }
+    };
+    wait::until("the webhook is in force", is_called).await;
 
     for number in 0..SLOW {
         seed.apply_object(&resource(

@@ -128,7 +128,7 @@ async fn a_global_service_fails_over_both_ways(
         assert_eq!(ask().await.as_deref(), Some("edge"));
     }
     members_are(&nat.seed, ["Serving", "Serving"]).await;
-    nat.seed.apply_resource(EDGE, json!({ "tunnel": {} })).await;
+    nat.seed.apply_resource(EDGE, json!({ "tunnel": { "services": [] } })).await;
     members_are(&nat.seed, ["Serving", "NoKubeconfig"]).await;
 }
 
