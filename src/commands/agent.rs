@@ -83,7 +83,10 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
     };
     memory::watch_cgroup(agent.limits())?;
     health_port.report_on(TunnelEnd::Agent(Arc::clone(&agent)));
-    if let Source::Secret { client, .. } = &source {
+    // A target may be the apiserver of another cluster than the one that holds the Secret.
+    if let Source::Secret { client, .. } = &source
+        && args.target.is_empty()
+    {
         let agent = Arc::clone(&agent);
         tokio::spawn(follow_version(client.clone(), move |it| agent.set_kubernetes_version(it)));
     }

@@ -185,9 +185,10 @@ async fn create_resources(cluster: &Cluster) {
         "proxy": "seed/missing", "hub": "", "serverName": "", "image": "", "port": 10_000,
         "agents": 0, "services": [{ "name": "db", "ready": false, "reason": "NoAgent" }],
     });
-    for (name, status) in
-        [("lost", json!({ "version": ODD_VERSION })), ("waiting", json!({ "tunnel": tunnel }))]
-    {
+    for (name, status) in [
+        ("lost", json!({ "version": ODD_VERSION, "hasBeenReady": true })),
+        ("waiting", json!({ "tunnel": tunnel })),
+    ] {
         let path = format!("{}/status", object_path("RemoteCluster", "fleet", name));
         cluster.request(Method::PATCH, &path, json!({ "status": status })).await.unwrap();
     }

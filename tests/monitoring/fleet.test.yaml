@@ -100,14 +100,18 @@ tests:
     input_series:
       - series: seedgate_hub_max_buffer_memory_bytes{namespace="ns", instance="a"}
         values: 1000x30
+      - series: seedgate_hub_max_buffer_memory_bytes{namespace="ns", instance="b"}
+        values: 1000x40
+      - series: seedgate_hub_max_buffer_memory_bytes{namespace="ns", instance="c"}
+        values: 1000x40
       - series: seedgate_hub_connections_total{namespace="ns", instance="a", cluster="f/a", outcome="hub_full"}
         values: _x10 3x20
       - series: seedgate_hub_connections_total{namespace="ns", instance="a", cluster="f/a", outcome="no_agent"}
         values: 0+10x30
       - series: seedgate_hub_handshakes_total{namespace="ns", instance="b", outcome="hub_full"}
-        values: _x20 1+10x5
+        values: _x20 7x5
       - series: seedgate_hub_service_connections_total{namespace="ns", instance="c", service="db", outcome="hub_full"}
-        values: _x33 1+10x5
+        values: _x33 7x5
       - series: seedgate_hub_service_connections_total{namespace="ns", instance="c", service="db", outcome="not_listed"}
         values: 0+10x40
       - series: seedgate_hub_buffer_memory_actions_total{namespace="ns", instance="a", action="slowed"}
@@ -137,6 +141,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: ns, instance: a}
             exp_annotations: {summary: "The hub a resets stalled connections to keep its memory budget."}
+
+  - name: an open tunnel whose target is down is a warning, and a few failures are not
+    interval: 1m
+    input_series:
+      - series: seedgate_hub_connections_total{namespace="ns", cluster="f/down", outcome="target_unreachable"}
+        values: 0+10x30
+      - series: seedgate_hub_connections_total{namespace="ns", cluster="f/up", outcome="no_agent"}
+        values: 0+1x30
+      - series: seedgate_hub_connections_total{namespace="ns", cluster="f/up", outcome="opened"}
+        values: 0+100x30
+      - series: seedgate_hub_service_connections_total{namespace="ns", cluster="f/up", service="db", outcome="too_many_connections"}
+        values: 0+10x30
+      - series: seedgate_hub_service_connections_total{namespace="ns", cluster="f/up", service="web", outcome="opened"}
+        values: 0+10x30
+    alert_rule_test:
+      - {eval_time: 9m, alertname: SeedgateTunnelConnectionsFailing, exp_alerts: []}
+      - eval_time: 15m
+        alertname: SeedgateTunnelConnectionsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ns, cluster: f/down}
+            exp_annotations: {summary: Most connections to the apiserver of f/down fail in its tunnel.}
+          - exp_labels: {severity: warning, namespace: ns, cluster: f/up, service: db}
+            exp_annotations: {summary: Most connections to db of f/up fail in its tunnel.}
 
   - name: a cluster that is lost is a warning, and one that has never joined is not
     interval: 1m

@@ -38,7 +38,7 @@ const REPORT_PATH: &str = "/report";
 const REPORT_HEADER: &str = "report";
 
 /// The most characters of a version in a report.
-const MAX_VERSION: usize = 64;
+pub(crate) const MAX_VERSION: usize = 64;
 
 /// What a hub tells an agent about itself and about the certificates to use.
 ///

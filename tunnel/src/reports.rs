@@ -5,12 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::protocol::MAX_VERSION;
+
 /// The version of the stored format.
 const VERSION: u32 = 1;
 
 /// The most different versions of agents, and of Kubernetes, that are stored. Agents choose these
 /// texts, and the reports of all pods of a hub must fit into one ConfigMap.
 const MAX_VERSIONS: usize = 128;
+
+/// The most clusters that are read from one hub's reports. An operator gives a hub fewer.
+const MAX_CLUSTERS: usize = 4096;
 
 /// The reports of a hub's connected clusters. They are listed by port, which is shorter than an id.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -72,10 +77,30 @@ fn group(versions: &BTreeMap<u16, String>) -> PortsByVersion {
     commonest.into_iter().take(MAX_VERSIONS).collect()
 }
 
+/// Each port gets a copy of its version, so a hub could else make one text take gigabytes.
 fn ungroup(grouped: PortsByVersion) -> BTreeMap<u16, String> {
-    let mut versions = BTreeMap::new();
-    for (version, ports) in grouped {
-        versions.extend(ports.into_iter().map(|port| (port, version.clone())));
+    let short = grouped.iter().filter(|(version, _)| version.len() <= MAX_VERSION);
+    let each = short.flat_map(|(version, ports)| ports.iter().map(|&port| (port, version.clone())));
+    each.take(MAX_CLUSTERS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn stored_reports_take_little_memory_whatever_a_hub_writes() {
+        let ports = Vec::from_iter(1..=u16::MAX);
+        let stored = json!({
+            "version": 1,
+            "agents": { "x".repeat(600_000): ports, "1.0": [7] },
+            "kubernetes": { "v1": ports },
+            "listed": [],
+        });
+        let reports = Reports::from_json(&stored.to_string()).unwrap();
+        assert!(reports.agents == [(7, "1.0".into())].into());
+        assert_eq!(reports.kubernetes.len(), 4096);
     }
-    versions
 }

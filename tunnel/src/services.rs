@@ -7,7 +7,7 @@ use std::str::FromStr;
 use seedgate_core::config::{BadName, Target};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{self, BadFile, Fault, Files, SERVICES};
+use crate::files::{self, BadFile, Fault, Files, REGISTRY, SERVICES};
 use crate::registry::Cluster;
 
 /// The most named services of one cluster.
@@ -95,14 +95,28 @@ impl ServiceRegistry {
         let ids: HashSet<&str> = clusters.iter().map(|cluster| cluster.id.as_str()).collect();
         let mut ports: HashSet<u16> = clusters.iter().map(|cluster| cluster.port).collect();
         let mut by_cluster = ByCluster::new();
+        let mut of_unknown_clusters = Vec::new();
         for service in Self::parse(text)?.services {
+            // A service that is left over must not keep its cluster from being revoked.
+            if !ids.contains(service.cluster.as_str()) {
+                of_unknown_clusters.push(service);
+                continue;
+            }
             let siblings = by_cluster.entry(service.cluster.clone()).or_default();
-            if let Err(fault) = service.check(&ids, &ports, siblings) {
+            if let Err(fault) = service.check(&ports, siblings) {
                 let NamedService { cluster, name, .. } = service;
                 return Err(BadFile::new(SERVICES, Fault::Service { cluster, name, fault }));
             }
             ports.insert(service.port);
             siblings.push(service);
+        }
+        if let Some(first) = of_unknown_clusters.first() {
+            tracing::warn!(
+                count = of_unknown_clusters.len(),
+                first = first.name,
+                cluster_id = first.cluster,
+                "ignoring services in {SERVICES} that belong to no cluster in {REGISTRY}"
+            );
         }
         Ok(by_cluster)
     }
@@ -123,16 +137,8 @@ impl ServiceRegistry {
 }
 
 impl NamedService {
-    fn check(
-        &self,
-        cluster_ids: &HashSet<&str>,
-        taken_ports: &HashSet<u16>,
-        siblings: &[Self],
-    ) -> Result<(), ServiceFault> {
+    fn check(&self, taken_ports: &HashSet<u16>, siblings: &[Self]) -> Result<(), ServiceFault> {
         check_name(&self.name).map_err(ServiceFault::Name)?;
-        if !cluster_ids.contains(self.cluster.as_str()) {
-            return Err(ServiceFault::UnknownCluster);
-        }
         if siblings.iter().any(|other| other.name == self.name) {
             return Err(ServiceFault::DuplicateName);
         }
@@ -160,8 +166,6 @@ pub(crate) type ByCluster = HashMap<String, Vec<NamedService>>;
 pub(crate) enum ServiceFault {
     #[error("has a name that {0}")]
     Name(NameFault),
-    #[error("belongs to no cluster in clusters.json")]
-    UnknownCluster,
     #[error("is listed twice")]
     DuplicateName,
     #[error("needs a port of its own, and can't have {0}")]

@@ -1142,6 +1142,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              hasBeenReady:
+                description: Whether `Ready` has ever been true. It tells a lost cluster from one that has yet to join.
+                type: boolean
               observedGeneration:
                 format: int64
                 nullable: true
@@ -1221,7 +1224,7 @@ spec:
                 - serverName
                 type: object
               version:
-                description: The version of Kubernetes. For a tunnel, that of the cluster in which the agents run.
+                description: The version of Kubernetes. For a tunnel, the agents report it unless they have `--target`.
                 nullable: true
                 type: string
             type: object

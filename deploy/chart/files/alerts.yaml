@@ -185,6 +185,16 @@ groups:
                 unless seedgate_hub_connections_total offset 5m
                 and ignoring (cluster, outcome) seedgate_hub_max_buffer_memory_bytes offset 5m
             )
+            or (
+              seedgate_hub_service_connections_total{outcome="hub_full"}
+                unless seedgate_hub_service_connections_total offset 5m
+                and ignoring (cluster, service, outcome) seedgate_hub_max_buffer_memory_bytes offset 5m
+            )
+            or (
+              seedgate_hub_handshakes_total{outcome="hub_full"}
+                unless seedgate_hub_handshakes_total offset 5m
+                and ignoring (outcome) seedgate_hub_max_buffer_memory_bytes offset 5m
+            )
             or increase(seedgate_hub_connections_total{outcome="hub_full"}[5m])
             or increase(seedgate_hub_service_connections_total{outcome="hub_full"}[5m])
             or increase(seedgate_hub_handshakes_total{outcome="hub_full"}[5m])
@@ -192,6 +202,20 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The hub {{ $labels.instance }} turns connections away for lack of room.
+
+      # The cluster is Ready meanwhile, since its agents are connected.
+      - alert: SeedgateTunnelConnectionsFailing
+        expr: |
+          sum by (namespace, cluster, service) (
+            rate(seedgate_hub_connections_total{outcome=~"target_unreachable|no_agent|too_many_connections"}[5m])
+            or rate(seedgate_hub_service_connections_total{outcome=~"target_unreachable|no_agent|too_many_connections"}[5m])
+          ) / sum by (namespace, cluster, service) (
+            rate(seedgate_hub_connections_total[5m]) or rate(seedgate_hub_service_connections_total[5m])
+          ) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Most connections to {{ or $labels.service "the apiserver" }} of {{ $labels.cluster }} fail in its tunnel.
 
       - alert: SeedgateHubOutOfBufferMemory
         expr: sum by (namespace, instance) (increase(seedgate_hub_buffer_memory_actions_total{action="reset"}[5m])) > 0

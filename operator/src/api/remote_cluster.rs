@@ -126,9 +126,12 @@ pub(crate) struct ProxyRef {
 pub struct RemoteClusterStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) observed_generation: Option<i64>,
-    /// The version of Kubernetes. For a tunnel, that of the cluster in which the agents run.
+    /// The version of Kubernetes. For a tunnel, the agents report it unless they have `--target`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) version: Option<String>,
+    /// Whether `Ready` has ever been true. It tells a lost cluster from one that has yet to join.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_been_ready: bool,
     /// Where connections go: the cluster's apiservers, or the hubs that hold its tunnel.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) addresses: Vec<String>,

@@ -34,7 +34,7 @@ fn a_cluster_behind_nat_outlives_a_hub_and_an_agent_but_not_its_deletion() {
         let mut first = nat.seed.start_hub(1).await;
         let second = nat.seed.start_hub(2).await;
         nat.seed.reports(PROXY, "HubReady", "Available").await;
-        nat.seed.reports(EDGE, "Ready", "NoAgent").await;
+        assert!(nat.seed.reports(EDGE, "Ready", "NoAgent").await.1["hasBeenReady"].is_null());
         the_hub_may_touch_only_its_own_two_objects(&nat).await;
 
         let name = nat.join("edge").await;
@@ -144,7 +144,7 @@ fn certificates_renew_under_traffic_also_with_a_new_ca() {
 
         // A restarted agent has stored its renewals, and comes back. An expired one doesn't.
         agent.kill().await;
-        nat.seed.reports(EDGE, "Ready", "NoAgent").await;
+        assert_eq!(nat.seed.reports(EDGE, "Ready", "NoAgent").await.1["hasBeenReady"], true);
         let mut command = nat.seed.release.command();
         command.args([
             "agent",

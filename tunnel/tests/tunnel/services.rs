@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use seedgate_core::limits::Capacity;
 use seedgate_harness::{ports, wait};
 use seedgate_tunnel::Hub;
-use seedgate_tunnel::files::SERVICES;
+use seedgate_tunnel::files::{REGISTRY, SERVICES};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -194,7 +194,6 @@ async fn a_bad_list_is_refused_with_its_cause_and_changes_nothing() {
         (list(&[entry("a", 1), entry("b", 1)]), r#"service "b" of the cluster with the id"#),
         (list(&[entry("a", site.cluster.entry.port)]), "needs a port of its own"),
         (list(&[entry("a", 0)]), "needs a port of its own, and can't have 0"),
-        (list(&[json!({ "cluster": "x", "name": "a", "port": 1 })]), "belongs to no cluster"),
         (list(&[entry("10.0.0.1", 1)]), "has a name that must consist of lower-case letters"),
         (list(&[entry("apiserver", 1)]), "has a name that is reserved"),
         (list(&seventeen), "is one more than the 16 that a cluster may have"),
@@ -204,7 +203,13 @@ async fn a_bad_list_is_refused_with_its_cause_and_changes_nothing() {
         assert!(error.starts_with("services.json: ") && error.contains(cause), "{error}");
         assert!(Hub::new(&files, None).is_err());
     }
-    assert_eq!(name(&mut connect(db).await).await, b'd');
+    let mut open = connect(db).await;
+    assert_eq!(name(&mut open).await, b'd');
+
+    // A service whose cluster is gone is no error, or it would hold up the revocation.
+    let files = with(&site.files, SERVICES, list(&[entry("db", db)]).to_string());
+    site.hub.configure(&with(&files, REGISTRY, r#"{"clusters": []}"#.into())).unwrap();
+    expect_reset(&mut open).await;
 }
 
 /// The lines of `metrics` that have `part` in their name.

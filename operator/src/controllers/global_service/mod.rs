@@ -69,12 +69,8 @@ async fn publish(
             continue;
         }
         let member = if cluster.spec.tunnel.is_some() {
-            let tunnel = match hubs.tunnel(context, &cluster) {
-                Some(tunnel) => tunnel,
-                // After a restart, what is published stays until the hub's Secret has been read.
-                None if hubs.is_starting(context, &cluster) => return Ok(()),
-                None => Err(Cause::new(Reason::Pending, "its hub has not admitted it yet")),
-            };
+            let pending = || Err(Cause::new(Reason::Pending, "its hub has not admitted it"));
+            let tunnel = hubs.tunnel(context, &cluster).unwrap_or_else(pending);
             tunnelled::member(service, &cluster, tunnel)
         } else {
             let state = latest_state(context, members, service, &cluster);

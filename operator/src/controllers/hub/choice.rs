@@ -8,7 +8,7 @@ use crate::api::{Reason, RemoteCluster};
 use crate::controllers::context::{Context, live_oldest_first};
 use crate::kube::conditions::Cause;
 use crate::kube::object::Key;
-use crate::manifests::hub::secret_key;
+use crate::manifests::hub::{ca_secret_key, secret_key};
 use crate::manifests::join_record::JoinRecord;
 
 /// The Proxies that run a hub, oldest first. A template runs none.
@@ -30,7 +30,12 @@ pub(super) fn of<'a>(
     let last = recorded.or_else(|| Some(cluster.tunnel_status()?.proxy.clone()));
     let last = last.as_deref().and_then(|last| last.split_once('/'));
     let last = last.map(|(namespace, name)| Key::new(namespace, name));
-    choose(cluster, last, proxies, |proxy| context.secrets.at(&secret_key(proxy)).is_some())
+    let has_left_a_secret = |proxy: &Key| {
+        [secret_key(proxy), ca_secret_key(proxy)]
+            .iter()
+            .any(|key| context.secrets.at(key).is_some())
+    };
+    choose(cluster, last, proxies, has_left_a_secret)
 }
 
 fn choose<'a>(

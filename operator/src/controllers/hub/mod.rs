@@ -40,7 +40,7 @@ const LONGEST_RESYNC: Duration = Duration::from_secs(600);
 
 /// What is known of all hubs.
 pub(super) struct Hubs {
-    /// By the Proxy. A hub is missing until its registry has had a pass.
+    /// By the Proxy.
     known: Mutex<HashMap<Key, Hub>>,
     pub(super) ca_secrets: CaSecrets,
     /// The RemoteClusters for which [`Self::tunnel`] has something new.
@@ -84,11 +84,13 @@ impl Hubs {
         Some(decision.entry.clone().map(|entry| Tunnel::new(proxy, entry, &hub.pods)))
     }
 
-    /// Whether the hub of `cluster` has had no pass yet.
-    pub(super) fn is_starting(&self, context: &Context, cluster: &RemoteCluster) -> bool {
-        let proxies = proxies_with_hub(context);
-        let chosen = choice::of(context, cluster, &proxies);
-        chosen.is_ok_and(|proxy| self.get(&Key::of(&**proxy)).is_none())
+    /// Goes by the stored Secret of a hub that has had no pass yet. It makes no request.
+    pub(super) fn load(&self, context: &Context, proxy: &Proxy) {
+        let key = Key::of(proxy);
+        if self.get(&key).is_none() {
+            let registered = Arc::new(registry::stored(context, &key));
+            self.replace(&key, Hub { registered, pods: Arc::new(Pods::find(context, proxy)) });
+        }
     }
 
     /// Brings the Secrets of the Proxy `key` up to date. Returns when to do so again.
@@ -132,7 +134,8 @@ impl Hubs {
     /// Writes the conditions of the Proxy `key`, and the ConfigMap in which its hub reports.
     pub(super) async fn update_status(&self, context: &Context, key: &Key) -> Result<(), Cause> {
         let hub = self.get(key);
-        let known = hub.as_ref().map(|hub| (&*hub.pods, &hub.registered.certificates));
+        let known =
+            hub.as_ref().and_then(|hub| Some((&*hub.pods, hub.registered.certificates.as_ref()?)));
         status::update(context, key, known).await
     }
 
@@ -143,6 +146,10 @@ impl Hubs {
     /// Stores `next`, and notes the clusters for which it differs.
     fn replace(&self, proxy: &Key, next: Hub) {
         let former = self.known.lock().unwrap().insert(proxy.clone(), next.clone());
+        let former_clusters = former.iter().flat_map(|former| former.registered.clusters.keys());
+        for cluster in former_clusters.filter(|&it| !next.registered.clusters.contains_key(it)) {
+            self.changed_tunnels.add(cluster.clone());
+        }
         for (cluster, decision) in &next.registered.clusters {
             let is_unchanged = former.as_ref().is_some_and(|former| {
                 let has_same_pods = |entry| former.pods.holders(entry) == next.pods.holders(entry);

@@ -25,11 +25,12 @@ use crate::kube::secret::text;
 use crate::manifests::hub::secret_key;
 use crate::manifests::join_record::JoinRecord;
 
-/// What a hub's Secret holds after a pass.
+/// What a hub's Secret holds.
 pub(super) struct Registered {
     /// A cluster of which the pass has learned nothing is left out.
     pub(super) clusters: HashMap<Key, Decision>,
-    pub(super) certificates: ConditionStatus,
+    /// It is `None` before the first pass.
+    pub(super) certificates: Option<ConditionStatus>,
 }
 
 /// Whether a hub admits the RemoteCluster with the UID `id`.
@@ -65,6 +66,13 @@ pub(crate) fn secret_inputs(secret: &Secret) -> impl PartialEq {
     (&secret.metadata.owner_references, text(secret, KEY), subject, proxy)
 }
 
+/// What the Secret of `proxy` holds before any pass.
+pub(super) fn stored(context: &Context, proxy: &Key) -> Registered {
+    let content = stored_content(context, proxy);
+    let clusters = decisions(&clusters_of(context, proxy), &content, BTreeMap::new());
+    Registered { clusters, certificates: None }
+}
+
 /// Returns what the Secret holds afterwards, and whether it could be written. It fails if a cache
 /// was behind, since nothing can be built on an outdated view.
 pub(super) async fn update(
@@ -98,8 +106,7 @@ pub(super) async fn update(
 
     if let Err(cause) = &written {
         // The hub goes by what is stored. Only the clusters without a tunnel are told of the cause.
-        let stored = context.secrets.at(&secret_key(&key));
-        content = stored.as_deref().map(HubSecret::read).unwrap_or_default();
+        content = stored_content(context, &key);
         let waiting = clusters.iter().filter(|cluster| cluster.tunnel_status().is_none());
         refusals = waiting.map(|cluster| (uid(&**cluster).into(), cause.clone())).collect();
     }
@@ -107,7 +114,17 @@ pub(super) async fn update(
         Ok(()) => content.validity(signing),
         Err(cause) => ConditionStatus::False(cause),
     };
-    Ok((Registered { clusters: decisions(&clusters, &content, refusals), certificates }, written))
+    Ok((
+        Registered {
+            clusters: decisions(&clusters, &content, refusals),
+            certificates: Some(certificates),
+        },
+        written,
+    ))
+}
+
+fn stored_content(context: &Context, proxy: &Key) -> HubSecret {
+    context.secrets.at(&secret_key(proxy)).as_deref().map(HubSecret::read).unwrap_or_default()
 }
 
 /// The clusters that the hub of `proxy` is to serve, oldest first.

@@ -11,9 +11,6 @@ use crate::api::{ConditionType, RemoteCluster, TunnelStatus};
 use crate::kube::conditions;
 use crate::kube::object::Key;
 
-/// A new cluster has its first condition within this many seconds.
-const FIRST_PASS_SECONDS: i64 = 60;
-
 /// As many as `spec.tunnel.services` may have. The status has no limit of its own.
 const MAX_SERVICES: usize = 16;
 
@@ -61,18 +58,10 @@ fn ready<'a>(key: &'a Key, cluster: &'a RemoteCluster) -> ([(&'static str, &'a s
     ([name, proxy, ("access", access), ("reason", reason)], value)
 }
 
-/// The status doesn't say whether a cluster has ever been ready. One that hasn't has told no
-/// version, and its condition has been false since its first pass.
 fn unready_since(cluster: &RemoteCluster) -> Option<i64> {
-    let status = cluster.status.as_ref()?;
+    let status = cluster.status.as_ref().filter(|status| status.has_been_ready)?;
     let ready = conditions::find(&status.conditions, ConditionType::Ready)?;
-    if conditions::is_true(ready) {
-        return None;
-    }
-    let since = ready.last_transition_time.0.as_second();
-    let created = cluster.metadata.creation_timestamp.as_ref()?.0.as_second();
-    let has_version = status.version.is_some() || agent_version(cluster).is_some();
-    (has_version || since - created > FIRST_PASS_SECONDS).then_some(since)
+    (!conditions::is_true(ready)).then(|| ready.last_transition_time.0.as_second())
 }
 
 fn versions<'a>(key: &'a Key, cluster: &'a RemoteCluster) -> [(&'static str, &'a str); 3] {

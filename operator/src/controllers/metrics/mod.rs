@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use seedgate_core::metrics::Writer;
 
-use super::context::Context;
+use super::context::{Context, is_live};
 use crate::kube::cache::{Cache, Kind};
 use crate::kube::object::Key;
 use crate::kube::reconcile::passes;
@@ -51,10 +51,13 @@ fn write_as_leader(out: &mut Writer<'_>, context: &Context) -> fmt::Result {
         "seedgate_operator_watch_failing",
         "Whether the last list or watch has failed.",
         [
-            is_failing(&context.proxies),
-            is_failing(&context.clusters),
-            is_failing(&context.global_services),
-            is_failing(&context.secrets),
+            is_failing(&[&context.proxies]),
+            is_failing(&[&context.clusters]),
+            is_failing(&[&context.global_services]),
+            is_failing(&[&context.secrets]),
+            is_failing(&[&context.services]),
+            is_failing(&[&context.hub_reports]),
+            is_failing(&[&context.slices, &context.hub_slices]),
         ],
     )?;
     proxies::write(out, live(&context.proxies), &context.secrets)?;
@@ -62,12 +65,13 @@ fn write_as_leader(out: &mut Writer<'_>, context: &Context) -> fmt::Result {
     global_services::write(out, &live(&context.global_services))
 }
 
-fn is_failing<K: Kind>(cache: &Cache<K>) -> ([(&'static str, String); 1], u64) {
-    ([("resource", K::plural(&()).into_owned())], cache.outage().is_some().into())
+fn is_failing<K: Kind>(caches: &[&Cache<K>]) -> ([(&'static str, String); 1], u64) {
+    let has_outage = caches.iter().any(|cache| cache.outage().is_some());
+    ([("resource", K::plural(&()).into_owned())], has_outage.into())
 }
 
 /// The status of a resource that is being deleted is no longer kept current, so it is left out.
 fn live<K: Kind>(cache: &Cache<K>) -> Vec<(Key, Arc<K>)> {
-    let live = cache.list().into_iter().filter(|it| it.meta().deletion_timestamp.is_none());
+    let live = cache.list().into_iter().filter(|it| is_live(&**it));
     live.map(|resource| (Key::of(&*resource), resource)).collect()
 }

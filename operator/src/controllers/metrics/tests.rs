@@ -87,15 +87,12 @@ async fn a_cluster_has_the_series_of_its_status_until_it_is_being_deleted() {
 #[tokio::test(start_paused = true)]
 async fn only_a_cluster_that_has_been_ready_is_unready_since_a_time() {
     let unready = |name, second| tunnelled(name, condition("Ready", "False", "NoAgent", second));
-    let mut brief = unready("brief", 1030);
-    brief["status"]["tunnel"]["agentVersion"] = "0.2.0".into();
-    let clusters = [brief, unready("lost", 5000), unready("never", 1002)];
+    let mut lost = unready("lost", 5000);
+    lost["status"]["hasBeenReady"] = true.into();
+    let clusters = [lost, unready("never", 5000)];
 
     let samples = scrape(json!({ "remoteclusters": clusters })).await;
-    let expected = [
-        r#"{cluster="ns/brief",proxy="seed/public"} 1030"#,
-        r#"{cluster="ns/lost",proxy="seed/public"} 5000"#,
-    ];
+    let expected = [r#"{cluster="ns/lost",proxy="seed/public"} 5000"#];
     assert_eq!(starting_with(&samples, "remote_cluster_unready_since_timestamp_seconds"), expected);
 }
 
@@ -183,6 +180,9 @@ async fn a_resource_that_cannot_be_listed_is_named() {
         r#"watch_failing{resource="remoteclusters"} 0"#,
         r#"watch_failing{resource="globalservices"} 0"#,
         r#"watch_failing{resource="secrets"} 1"#,
+        r#"watch_failing{resource="services"} 0"#,
+        r#"watch_failing{resource="configmaps"} 0"#,
+        r#"watch_failing{resource="endpointslices"} 0"#,
     ];
     assert_eq!(starting_with(&scrape(json!({ "secrets": null })).await, "operator_"), expected);
     assert_eq!(starting_with(&scrape(json!({})).await, "operator_synced "), ["1"]);

@@ -128,7 +128,7 @@ impl Dispatcher<'_> {
                 self.clusters.push(cluster);
             }
             Some(SecretOwner::Proxy(proxy)) => {
-                // Clusters wait for a deleted Proxy for as long as its Secret exists.
+                // Clusters wait for a deleted Proxy for as long as one of its Secrets exists.
                 stale.tunnels |= change.before.is_none() || change.after.is_none();
                 self.registries.push(proxy);
             }
@@ -164,6 +164,7 @@ impl Dispatcher<'_> {
             }
         }
         for proxy in hub::proxies_with_hub(self.context) {
+            self.hubs.load(self.context, &proxy);
             if stale.registries || stale.tunnels {
                 self.registries.push(Key::of(&*proxy));
             }

@@ -89,7 +89,7 @@ async fn with_tunnel(
         Err(cause) if agent_secret::identity(context, cluster).is_none() => Err(cause.clone()),
         _ => match hubs.tunnel(context, cluster) {
             Some(tunnel) => tunnel,
-            // The hub has yet to decide, as after a restart, so what is published stays.
+            // The hub has yet to decide, so what is published stays.
             None => return secret.map(drop),
         },
     };
@@ -252,6 +252,8 @@ fn set_ready(
         let cluster = Key::of(cluster).to_string();
         tracing::info!(cluster, reason = cause.reason.to_string(), "{cause}");
     }
+    status.has_been_ready |=
+        matches!(readiness, ConditionStatus::True(_)) || last.is_some_and(conditions::is_true);
     let generation = cluster.metadata.generation;
     status.observed_generation = generation;
     conditions::set(&mut status.conditions, ConditionType::Ready, readiness, generation);

@@ -18,8 +18,12 @@ use crate::kube::conditions::Cause;
 /// These ports are clear of the hub's own, and of the ephemeral range.
 pub(super) const PORTS: Range<u16> = 10_000..30_000;
 
-/// A Secret holds 1 MiB. The rest is for the hub's certificate and the CAs.
+/// Nothing new is admitted beyond this.
 pub(super) const MAX_REGISTRY_BYTES: usize = 960 << 10;
+
+/// What is registered may grow by this much, since certificates vary in length. A Secret holds
+/// 1 MiB, and the rest is for the hub's certificate and the CAs.
+const GROWTH_BYTES: usize = 32 << 10;
 
 /// What a cluster adds to its name and certificate when it is written as JSON.
 const CLUSTER_OVERHEAD: usize = 128;
@@ -116,10 +120,12 @@ impl Room {
     ) -> Vec<Candidate<'a, Option<Certificate>>> {
         let candidate = |cluster: &'a Registration| {
             let entry = former.get(&*cluster.id);
+            let stored = entry.and_then(|entry| Certificate::from_pem(&entry.certificate));
             Candidate {
                 cluster,
-                item: entry.and_then(|entry| Certificate::from_pem(&entry.certificate)),
-                is_registered: entry.is_some(),
+                // A tenant's new key may be a large one, which must push out no other cluster.
+                is_registered: stored.as_ref().is_some_and(|stored| stored.is_for(&cluster.key)),
+                item: stored,
                 port: entry.map(|entry| entry.port).or_else(|| self.reserve(cluster.port)),
             }
         };
@@ -166,7 +172,9 @@ impl Room {
         let certificate =
             signing.agents_certificate(id, key, subject.as_deref(), candidate.item)?.to_pem();
         self.bytes += name.len() + certificate.len() + CLUSTER_OVERHEAD;
-        let port = self.port_if_it_fits(candidate.port).ok_or_else(hub_full)?;
+        let growth = if candidate.is_registered { GROWTH_BYTES } else { 0 };
+        let port =
+            self.port_within(MAX_REGISTRY_BYTES + growth, candidate.port).ok_or_else(hub_full)?;
         Ok(Cluster { id: id.clone(), name: name.clone(), port, certificate })
     }
 
@@ -175,7 +183,7 @@ impl Room {
             candidate.port?
         } else {
             self.bytes += service_size(candidate.cluster, candidate.item);
-            self.port_if_it_fits(candidate.port)?
+            self.port_within(MAX_REGISTRY_BYTES, candidate.port)?
         };
         Some(NamedService {
             cluster: candidate.cluster.id.clone(),
@@ -184,8 +192,9 @@ impl Room {
         })
     }
 
-    fn port_if_it_fits(&mut self, port: Option<u16>) -> Option<u16> {
-        if self.bytes > MAX_REGISTRY_BYTES {
+    /// `port` or a new one, unless more than `most_bytes` are taken.
+    fn port_within(&mut self, most_bytes: usize, port: Option<u16>) -> Option<u16> {
+        if self.bytes > most_bytes {
             return None;
         }
         port.or_else(|| self.next_port())

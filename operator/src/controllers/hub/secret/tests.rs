@@ -127,11 +127,23 @@ fn without_a_signer_clusters_stay_and_can_still_be_revoked() {
 
 #[test]
 fn a_full_hub_refuses_the_newest_and_fits_its_secret() {
-    let clusters: Vec<_> = (0..1500).map(|number| registration(&format!("{number:036}"))).collect();
+    let services = [("prometheus", None)];
+    let cluster = |number| with_services(&format!("{number:036}"), &services);
+    let mut clusters: Vec<_> = (0..1500).map(cluster).collect();
+    let signer = signer();
     let mut hub = HubSecret::default();
-    let refused = pass(&mut hub, Ok(&signer()), 0, &clusters);
-    assert!(hub.registry.clusters.len() > 1000, "{}", hub.registry.clusters.len());
+    pass(&mut hub, Ok(&signer), 0, &clusters[..1001]);
+    assert_eq!(hub.services.services.len(), 1001);
+    let refused = pass(&mut hub, Ok(&signer), 0, &clusters);
     assert_eq!(refused[&clusters[1499].id].reason, Reason::HubFull);
+
+    // The names stand for a large new key, and for certificates that a renewal makes longer.
+    let newest = hub.registry.clusters.last().unwrap().id.clone();
+    clusters[0].key = new_key().unwrap();
+    clusters[0].name = "n".repeat(64 << 10);
+    clusters[1].name += &"n".repeat(4096);
+    let refused = pass(&mut hub, Ok(&signer), 0, &clusters);
+    assert!(refused.contains_key(&clusters[0].id) && !refused.contains_key(&newest));
 }
 
 #[test]
@@ -174,12 +186,12 @@ fn on_a_full_hub_nothing_new_pushes_out_a_cluster_or_a_service() {
     let signer = signer();
     let large = "n".repeat(MAX_REGISTRY_BYTES * 2 / 3);
     let mut hub = HubSecret::default();
-    pass(&mut hub, Ok(&signer), 0, &[with_services("a", &[(&large, None)])]);
-    let other = large.to_uppercase();
-    let clusters = [
+    let mut clusters = [
         Registration { name: large.clone(), ..registration("new") },
-        with_services("a", &[(&other, None), (&large, None)]),
+        with_services("a", &[(&large, None)]),
     ];
+    pass(&mut hub, Ok(&signer), 0, &clusters[1..]);
+    clusters[1].services.insert(0, (large.to_uppercase(), None));
     assert_eq!(pass(&mut hub, Ok(&signer), 0, &clusters)["new"].reason, Reason::HubFull);
     assert_eq!(ports(&hub), [("a", 10_000)]);
     assert!(service_ports(&hub) == [(&*large, 10_001)]);
