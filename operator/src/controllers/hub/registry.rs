@@ -11,7 +11,6 @@ use k8s_openapi::api::core::v1::Secret;
 use seedgate_tunnel::files::{CERTIFICATE, KEY};
 
 use super::certificate::Certificate;
-use super::renewal::Signing;
 use super::secret::{HubSecret, Registration, by_id};
 use super::signer::Signer;
 use super::{agent_secret, choice, kept_secret};
@@ -87,17 +86,20 @@ pub(super) async fn update(
     let registrations: Vec<_> =
         clusters.iter().filter_map(|cluster| registration(context, &key, cluster)).collect();
     let lifetime = spec.certificates.lifetime();
-    let signing = Signing { signer: signer.as_ref(), lifetime, now: Timestamp::now() };
     let mut hub_names = vec![spec.hostname.clone()];
     hub_names.extend_from_slice(&spec.certificates.additional_sans);
 
     let mut content = HubSecret::default();
-    let mut renewed = Ok(());
+    let mut certificates = None;
     let mut refusals = BTreeMap::new();
     let edit = |secret: &mut Secret| {
         content = HubSecret::read(secret);
         content.registry.hubs = spec.replicas;
-        renewed = content.renew(&hub_names, signing);
+        let signing = content.signing(signer.as_ref(), lifetime, Timestamp::now());
+        certificates = Some(match content.renew(&hub_names, signing) {
+            Ok(()) => content.validity(signing),
+            Err(cause) => ConditionStatus::False(cause),
+        });
         refusals = content.register(&registrations, signing);
         content.write(secret);
     };
@@ -109,18 +111,9 @@ pub(super) async fn update(
         content = stored_content(context, &key);
         let waiting = clusters.iter().filter(|cluster| cluster.tunnel_status().is_none());
         refusals = waiting.map(|cluster| (uid(&**cluster).into(), cause.clone())).collect();
+        certificates = Some(ConditionStatus::False(cause.clone()));
     }
-    let certificates = match written.clone().and(renewed) {
-        Ok(()) => content.validity(signing),
-        Err(cause) => ConditionStatus::False(cause),
-    };
-    Ok((
-        Registered {
-            clusters: decisions(&clusters, &content, refusals),
-            certificates: Some(certificates),
-        },
-        written,
-    ))
+    Ok((Registered { clusters: decisions(&clusters, &content, refusals), certificates }, written))
 }
 
 fn stored_content(context: &Context, proxy: &Key) -> HubSecret {

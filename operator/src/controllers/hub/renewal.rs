@@ -16,6 +16,9 @@ pub(super) struct Signing<'a> {
     pub(super) signer: Result<&'a Signer, &'a Cause>,
     pub(super) lifetime: Duration,
     pub(super) now: Timestamp,
+    /// Whether the last pass had another CA. Otherwise it has left only certificates from this one,
+    /// and their signatures, which take long to check, need no second look.
+    pub(super) is_new_ca: bool,
 }
 
 impl Signing<'_> {
@@ -38,7 +41,7 @@ impl Signing<'_> {
         };
         if let Some(stored) = stored
             && self.is_fresh(&stored, self.lifetime / 2)
-            && signer.has_signed(&stored)
+            && (!self.is_new_ca || signer.has_signed(&stored))
         {
             return Ok(stored);
         }

@@ -113,8 +113,9 @@ pub(super) fn self_signed(
     Ok((params.self_signed(&key).map_err(cannot_sign)?.pem(), key.serialize_pem()))
 }
 
+/// rcgen's default is P-384, with which a handshake or a pass takes several times as long.
 pub(super) fn new_key() -> Result<KeyPair, Cause> {
-    KeyPair::generate().map_err(cannot_sign)
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(cannot_sign)
 }
 
 fn params(

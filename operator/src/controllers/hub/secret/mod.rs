@@ -7,6 +7,7 @@ mod admission;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -90,6 +91,17 @@ impl HubSecret {
 
     pub(super) fn trusted_cas_pem(&self) -> String {
         self.trusted_cas.iter().map(Certificate::to_pem).collect()
+    }
+
+    /// What the next pass signs with.
+    pub(super) fn signing<'a>(
+        &self,
+        signer: Result<&'a Signer, &'a Cause>,
+        lifetime: Duration,
+        now: Timestamp,
+    ) -> Signing<'a> {
+        let is_new_ca = signer.is_ok_and(|signer| self.trusted_cas.first() != Some(signer.ca()));
+        Signing { signer, lifetime, now, is_new_ca }
     }
 
     /// Brings the trusted CAs and the hub's certificate up to date. Call it before

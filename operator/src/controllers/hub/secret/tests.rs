@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use super::admission::{MAX_REGISTRY_BYTES, PORTS};
 use super::*;
 use crate::controllers::hub::signer::self_signed;
@@ -34,7 +32,7 @@ fn pass(
     on: u32,
     registrations: &[Registration],
 ) -> BTreeMap<String, Cause> {
-    let signing = Signing { signer, lifetime: LIFETIME, now: day(on) };
+    let signing = hub.signing(signer, LIFETIME, day(on));
     assert_eq!(hub.renew(&["hub.example.com".into()], signing).is_ok(), signer.is_ok());
     let refused = hub.register(registrations, signing);
     let mut secret = Secret::default();
