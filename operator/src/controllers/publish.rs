@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -24,6 +25,10 @@ use crate::routes::annotations::{ALLOW_FROM, HEALTH_CHECK, PORT_MAPPING};
 pub(super) const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 
 const SLICE_MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
+
+/// The slices of one Service that are written at once, so that a slow write for one member of a
+/// GlobalService holds up no other.
+const SLICE_WRITES: usize = 8;
 
 /// One Service that is to be published for a resource.
 pub(super) struct DesiredService<'a> {
@@ -227,16 +232,16 @@ async fn apply_slices(
     owner: &impl Kind,
     slices: &BTreeMap<String, EndpointSlice>,
 ) -> Result<(), Cause> {
-    let mut outcome = Ok(());
+    let mut writes = Vec::new();
     for (name, desired) in slices {
         let edit = |slice: &mut EndpointSlice| {
             slice.labels_mut().extend(desired.labels().clone());
             *slice = EndpointSlice { metadata: slice.metadata.clone(), ..desired.clone() };
         };
-        let applied = context.slices.apply(owner, name, edit).await;
-        outcome = outcome.and(applied.map(drop));
+        writes.push(Box::pin(context.slices.apply(owner, name, edit)));
     }
-    outcome
+    let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(SLICE_WRITES).collect().await;
+    outcomes.into_iter().try_for_each(|applied| applied.map(drop))
 }
 
 fn set_annotation(service: &mut Service, key: &str, value: Option<String>) {
