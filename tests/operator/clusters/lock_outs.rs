@@ -3,7 +3,7 @@
 use http::Method;
 use seedgate_harness::net::{self, LOCAL};
 use seedgate_harness::process::{self, Process};
-use seedgate_harness::{tools, wait};
+use seedgate_harness::{proxy, tools, wait};
 use seedgate_kube_harness::cluster::{Access, collection_path};
 use seedgate_kube_harness::fleet::{
     EDGE, HubPod, Nat, PROXY, Release, Seed, by_connect, get, resource, secret_text, until,
@@ -27,7 +27,7 @@ fn a_second_join_a_pruned_proxy_and_a_restore_lock_nobody_out() {
         let hub = the_ca_outlives_its_proxy(&mut nat, hub).await;
         let backup = TempDir::new().unwrap();
         let (mut nat, hub) = a_new_seed_is_restored_from_a_backup(nat, hub, &backup).await;
-        hanging_writes_hold_up_no_revocation(&nat, &agents[1]).await;
+        hanging_writes_hold_up_no_revocation(&nat, &hub).await;
         a_deletion_still_ends_access_after_a_restore(&mut nat, &hub).await;
         starting_over_is_explicit(&nat, &agents[0]).await;
 
@@ -114,7 +114,7 @@ async fn a_new_seed_is_restored_from_a_backup(
 }
 
 /// A webhook takes connections and never answers, so each write of a Secret in `slow` hangs.
-async fn hanging_writes_hold_up_no_revocation(nat: &Nat, second_agent: &Process) {
+async fn hanging_writes_hold_up_no_revocation(nat: &Nat, hub: &HubPod) {
     const SLOW: usize = 20;
     let seed = &nat.seed;
     let webhook = TcpListener::bind((LOCAL, 9443)).await.unwrap();
@@ -153,7 +153,13 @@ webhooks:
     }
     seed.kubectl("delete remotecluster second").await;
     seed.apply_resource("RemoteCluster quick", json!({ "tunnel": {} })).await;
-    second_agent.until_output("join again").await;
+    let is_revoked = async || {
+        let scrape = proxy::get_at((hub.host.address, 8002), "/metrics").await;
+        scrape.is_some_and(|(_, text)| {
+            text.contains("default/edge") && !text.contains("default/second")
+        })
+    };
+    wait::until("the hub has dropped the cluster", is_revoked).await;
     seed.reports("RemoteCluster quick", "Ready", "NoAgent").await;
     let mut secrets = seed.operator_writes();
     secrets.retain(|write| write.resource == "secrets" && write.code.is_none());
@@ -180,6 +186,7 @@ async fn a_deletion_still_ends_access_after_a_restore(nat: &mut Nat, hub: &HubPo
 async fn starting_over_is_explicit(nat: &Nat, agent: &Process) {
     let trusted = async || secret_text(&get(&nat.seed, "Secret seed/public-hub").await, "ca.crt");
     let former = trusted().await;
+    assert!(!agent.stderr().contains("BadSignature"));
     nat.seed.kubectl("-n seed delete secret public-hub-ca").await;
     wait::until("there is a new CA", async || trusted().await != former).await;
     nat.seed.kubectl("-n seed delete secret public-hub").await;
