@@ -195,6 +195,10 @@ impl RemoteCluster {
     }
 }
 
+impl KubeconfigRef {
+    pub(crate) const DEFAULT_KEY: &str = "kubeconfig";
+}
+
 fn default_key() -> String {
-    "kubeconfig".into()
+    KubeconfigRef::DEFAULT_KEY.into()
 }

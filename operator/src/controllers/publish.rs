@@ -58,58 +58,60 @@ pub(super) struct EndpointGroup {
 }
 
 impl DesiredService<'_> {
-    /// Writes the Service, then the status that `record_addresses` gives `owner`, then the slices.
-    /// `owner` is left as it is stored.
+    /// Writes the Service, and then the slices.
+    pub(super) async fn publish(&self, context: &Context, owner: &impl Kind) -> Result<(), Cause> {
+        let service = self.write_service(context, owner).await;
+        self.write_slices(context, owner, service).await
+    }
+
+    /// Like [`Self::publish`], and in between writes the status that `record_addresses` gives
+    /// `owner`. `owner` is left as it is stored.
     ///
     /// While a cluster can't be read, its addresses are taken from the status. A status that lagged
     /// behind the slices would withdraw live addresses and bring back dead ones.
-    pub(super) async fn publish<K: Kind>(
+    pub(super) async fn record_and_publish<K: Kind>(
         &self,
         context: &Context,
         owners: &Cache<K>,
         owner: &mut Arc<K>,
         record_addresses: impl FnOnce(&mut K),
     ) -> Result<(), Cause> {
-        let expose_key = &context.settings.expose_annotation_key;
-        let edit = |service: &mut Service| self.edit_service(service, expose_key);
-        let mut outcome = context.services.apply(&**owner, &self.name, edit).await.map(drop);
-
-        // A slice joins any Service of its name, so none may stay beside somebody else's Service.
-        let is_taken = outcome.as_ref().is_err_and(|cause| cause.reason == Reason::NameTaken);
-        let mut slices = BTreeMap::new();
-        if !is_taken {
+        let service = self.write_service(context, &**owner).await;
+        if !is_taken(&service) {
             *owner = owners.update_status(owner, record_addresses).await?;
-            slices = self.slices();
         }
-        if outcome.is_ok() {
-            outcome = apply_slices(context, &**owner, &slices).await;
-        }
-        // A slice without an owner is from a backup, if the Service is ours.
-        let is_ours = |slice: &EndpointSlice| {
-            is_controlled_by(slice, &**owner) || (!is_taken && is_orphan(slice))
-        };
-        let is_obsolete =
-            |slice: &EndpointSlice| is_ours(slice) && !slices.contains_key(&slice.name_any());
-        let namespace = owner.namespace().unwrap_or_default();
-        let pruned = self.prune_slices(context, &namespace, is_obsolete).await;
-        outcome.and(pruned)
+        self.write_slices(context, &**owner, service).await
     }
 
-    /// It tries all of the obsolete slices, and returns the first failure.
-    async fn prune_slices(
+    async fn write_service(&self, context: &Context, owner: &impl Kind) -> Result<(), Cause> {
+        let expose_key = &context.settings.expose_annotation_key;
+        let edit = |service: &mut Service| self.edit_service(service, expose_key);
+        context.services.apply(owner, &self.name, edit).await.map(drop)
+    }
+
+    /// `service` is the outcome of the Service's write. It returns the first failure, from that on.
+    async fn write_slices(
         &self,
         context: &Context,
-        namespace: &str,
-        is_obsolete: impl Fn(&EndpointSlice) -> bool,
+        owner: &impl Kind,
+        service: Result<(), Cause>,
     ) -> Result<(), Cause> {
-        let mut outcome = Ok(());
-        for slice in context.slices.starting_with(namespace, &format!("{}.", self.name)) {
-            if is_obsolete(&slice) {
-                let deleted = context.slices.delete(&slice).await;
-                outcome = outcome.and(deleted);
-            }
-        }
-        outcome
+        // A slice joins any Service of its name, so none may stay beside somebody else's Service.
+        let is_taken = is_taken(&service);
+        let slices = if is_taken { BTreeMap::new() } else { self.slices() };
+        let written = match service {
+            Ok(()) => apply_slices(context, owner, &slices).await,
+            failed => failed,
+        };
+        let is_obsolete = |slice: &EndpointSlice| {
+            // A slice without an owner is from a backup, if the Service is ours.
+            let is_ours = is_controlled_by(slice, owner) || (!is_taken && is_orphan(slice));
+            is_ours && !slices.contains_key(&slice.name_any())
+        };
+        let namespace = owner.namespace().unwrap_or_default();
+        let prefix = format!("{}.", self.name);
+        let pruned = context.slices.delete_if(&namespace, &prefix, is_obsolete).await;
+        written.and(pruned)
     }
 
     fn edit_service(&self, service: &mut Service, expose_key: &str) {
@@ -242,6 +244,10 @@ async fn apply_slices(
     }
     let outcomes: Vec<_> = stream::iter(writes).buffer_unordered(SLICE_WRITES).collect().await;
     outcomes.into_iter().try_for_each(|applied| applied.map(drop))
+}
+
+fn is_taken(service: &Result<(), Cause>) -> bool {
+    service.as_ref().is_err_and(|cause| cause.reason == Reason::NameTaken)
 }
 
 fn set_annotation(service: &mut Service, key: &str, value: Option<String>) {

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::Event;
-use kube::api::{DynamicObject, PostParams};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::api::DynamicObject;
+use kube::{Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::api::proxy::Proxy;
 use crate::kube::apply::Applied;
-use crate::kube::client::send;
 use crate::kube::event;
 use crate::kube::owned::uid;
 use crate::routes::digest::short_digest;
@@ -37,9 +35,8 @@ pub(super) async fn report(
     let minute = (jiff::Timestamp::now().as_second() / 60).to_string();
     let digest = short_digest(&[uid(proxy), object, &minute]);
     let event = event::warning(proxy.object_ref(&()), REASON, &message, &digest);
-    let events = Api::<Event>::namespaced(client.clone(), proxy.namespace_or_default());
-    match send(events.create(&PostParams::default(), &event)).await {
-        Ok(_) => tracing::warn!(reason = REASON, "{message}"),
+    match event::create(client, proxy.namespace_or_default(), &event).await {
+        Ok(()) => tracing::warn!(reason = REASON, "{message}"),
         Err(error) if error.is_conflict() => {}
         Err(error) => tracing::warn!(reason = REASON, "{message} No Event says so: {error}"),
     }

@@ -1,9 +1,11 @@
-//! Describes a Warning Event.
+//! Describes and creates a Warning Event.
 
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::ObjectMeta;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
 
+use super::client::{RequestError, send};
 use super::lease::host_name;
 
 /// The longest name of an Event, and of the object that it is about.
@@ -29,4 +31,14 @@ pub(crate) fn warning(about: ObjectReference, reason: &str, message: &str, diges
         count: Some(1),
         ..Event::default()
     }
+}
+
+/// An Event that is there already fails as a conflict.
+pub(crate) async fn create(
+    client: &Client,
+    namespace: &str,
+    event: &Event,
+) -> Result<(), RequestError> {
+    let events = Api::<Event>::namespaced(client.clone(), namespace);
+    send(events.create(&PostParams::default(), event)).await.map(drop)
 }

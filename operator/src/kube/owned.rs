@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::Preconditions;
-use kube::{Resource, ResourceExt};
+use kube::{Client, Resource, ResourceExt};
 
 use super::apply::{Plan, Writer};
 use super::cache::{Cache, Kind};
@@ -34,7 +34,7 @@ impl<K: Kind> Cache<K> {
     {
         let key = Key::new(&owner.namespace().unwrap_or_default(), name);
         if self.at(&key).is_some_and(|cached| is_orphan(&*cached)) {
-            self.check_lives(owner).await?;
+            check_lives(self.client(), owner).await?;
         }
         self.write(&key, |stored| {
             let mut object = claim(owner, name, stored)?;
@@ -89,7 +89,7 @@ impl<K: Kind> Cache<K> {
         Ok(written)
     }
 
-    pub(crate) async fn delete(&self, object: &K) -> Result<(), Cause> {
+    async fn delete(&self, object: &K) -> Result<(), Cause> {
         let namespace = object.namespace().unwrap_or_default();
         let name = object.name_any();
         // The version must match too, since the object may have been released from its owner.
@@ -102,7 +102,7 @@ impl<K: Kind> Cache<K> {
     }
 
     /// Deletes the objects that an `O` called `owner` controls, or a former one of that name did,
-    /// unless they are to be kept. It tries them all, and returns the first failure.
+    /// unless they are to be kept.
     ///
     /// The garbage collector would delete most of them in time. But a successor of the same name
     /// may be waiting, and an owner may also live on and have no more use for its object.
@@ -112,28 +112,41 @@ impl<K: Kind> Cache<K> {
         keep: impl Fn(&K) -> bool,
     ) -> Result<(), Cause> {
         let (namespace, name) = owner.parts();
-        let mut outcome = Ok(());
+        let is_obsolete =
+            |object: &K| controller_key::<O>(object).as_ref() == Some(owner) && !keep(object);
         // Each object's name starts with that of its owner.
-        for object in self.starting_with(namespace, name) {
-            if controller_key::<O>(&*object).as_ref() == Some(owner) && !keep(&object) {
+        self.delete_if(namespace, name, is_obsolete).await
+    }
+
+    /// Deletes the obsolete ones of the objects whose names start with `prefix`. It tries them all,
+    /// and returns the first failure.
+    pub(crate) async fn delete_if(
+        &self,
+        namespace: &str,
+        prefix: &str,
+        is_obsolete: impl Fn(&K) -> bool,
+    ) -> Result<(), Cause> {
+        let mut outcome = Ok(());
+        for object in self.starting_with(namespace, prefix) {
+            if is_obsolete(&object) {
                 let deleted = self.delete(&object).await;
                 outcome = outcome.and(deleted);
             }
         }
         outcome
     }
+}
 
-    /// `kubectl delete --cascade=orphan` takes the owner off each object. If a pass whose cache is
-    /// behind put it back, the object would be deleted.
-    async fn check_lives<O: Kind>(&self, owner: &O) -> Result<(), Cause> {
-        let key = Key::of(owner);
-        let (namespace, name) = key.parts();
-        let stored = Writer::<O>::namespaced(self.client(), namespace, name).read_live().await?;
-        if stored.is_some_and(|stored| uid(&*stored) == uid(owner)) {
-            return Ok(());
-        }
-        Err(Cause::new(Reason::Stale, "the owner has been deleted"))
+/// Reads `owner` again. `kubectl delete --cascade=orphan` takes the owner off each object, and if a
+/// pass that is under way put it back, Kubernetes would delete the object.
+pub(crate) async fn check_lives<O: Kind>(client: &Client, owner: &O) -> Result<(), Cause> {
+    let key = Key::of(owner);
+    let (namespace, name) = key.parts();
+    let stored = Writer::<O>::namespaced(client, namespace, name).read_live().await?;
+    if stored.is_some_and(|stored| uid(&*stored) == uid(owner)) {
+        return Ok(());
     }
+    Err(Cause::new(Reason::Stale, format!("the {} has been deleted", O::kind(&()))))
 }
 
 pub(crate) fn uid(object: &impl Resource) -> &str {
@@ -141,23 +154,29 @@ pub(crate) fn uid(object: &impl Resource) -> &str {
 }
 
 pub(crate) fn is_controlled_by(object: &impl Resource, owner: &impl Resource) -> bool {
-    controller(object).is_some_and(|controller| controller.uid == uid(owner))
+    controller(object.owner_references()).is_some_and(|controller| controller.uid == uid(owner))
 }
 
 /// The `O` that controls `object`, whatever its UID.
 pub(crate) fn controller_key<O: Kind>(object: &impl Resource) -> Option<Key> {
-    let reference = controller(object)?;
+    let name = controller_name::<O>(object.owner_references())?;
+    Some(Key::new(&object.namespace().unwrap_or_default(), name))
+}
+
+/// The name of the controller among `owners`, if that is an `O`.
+pub(crate) fn controller_name<O: Kind>(owners: &[OwnerReference]) -> Option<&str> {
+    let reference = controller(owners)?;
     let is_of_kind = reference.kind == O::kind(&()) && reference.api_version.starts_with(GROUP);
-    is_of_kind.then(|| Key::new(&object.namespace().unwrap_or_default(), &reference.name))
+    is_of_kind.then_some(&reference.name)
 }
 
 /// Whether seedgate has made `object`, and nothing controls it.
 pub(crate) fn is_orphan(object: &impl Resource) -> bool {
-    object.labels().contains_key(OWNED_LABEL) && controller(object).is_none()
+    object.labels().contains_key(OWNED_LABEL) && !has_controller(object)
 }
 
 pub(crate) fn has_controller(object: &impl Resource) -> bool {
-    controller(object).is_some()
+    controller(object.owner_references()).is_some()
 }
 
 /// Makes `owner` the controller of `object`, in place of any other.
@@ -179,13 +198,13 @@ pub(crate) fn remove_controller(object: &mut impl Resource) {
     }
 }
 
-pub(crate) fn name_taken<K: Kind>(name: &str) -> Cause {
-    let message = format!("the {} {name} exists, and was not made for this resource", K::kind(&()));
+pub(crate) fn name_taken(kind: &str, name: &str) -> Cause {
+    let message = format!("the {kind} {name} exists, and was not made for this resource");
     Cause::new(Reason::NameTaken, message)
 }
 
-fn controller(object: &impl Resource) -> Option<&OwnerReference> {
-    object.owner_references().iter().find(|reference| reference.controller == Some(true))
+fn controller(owners: &[OwnerReference]) -> Option<&OwnerReference> {
+    owners.iter().find(|reference| reference.controller == Some(true))
 }
 
 /// The stored object or an empty one, under the control of `owner`.
@@ -193,7 +212,7 @@ fn claim<K: Kind + Default>(owner: &impl Kind, name: &str, stored: Option<&K>) -
     let mut object = match stored {
         None => K::default(),
         Some(stored) if is_controlled_by(stored, owner) || is_orphan(stored) => stored.clone(),
-        Some(_) => return Err(name_taken::<K>(name)),
+        Some(_) => return Err(name_taken(&K::kind(&()), name)),
     };
     set_controller(&mut object, owner);
     Ok(object)

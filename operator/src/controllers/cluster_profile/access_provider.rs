@@ -14,6 +14,7 @@ use crate::api::json::items;
 use crate::api::proxy::Proxy;
 use crate::api::{Reason, RemoteCluster};
 use crate::controllers::access::ServerIdentity;
+use crate::controllers::context::live_oldest_first;
 use crate::kube::conditions::has_reason;
 use crate::kube::object::Key;
 use crate::routes::annotations::DEFAULT_EXPOSE_KEY;
@@ -42,13 +43,11 @@ impl Listeners {
         proxies.retain(|proxy| {
             let serve = &proxy.spec.serve;
             !proxy.spec.template
-                && proxy.metadata.deletion_timestamp.is_none()
                 && serve.annotated_services != Some(false)
                 && serve.expose_annotation_key.as_deref().unwrap_or(DEFAULT_EXPOSE_KEY)
                     == expose_key
         });
-        proxies.sort_by_cached_key(|proxy| (proxy.creation_timestamp(), Key::of(&**proxy)));
-        proxies.iter().map(|proxy| Self::of(proxy)).collect()
+        live_oldest_first(proxies).iter().map(|proxy| Self::of(proxy)).collect()
     }
 
     fn of(proxy: &Proxy) -> Self {

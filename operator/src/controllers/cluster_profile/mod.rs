@@ -15,20 +15,20 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Event, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::{ApiResource, DynamicObject, PostParams, Preconditions};
+use kube::api::{ApiResource, DynamicObject, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Deserialize;
 use tokio::sync::Notify;
 
 use super::access::ServerIdentity;
+use super::context::is_live;
 use super::controller::{Controller, Outcome};
 use crate::api::RemoteCluster;
 use crate::api::proxy::Proxy;
 use crate::kube::apply::Writer;
 use crate::kube::cache::Cache;
-use crate::kube::client::send;
 use crate::kube::conditions::Cause;
 use crate::kube::event;
 use crate::kube::object::Key;
@@ -188,7 +188,7 @@ impl Profiles {
             }
             return Ok(None);
         };
-        if cluster.metadata.deletion_timestamp.is_some() {
+        if !is_live(&*cluster) {
             return Ok(None);
         }
 
@@ -231,8 +231,7 @@ impl Profiles {
         let reason = cause.reason.to_string();
         let digest = short_digest(&[&cluster.uid().unwrap_or_default(), &cause.message]);
         let event = event::warning(cluster.object_ref(&()), &reason, &cause.message, &digest);
-        let events = Api::<Event>::namespaced(self.client.clone(), key.parts().0);
-        if let Err(error) = send(events.create(&PostParams::default(), &event)).await
+        if let Err(error) = event::create(&self.client, key.parts().0, &event).await
             && !error.is_conflict()
         {
             tracing::warn!(cluster = key.as_str(), "cannot create an Event: {error}");

@@ -6,15 +6,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
+use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::api::json::items;
 use crate::api::{ConditionType, Reason, RemoteCluster};
 use crate::kube::apply::Plan;
 use crate::kube::conditions::{self, Cause};
-use crate::kube::owned::set_controller;
+use crate::kube::owned::{controller_name, has_controller, name_taken, set_controller};
 use crate::manifests::{INSTANCE_LABEL, MANAGED_LABELS, update_metadata};
 
 /// The name of the cluster manager, and of its access provider.
@@ -34,11 +34,7 @@ pub(super) fn kind() -> ApiResource {
 ///
 /// The UID is not compared, because a restore from a backup changes it.
 pub(super) fn is_owned(name: &str, owners: &[OwnerReference]) -> bool {
-    owners.iter().filter(|owner| is_controller(owner)).any(|owner| {
-        owner.api_version.starts_with("seedgate.io/")
-            && owner.kind == RemoteCluster::kind(&())
-            && owner.name == name
-    })
+    controller_name::<RemoteCluster>(owners) == Some(name)
 }
 
 /// Plans all but the status. It fails if `stored` is somebody else's.
@@ -50,9 +46,7 @@ pub(super) fn plan(
     let Some(stored) = stored else { return Ok(Plan::Create(desired)) };
     let name = cluster.name_any();
     if !is_ours(&stored) {
-        let message =
-            format!("the ClusterProfile {name} exists, and was not made for this resource");
-        return Err(Cause::new(Reason::NameTaken, message));
+        return Err(name_taken(&kind().kind, &name));
     }
 
     let mut edited = DynamicObject::clone(&stored);
@@ -129,15 +123,10 @@ fn is_ours(profile: &DynamicObject) -> bool {
     if profile.data["spec"]["clusterManager"]["name"] != MANAGER {
         return false;
     }
-    let owners = profile.owner_references();
-    if owners.iter().any(is_controller) {
-        return is_owned(&profile.name_any(), owners);
+    if has_controller(profile) {
+        return is_owned(&profile.name_any(), profile.owner_references());
     }
     profile.labels().get(MANAGER_LABEL).is_some_and(|manager| manager == MANAGER)
-}
-
-fn is_controller(owner: &OwnerReference) -> bool {
-    owner.controller == Some(true)
 }
 
 /// It takes its time from the RemoteCluster, so that every pass arrives at the same condition.

@@ -86,7 +86,7 @@ async fn publish(
         service.status.get_or_insert_default().members = statuses.clone();
     };
     let published = desired_service(service, groups)
-        .publish(context, &context.global_services, &mut stored, record_addresses)
+        .record_and_publish(context, &context.global_services, &mut stored, record_addresses)
         .await;
     let readiness = match &published {
         Ok(()) => status::readiness(&statuses),

@@ -61,8 +61,7 @@ pub(crate) fn identity(
     let secret =
         context.secrets.at(&key_of(cluster)).filter(|it| is_controlled_by(&**it, cluster))?;
     let key = KeyPair::from_pem(&text(&secret, KEY)).ok()?;
-    let certificate = Certificate::from_pem(&text(&secret, CERTIFICATE));
-    let subject = certificate.filter(|it| it.is_for(&key)).and_then(|it| it.cluster_subject());
+    let subject = subject(&secret, &key);
     Some((key, subject))
 }
 
@@ -79,7 +78,7 @@ fn next(
         None => Secret::default(),
         Some(stored) if is_controlled_by(stored, cluster) => stored.clone(),
         Some(stored) if is_restored(stored, &Key::of(cluster)) => stored.clone(),
-        Some(stored) => return Err(name_taken::<Secret>(&stored.name_any())),
+        Some(stored) => return Err(name_taken("Secret", &stored.name_any())),
     };
     set_controller(&mut secret, cluster);
     let Ok(key) = KeyPair::from_pem(&text(&secret, KEY)) else {
@@ -106,9 +105,13 @@ fn next(
 /// Secret that has just been replaced.
 fn certifies(tunnel: &Tunnel, secret: &Secret, key: &KeyPair) -> bool {
     let Some(issued) = Certificate::from_pem(&tunnel.entry.certificate) else { return false };
-    let stored = Certificate::from_pem(&text(secret, CERTIFICATE)).filter(|it| it.is_for(key));
-    let subject = stored.and_then(|stored| stored.cluster_subject());
+    let subject = subject(secret, key);
     issued.is_for(key) && (subject.is_none() || subject == issued.cluster_subject())
+}
+
+/// The subject of the certificate in `secret`, if that is for `key`.
+fn subject(secret: &Secret, key: &KeyPair) -> Option<String> {
+    Certificate::from_pem(&text(secret, CERTIFICATE)).filter(|it| it.is_for(key))?.cluster_subject()
 }
 
 /// Whether `secret` is a copy of one that the operator has made, and is free for `cluster`.

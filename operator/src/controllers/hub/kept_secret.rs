@@ -25,7 +25,7 @@ pub(super) async fn apply(
         let mut secret = match stored {
             None => Secret::default(),
             Some(stored) if is_orphan(stored) || is_owned_by(stored, proxy) => stored.clone(),
-            Some(_) => return Err(name_taken::<Secret>(key.parts().1)),
+            Some(_) => return Err(name_taken("Secret", key.parts().1)),
         };
         remove_controller(&mut secret);
         edit(&mut secret);

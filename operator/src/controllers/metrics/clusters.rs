@@ -5,14 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use seedgate_core::metrics::Writer;
+use seedgate_tunnel::services::MAX_SERVICES;
 
 use super::labels::{bounded, readiness};
 use crate::api::{ConditionType, RemoteCluster, TunnelStatus};
 use crate::kube::conditions;
 use crate::kube::object::Key;
-
-/// As many as `spec.tunnel.services` may have. The status has no limit of its own.
-const MAX_SERVICES: usize = 16;
 
 type Clusters = [(Key, Arc<RemoteCluster>)];
 
@@ -73,7 +71,8 @@ fn versions<'a>(key: &'a Key, cluster: &'a RemoteCluster) -> [(&'static str, &'a
     ]
 }
 
-/// The map keeps a status that repeats a name from repeating a series.
+/// A status may list any number of services. The map keeps one that repeats a name from repeating a
+/// series.
 fn services<'a>(
     key: &'a Key,
     cluster: &'a RemoteCluster,

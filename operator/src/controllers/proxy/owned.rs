@@ -12,10 +12,10 @@ use super::{REMEDY, checksum, status};
 use crate::api::Reason;
 use crate::api::proxy::Proxy;
 use crate::controllers::reverted;
-use crate::kube::apply::{Plan, Writer};
+use crate::kube::apply::Plan;
 use crate::kube::client::send;
 use crate::kube::conditions::Cause;
-use crate::kube::owned::uid;
+use crate::kube::owned::{check_lives, uid};
 use crate::manifests::{INSTANCE_LABEL, NAME_LABEL, excludes_its_like};
 
 /// On a Proxy, it names a ClusterRole that is to own the objects outside the Proxy's namespace.
@@ -50,7 +50,10 @@ impl<'a> OwnedObjects<'a> {
         };
         let applied = objects::writer_for(self.client, &desired, &name)
             .with_dry_run(&add_checksum)
-            .apply_if(|stored| plan(self.proxy, &desired, stored), || self.check_proxy_lives())
+            .apply_if(
+                |stored| plan(self.proxy, &desired, stored),
+                || check_lives(self.client, self.proxy),
+            )
             .await
             .map_err(|error| objects::explain(error, &describe(&desired)))?;
         objects::log_write(&applied);
@@ -84,17 +87,6 @@ impl<'a> OwnedObjects<'a> {
             Some(first) => Err(first),
             None => Ok(()),
         }
-    }
-
-    /// `kubectl delete --cascade=orphan` takes the owner off each object. If a pass that is under
-    /// way put it back, Kubernetes would delete the object.
-    async fn check_proxy_lives(&self) -> Result<(), Cause> {
-        let namespace = self.proxy.namespace().unwrap_or_default();
-        let name = self.proxy.name_any();
-        let stored =
-            Writer::<Proxy>::namespaced(self.client, &namespace, &name).read_live().await?;
-        let lives = stored.is_some_and(|stored| stored.uid() == self.proxy.uid());
-        if lives { Ok(()) } else { Err(Cause::new(Reason::Stale, "the Proxy has been deleted")) }
     }
 
     fn with_owner(&self, object: &DynamicObject) -> DynamicObject {

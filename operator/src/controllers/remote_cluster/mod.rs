@@ -66,20 +66,17 @@ async fn with_kubeconfig(
     };
     let desired = backends.desired_service(cluster);
     let published =
-        desired.publish(context, &context.clusters, &mut stored, record_addresses).await;
+        desired.record_and_publish(context, &context.clusters, &mut stored, record_addresses).await;
     write_status(context, &stored, status, backends.readiness, published).await
 }
 
-async fn with_tunnel(
-    context: &Context,
-    hubs: &Hubs,
-    cluster: &Arc<RemoteCluster>,
-) -> Result<(), Cause> {
+async fn with_tunnel(context: &Context, hubs: &Hubs, cluster: &RemoteCluster) -> Result<(), Cause> {
     let admitted = hubs.tunnel(context, cluster).and_then(Result::ok);
     let secret = agent_secret::apply(context, cluster, admitted.as_ref()).await;
     let tunnel = match &secret {
         Err(cause) if cause.reason == Reason::Stale => return secret.map(drop),
         Err(cause) if agent_secret::identity(context, cluster).is_none() => Err(cause.clone()),
+        // The write may have been slow, so the hub is asked again.
         _ => match hubs.tunnel(context, cluster) {
             Some(tunnel) => tunnel,
             // The hub has yet to decide, so what is published stays.
@@ -99,9 +96,7 @@ async fn with_tunnel(
     let backends = Backends::from_tunnel(&tunnel, &context.settings.default_image, &mut status);
     status.addresses = backends.addresses();
     // The hub knows the addresses, so they need not be in the status before they are published.
-    let desired = backends.desired_service(cluster);
-    let published =
-        desired.publish(context, &context.clusters, &mut Arc::clone(cluster), |_| ()).await;
+    let published = backends.desired_service(cluster).publish(context, cluster).await;
     let (services, named) = named_services::publish(context, cluster, &tunnel).await;
     if let Some(last) = &mut status.tunnel {
         last.services = services;

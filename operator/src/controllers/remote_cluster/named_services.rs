@@ -3,8 +3,6 @@
 //! Such a service may have no authentication, so the proxy leads to it only if the RemoteCluster
 //! says so.
 
-use std::sync::Arc;
-
 use futures::future::join_all;
 use kube::ResourceExt;
 
@@ -22,13 +20,12 @@ pub(super) fn includes(cluster: &RemoteCluster, service: &str) -> bool {
 /// Returns the status of each, and the first failure. No failure touches the cluster's readiness.
 pub(super) async fn publish(
     context: &Context,
-    cluster: &Arc<RemoteCluster>,
+    cluster: &RemoteCluster,
     tunnel: &Result<Tunnel, Cause>,
 ) -> (Vec<TunnelServiceStatus>, Result<(), Cause>) {
     let publish_one = async |service: &TunnelService| {
         let desired = desired_service(cluster, service, tunnel.as_ref().ok());
-        let mut owner = Arc::clone(cluster);
-        let published = desired.publish(context, &context.clusters, &mut owner, |_| ()).await;
+        let published = desired.publish(context, cluster).await;
         (status(cluster, service, tunnel, &published), published)
     };
     let results = join_all(cluster.named_services().iter().map(publish_one)).await;

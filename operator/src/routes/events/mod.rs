@@ -12,15 +12,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Event, ObjectReference};
-use kube::api::PostParams;
-use kube::{Api, Client};
+use kube::Client;
 use seedgate_core::config::Origin;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::digest::short_digest;
 use super::warnings::OriginWarning;
-use crate::kube::client::{RequestError, backoff, send};
+use crate::kube::client::{RequestError, backoff};
 use crate::kube::event;
 
 /// The time between two Events, which keeps a thousand problems from becoming a burst of writes.
@@ -76,8 +75,7 @@ impl<'a> Recorder<'a> {
     /// An `Err` is worth another attempt. A refusal is not, and must not hold up the other Events.
     async fn create(&self, warning: &OriginWarning) -> Result<(), RequestError> {
         let Some(event) = event(warning) else { return Ok(()) };
-        let api = Api::<Event>::namespaced(self.client.clone(), &warning.origin.namespace);
-        let Err(error) = send(api.create(&PostParams::default(), &event)).await else {
+        let Err(error) = event::create(self.client, &warning.origin.namespace, &event).await else {
             return Ok(());
         };
         match error.code() {

@@ -31,8 +31,7 @@ const MAX_RESPONSE: usize = 2 << 20;
 /// endless list, can then keep the operator only a little busy.
 const RESPONSE_DELAY: Duration = Duration::from_millis(50);
 
-/// The key that a reference has by default, and the one under which Cluster API writes.
-const DEFAULT_KEY: &str = "kubeconfig";
+/// The key under which Cluster API writes.
 const CLUSTER_API_KEY: &str = "value";
 
 const EMBED_ADVICE: &str = "embed the file, as `kubectl config view --minify --flatten` does";
@@ -136,7 +135,8 @@ pub(super) fn in_secret<'a>(
 ) -> Result<&'a [u8], Cause> {
     let KubeconfigRef { name, key } = reference;
     // The API server fills in the default, so it can't be told from a key that the user has chosen.
-    let wanted: &[&str] = if key == DEFAULT_KEY { &[key, CLUSTER_API_KEY] } else { &[key] };
+    let wanted: &[&str] =
+        if key == KubeconfigRef::DEFAULT_KEY { &[key, CLUSTER_API_KEY] } else { &[key] };
     if let Some(bytes) = wanted.iter().find_map(|key| secret::bytes(found, key)) {
         return Ok(bytes);
     }
