@@ -1,8 +1,8 @@
 //! The shipped dashboard's queries, with their variables filled in as Grafana would.
 
+use seedgate_harness::prometheus::Prometheus;
 use serde_json::Value;
 
-use crate::server::Prometheus;
 use crate::{list, repository};
 
 /// The panels from this row on are about operators, hubs and agents.

@@ -7,13 +7,14 @@ use std::time::Duration;
 use http::Method;
 use seedgate_harness::net::{self, LOCAL};
 use seedgate_harness::process::{self, Process};
+use seedgate_harness::prometheus::Prometheus;
 use seedgate_harness::{proxy, tools};
 use seedgate_kube_harness::cluster::{Access, Cluster, object_path};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
 use crate::dashboard::Dashboard;
-use crate::server::{Prometheus, discovered, pod_template};
+use crate::server::{self, discovered, pod_template};
 use crate::{list, read_yaml, repository};
 
 /// The pods share the test's network, so only the hub keeps its health port.
@@ -40,7 +41,7 @@ fn the_operator_the_hub_and_the_agent_feed_their_panels_and_rules() {
         let hub = start_hub(&cluster).await;
         let agent = start_agent(&cluster).await;
         let pods = [&operator, &hub, &agent];
-        let prometheus = Prometheus::start(&pods.map(|pod| &*pod.targets).concat()).await;
+        let prometheus = server::start(&pods.map(|pod| &*pod.targets).concat()).await;
 
         for job in ["operator", "hub", "agent"] {
             prometheus.until(&format!("up{{job='seedgate-{job}',pod='{job}'}}"), 1.0).await;

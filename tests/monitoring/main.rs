@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 
 use k8s_openapi::ByteString;
 use seedgate_harness::browser::Browser;
-use seedgate_harness::{process, tools};
 use serde_json::Value;
 
 fn repository(path: &str) -> PathBuf {
@@ -21,12 +20,6 @@ fn repository(path: &str) -> PathBuf {
 
 fn read_yaml(path: &str) -> Value {
     serde_saphyr::from_str(&std::fs::read_to_string(repository(path)).unwrap()).unwrap()
-}
-
-/// The JSON that curl gets with these arguments.
-async fn curl(arguments: &[&str]) -> Value {
-    let reply = process::run(tools::command("curl").arg("-sS").args(arguments)).await;
-    serde_json::from_str(&reply).unwrap_or_else(|_| panic!("not JSON: {reply}"))
 }
 
 /// Leaves a picture of the browser's window in `target/tmp`.

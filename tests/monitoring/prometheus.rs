@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use seedgate_harness::process::Process;
+use seedgate_harness::prometheus::Prometheus;
 use seedgate_harness::proxy::{self, Proxy};
 use seedgate_harness::traffic::{Backend, Client, Route, WAYS};
 use seedgate_harness::{net, ports};
@@ -14,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::dashboard::Dashboard;
 use crate::repository;
-use crate::server::{Prometheus, discovered, pod_template};
+use crate::server::{self, discovered, pod_template};
 
 #[test]
 fn the_jobs_feed_both_dashboards_and_the_rules() {
@@ -31,7 +32,7 @@ fn the_jobs_feed_both_dashboards_and_the_rules() {
         let typo = json!({ "seedgate.io/max-connections": "many" });
         let broken = tenant(&cluster, "cluster-b", 30_002, dead, typo).await;
         let proxy = serve(&cluster).await;
-        let prometheus = Prometheus::start(&pods()).await;
+        let prometheus = server::start(&pods()).await;
 
         let checks = async {
             prometheus.until("sum(up)", 2.0).await;

@@ -11,6 +11,7 @@ pub mod net;
 pub mod pki;
 pub mod ports;
 pub mod process;
+pub mod prometheus;
 pub mod proxy;
 pub mod stats;
 pub mod status_page;

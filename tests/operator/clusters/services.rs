@@ -2,10 +2,10 @@
 
 use seedgate_harness::net::{self, LOCAL};
 use seedgate_harness::process::Process;
-use seedgate_harness::{ports, proxy, tools, wait};
+use seedgate_harness::prometheus::Prometheus;
+use seedgate_harness::wait;
 use seedgate_kube_harness::fleet::{EDGE, HubPod, Nat, get, until};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -27,8 +27,8 @@ fn one_tunnel_carries_kubectl_a_scrape_and_a_global_service() {
 
         the_status_has_the_versions_and_each_service(&nat).await;
         nat.seed.kubectl_reaches(&nat.outside(), "marker").await;
-        let prometheus = Prometheus::start(&endpoint(&nat, "edge-metrics").await);
-        prometheus.until("seedgate_agent_hubs", "1").await;
+        let prometheus = scraping(&endpoint(&nat, "edge-metrics").await).await;
+        prometheus.until("seedgate_agent_hubs", 1.0).await;
         hub.until_metric(r#"seedgate_hub_handshakes_total{outcome="accepted"} 1"#).await;
 
         an_unlisted_service_is_refused_and_counted(&nat, &hub, &prometheus).await;
@@ -76,7 +76,7 @@ async fn an_unlisted_service_is_refused_and_counted(
     let refused = async { TcpStream::connect(address).await?.read_u8().await }.await;
     assert_eq!(refused.unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
     hub.until_metric(r#"service="kubelet",outcome="not_listed"} 1"#).await;
-    prometheus.until("seedgate_agent_connections_total{outcome='forbidden'}", "1").await;
+    prometheus.until("seedgate_agent_connections_total{outcome='forbidden'}", 1.0).await;
 }
 
 async fn the_proxy_leads_to_a_service_only_if_asked(nat: &Nat) {
@@ -140,35 +140,8 @@ async fn endpoint(nat: &Nat, name: &str) -> String {
 }
 
 /// A Prometheus in the seed, with one target.
-struct Prometheus {
-    port: u16,
-    _process: Process,
-    _folder: TempDir,
-}
-
-impl Prometheus {
-    fn start(target: &str) -> Self {
-        let job = json!({ "job_name": "edge", "static_configs": [{ "targets": [target] }] });
-        let config = json!({ "global": { "scrape_interval": "1s" }, "scrape_configs": [job] });
-        let folder = TempDir::new().unwrap();
-        std::fs::write(folder.path().join("config.yaml"), config.to_string()).unwrap();
-        let port = ports::free();
-        let mut command = tools::command("prometheus");
-        command
-            .current_dir(&folder)
-            .args(["--config.file=config.yaml", "--storage.tsdb.path=data"]);
-        let process = Process::start(command.arg(format!("--web.listen-address=127.0.0.1:{port}")));
-        Self { port, _process: process, _folder: folder }
-    }
-
-    async fn until(&self, query: &str, value: &str) {
-        let query: String = form_urlencoded::byte_serialize(query.as_bytes()).collect();
-        wait::until(&format!("{query} is {value}"), async || {
-            let reply = proxy::get(self.port, &format!("/api/v1/query?query={query}")).await;
-            let reply: Value =
-                reply.and_then(|(_, body)| serde_json::from_str(&body).ok()).unwrap_or_default();
-            reply["data"]["result"][0]["value"][1] == value
-        })
-        .await;
-    }
+async fn scraping(target: &str) -> Prometheus {
+    let job = json!({ "job_name": "edge", "static_configs": [{ "targets": [target] }] });
+    Prometheus::start(&json!({ "global": { "scrape_interval": "1s" }, "scrape_configs": [job] }))
+        .await
 }
